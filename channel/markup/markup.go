@@ -59,6 +59,21 @@ func Split(text string, limit int) []string {
 
 // Parts returns the messages that carry text on a channel. Blank text gives
 // none. An unknown dialect is taken as Raw.
+//
+// Raw text is only split; Chat and Markdown text is sanitised first. For a
+// platform, text is read as Markdown and rendered so that each part is valid
+// alone and fits both limit (if positive) and the platform's own:
+//
+//	Telegram  4096 UTF-16 units of its [Plain] text
+//	Slack     3900 bytes
+//	Discord   2000 UTF-16 units
+//	Matrix    an edit event under 60,000 bytes; limit counts units of its [Plain] text
+//	IRC       400 bytes, and one line
+//
+// There, HTML and link reference definitions show as text, only http, https and
+// mailto addresses become links, control characters are dropped, and a
+// zero-width space disarms a mass mention. A limit too small for one character
+// and its markup gets the character alone.
 func Parts(d Dialect, text string, limit int) []string {
 	if d == Chat || d == Markdown {
 		text = Sanitize(text, d)
@@ -66,8 +81,19 @@ func Parts(d Dialect, text string, limit int) []string {
 	if cut.Blank(text) {
 		return nil
 	}
+	if p, ok := platforms[d]; ok {
+		return p.parts(text, limit)
+	}
 	return Split(text, limit)
 }
 
-// Plain returns a part that [Parts] made as plain text.
-func Plain(d Dialect, part string) string { return part }
+// Plain returns a part that [Parts] made as plain text, with each link as
+// "label (address)": what to send when Telegram refuses the HTML, and the body
+// of a Matrix event. Slack's emphasis markers stay, as mrkdwn cannot tell them
+// from text.
+func Plain(d Dialect, part string) string {
+	if p, ok := platforms[d]; ok {
+		return p.plain(part)
+	}
+	return part
+}

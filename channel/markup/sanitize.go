@@ -32,25 +32,6 @@ func Sanitize(text string, style Dialect) string {
 	return join(s.pieces, len(text))
 }
 
-// style is a way to set text apart.
-type style uint8
-
-const (
-	bold style = iota
-	italic
-	struck
-	code
-	heading
-	item
-	quote
-	codeBlock
-	link
-	styles // how many there are
-)
-
-// marker is what goes around styled text.
-type marker struct{ open, close string }
-
 var (
 	chatMarkers = [styles]marker{
 		bold: {"*", "*"}, italic: {"_", "_"}, struck: {"~", "~"}, code: {"`", "`"},
