@@ -2,6 +2,7 @@ package markup
 
 import (
 	"bufio"
+	"fmt"
 	"html"
 	"regexp"
 	"strconv"
@@ -93,7 +94,21 @@ func (b *builder) write(s string, in *span) {
 		}
 	}
 	b.newlines = 0
+	if b.joinsBackticks(s, in) {
+		b.add(zeroWidth, nil)
+	}
 	b.add(s, in)
+}
+
+// joinsBackticks reports whether writing s would put a code marker next to
+// another backtick, which could form a fence.
+func (b *builder) joinsBackticks(s string, in *span) bool {
+	if len(b.runs) == 0 {
+		return false
+	}
+	ticked := func(s *span) bool { return s.has(code) && strings.HasPrefix(s.marker.open, "`") }
+	last := b.runs[len(b.runs)-1].span
+	return ticked(in) && (ticked(last) || strings.HasSuffix(b.text.String(), "`")) || ticked(last) && s[0] == '`'
 }
 
 // blocks lays out the children of parent with gap newlines between them.
@@ -289,21 +304,27 @@ func (b *builder) children(parent ast.Node, src []byte, in *span) {
 	}
 }
 
-// urlEscaper encodes what would end a link or ping a room in some dialect.
-var urlEscaper = strings.NewReplacer(
-	"(", "%28", ")", "%29", "|", "%7C", "<", "%3C", ">", "%3E", `"`, "%22", `\`, "%5C", "`", "%60",
-	"@everyone", "%40everyone", "@here", "%40here", "@room", "%40room",
-)
+// unsafeInURL matches what would end a link or ping a room in some dialect.
+var unsafeInURL = regexp.MustCompile("[()|<>\"\\\\`]|@(?i:everyone|here|room)")
+
+func encodeURL(url string) string {
+	return unsafeInURL.ReplaceAllStringFunc(string(util.URLEscape([]byte(url), false)), func(m string) string {
+		return fmt.Sprintf("%%%02X%s", m[0], m[1:])
+	})
+}
 
 // link writes a link, or "label (address)" where a link is unsafe, impossible,
 // or would take more than half of every part that holds some of its label.
 func (b *builder) link(n ast.Node, destination, title, src []byte, in *span) {
 	shown := b.decode(destination)
-	label, single := n.FirstChild().(*ast.Text)
-	single = single && n.ChildCount() == 1
-	linked := b.enter(in, link, urlEscaper.Replace(string(util.URLEscape([]byte(shown), false))))
+	unlabelled := !n.HasChildren()
+	if t, ok := n.FirstChild().(*ast.Text); ok && n.ChildCount() == 1 {
+		label := b.decode(t.Segment.Value(src))
+		unlabelled = cut.Blank(label) || label == shown
+	}
+	linked := b.enter(in, link, encodeURL(shown))
 	switch {
-	case !n.HasChildren() || single && (cut.Blank(b.decode(label.Segment.Value(src))) || b.decode(label.Segment.Value(src)) == shown):
+	case unlabelled:
 		b.write(shown, b.enter(in, address, ""))
 	case isLink(shown) && linked != in && linked.marker.open != "" && linked.cost.plus(linked.cost).fits(b.budget):
 		b.children(n, src, linked)

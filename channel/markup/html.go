@@ -18,7 +18,7 @@ var (
 	unescaper = strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">", "&quot;", `"`, "&nbsp;", " ")
 )
 
-// escapeURL finishes a URL that urlEscaper has left no quote or bracket in.
+// escapeURL finishes a URL that encodeURL has left no quote or bracket in.
 func escapeURL(url string) string { return strings.ReplaceAll(url, "&", "&amp;") }
 
 func htmlMarker(s *span, markers *[styles]marker) marker {

@@ -13,7 +13,8 @@ import (
 // A block ends at the first paragraph break outside fenced code that gives it
 // minChars. When pending outgrows maxChars without one, it is cut the way a
 // long reply is split, and a fence is closed in block and reopened in rest.
-// Until then block is "". Call again with rest: it may hold another block.
+// That cut waits a little if the fence may be about to close, so as to leave no
+// empty one. Until then block is "". Call again with rest: it may hold another block.
 func Block(pending string, minChars, maxChars int) (block, rest string) {
 	if maxChars <= 0 {
 		if block, rest, ok := paragraph(pending, len(pending), minChars); ok {
@@ -33,6 +34,9 @@ func Block(pending string, minChars, maxChars int) (block, rest string) {
 		window := pending[:cut.Fit(pending, 2*maxChars+lookahead)]
 		c := cut.New(window, maxChars)
 		block = c.Next()
+		if len(window) == len(pending) && c.Undecided() {
+			return "", pending
+		}
 		if rest := c.Rest(); strings.HasSuffix(window, rest) {
 			pending = pending[len(window)-len(rest):]
 		} else {

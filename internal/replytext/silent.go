@@ -17,10 +17,15 @@ var jsonForm = [...]string{"{", `"action"`, ":", `"` + token + `"`, "}"}
 
 // Strip returns what remains to send of a finished reply: "" when it is silent.
 func Strip(text string) string {
-	if _, whole := matchJSON(text); whole || afterTokens(text) == "" {
+	starsAlone := strings.Contains(text, "*") && strings.TrimFunc(text, isLeadIn) == ""
+	if _, whole := matchJSON(text); whole || afterTokens(text) == "" && !starsAlone {
 		return ""
 	}
-	return trimTrailing(trimGlued(text))
+	text = trimGlued(text)
+	if before := beforeTokens(text); len(before) < len(text) {
+		return trimOpening(before)
+	}
+	return text
 }
 
 // MaybeSilent reports whether a reply that starts with soFar could still turn
@@ -36,8 +41,11 @@ func MaybeSilent(soFar string) bool {
 }
 
 // Safe returns the longest start of a growing reply that can be shown now. It
-// leaves out a leading glued token, and an ending that is or may become the
-// token together with the whitespace before it.
+// leaves out a leading glued token, and an ending that is or may become the token.
+//
+// As the reply grows, so does the result, with one exception: "no" and "No" are
+// shown, and withdrawn if "_" follows. [Strip] may end up shorter than the last
+// result by the whitespace and stars that led up to a token.
 func Safe(soFar string) string {
 	if MaybeSilent(soFar) {
 		return ""
@@ -45,19 +53,22 @@ func Safe(soFar string) string {
 	text := trimGlued(soFar)
 	for n := len(token) - 1; n > 0; n-- {
 		if before, ok := strings.CutSuffix(text, token[:n]); ok && endsApart(before) {
-			text = trimOpening(before)
+			text = before
 			break
 		}
 	}
-	return trimTrailing(text)
+	return beforeTokens(text)
 }
 
 func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
 
-// afterTokens skips the padding and tokens, in any case, that start text.
+// isLeadIn reports whether r may stand between a token and the rest of a reply.
+func isLeadIn(r rune) bool { return r == '*' || isPadding(r) }
+
+// afterTokens skips the padding, stars and tokens, in any case, that start text.
 func afterTokens(text string) string {
 	for {
-		text = strings.TrimLeftFunc(text, isPadding)
+		text = strings.TrimLeftFunc(text, isLeadIn)
 		if len(text) < len(token) || !strings.EqualFold(text[:len(token)], token) {
 			return text
 		}
@@ -95,20 +106,22 @@ func trimGlued(text string) string {
 	return text
 }
 
-// trimTrailing removes the tokens that end text, each after whitespace or a star.
-func trimTrailing(text string) string {
+// beforeTokens returns text up to the tokens that end it, each of which follows
+// whitespace or a star.
+func beforeTokens(text string) string {
 	for {
-		before, ok := strings.CutSuffix(strings.TrimRightFunc(text, isPadding), token)
+		bare := strings.TrimRightFunc(text, isLeadIn)
+		before, ok := strings.CutSuffix(bare, token)
 		if !ok || !endsApart(before) {
 			return text
 		}
-		text = trimOpening(before)
+		text = before
 	}
 }
 
 func endsApart(text string) bool {
 	r, _ := utf8.DecodeLastRuneInString(text)
-	return text == "" || r == '*' || isPadding(r)
+	return text == "" || isLeadIn(r)
 }
 
 // trimOpening removes what leads up to a token: whitespace, and stars that

@@ -29,6 +29,13 @@ func (c *Cutter) Done() bool { return c.at == len(c.text) }
 // Rest returns the text not yet taken, with its fence reopened if it starts in one.
 func (c *Cutter) Rest() string { return c.reopen() + c.text[c.at:] }
 
+// Undecided reports whether the last cut fell in an unclosed fence with nothing
+// after it but what may be the closing line. If the text is still growing, it is
+// too early to tell whether the fence must be reopened.
+func (c *Cutter) Undecided() bool {
+	return c.reopen() != "" && !c.fences[0].Closed() && strings.Trim(c.text[c.at:], "`~ \t\r\n") == ""
+}
+
 func (c *Cutter) reopen() string {
 	if len(c.fences) > 0 && c.fences[0].Start < c.at && c.at >= c.fences[0].Body {
 		return c.fences[0].Opener + "\n"
@@ -39,17 +46,6 @@ func (c *Cutter) reopen() string {
 // Next takes the next chunk. It returns "" for a stretch with nothing to show.
 func (c *Cutter) Next() string {
 	head := c.reopen()
-	if head != "" {
-		// What is left of the code may be blank, and no chunk is an empty fence.
-		f := c.fences[0]
-		if c.code <= c.at {
-			c.code = c.at + Space(c.text[c.at:f.BodyEnd])
-		}
-		if c.code == f.BodyEnd {
-			c.skipTo(f.End)
-			return ""
-		}
-	}
 	room := c.limit - Length(head)
 	end := c.at + Fit(c.text[c.at:], room)
 	if end == len(c.text) {
@@ -135,7 +131,11 @@ func (c *Cutter) takeCode(head string, room int, f Fence) string {
 		chunk = head + strings.TrimSuffix(c.text[c.at:to], "\n") + "\n" + f.Closer
 	}
 	c.advance(to)
-	if to == f.BodyEnd && f.Closed() {
+	// What is left of the code may be blank, and no chunk is an empty fence.
+	if c.code <= to {
+		c.code = to + Space(c.text[to:f.BodyEnd])
+	}
+	if c.code == f.BodyEnd {
 		c.skipTo(f.End)
 	}
 	return chunk
