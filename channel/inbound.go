@@ -1,0 +1,77 @@
+package channel
+
+import (
+	"context"
+
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Raw is a platform's own payload, as it is stored before anything reads it.
+type Raw struct {
+	Data []byte
+	// Meta holds short facts that Ingest needs and Data lacks, such as the
+	// bot's own id. It is empty when an outside publisher supplied the payload.
+	Meta map[string]string
+}
+
+// Receiver is an adapter that fetches its own events: a poller or a socket.
+type Receiver interface {
+	// Receive runs until ctx ends, and only on the node that owns the account.
+	// If it returns early, the error is logged and it is called again after a pause.
+	Receive(ctx context.Context, inbox Inbox) error
+}
+
+// Inbox takes a [Receiver]'s events.
+type Inbox interface {
+	// Accept stores the events and then, unless it is nil, the checkpoint.
+	// Acknowledge to the platform only after it returns nil. After an error
+	// offer the same events again: what was stored twice is dropped as a duplicate.
+	Accept(ctx context.Context, checkpoint []byte, events ...Raw) error
+	// Checkpoint returns the last checkpoint that was stored, on any node, or nil.
+	Checkpoint(ctx context.Context) ([]byte, error)
+}
+
+// Ingester is an adapter whose raw events are the platform's own payloads.
+type Ingester interface {
+	// Ingest maps one payload to its events. None means that the payload is of
+	// no interest; it ends as not_a_message. An error quarantines the payload.
+	Ingest(ctx context.Context, raw Raw) ([]schemas.Event, error)
+}
+
+// Class is what sort of event something is.
+type Class struct {
+	Kind        schemas.EventKind
+	CanStartRun bool
+}
+
+// Classifier is an adapter that overrides the class of events.
+type Classifier interface {
+	// Classify is given the class that chatweir would use.
+	Classify(ctx context.Context, event schemas.Event, class Class) (Class, error)
+}
+
+// Preflighter is an adapter with slow work to do on an event, such as fetching
+// a thread's first message or decrypting.
+type Preflighter interface {
+	// Preflight runs after duplicates are dropped, in order within a
+	// conversation, and again after a crash. It may set the event's Admission.
+	Preflight(ctx context.Context, event schemas.Event) (schemas.Event, error)
+}
+
+// Resolution is who handles an event and where its replies go.
+type Resolution struct {
+	Route schemas.Route
+	Reply schemas.ReplyPlan
+}
+
+// Resolver is an adapter that has a say in routing.
+type Resolver interface {
+	// Resolve is given what the config decided. Being code in the service, it needs no trust_routes.
+	Resolve(ctx context.Context, event schemas.Event, decided Resolution) (Resolution, error)
+}
+
+// Finalizer is an adapter that wants to know each event's outcome.
+type Finalizer interface {
+	// OnFinalize is called at least once per event, for drops and errors too.
+	OnFinalize(ctx context.Context, outcome schemas.Trace)
+}

@@ -1,0 +1,115 @@
+package channel
+
+import (
+	"context"
+
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Result is what a platform made of a part.
+type Result struct {
+	// MessageIDs are the platform's ids, in order. With none, the receipt is local only.
+	MessageIDs []string
+	// ThreadID is the thread that the platform reports.
+	ThreadID string
+	// Text is the text as the platform took it, if that differs from the part's.
+	Text string
+	// Kind is text, media, voice, poll, card or preview. Empty lets the part decide.
+	Kind string
+	// Suppressed means that the adapter chose not to send. Code says why.
+	Suppressed bool
+	Code       string
+	// Finalization completes the same send later, and never makes a second one.
+	// The early receipt is stored first; the fields that Finalization sets then
+	// replace the early ones. A crash in between keeps the early receipt.
+	Finalization func(ctx context.Context) (Result, error)
+}
+
+// Reconciler is an adapter that can find out what became of an unknown attempt.
+type Reconciler interface {
+	// Reconcile returns the result if the part is visible, and a
+	// [NotDispatched] error if it provably is not. Any other error leaves it unknown.
+	Reconcile(ctx context.Context, part schemas.Part) (Result, error)
+}
+
+// Editor is an adapter that can replace the text of the message part.MessageID.
+type Editor interface {
+	Edit(ctx context.Context, part schemas.Part) (Result, error)
+}
+
+// Deleter is an adapter that can remove the message part.MessageID.
+type Deleter interface {
+	Delete(ctx context.Context, part schemas.Part) error
+}
+
+// Typer is an adapter that can show that a reply is being written.
+type Typer interface {
+	// Typing is repeated every few seconds while it is active. Its error is ignored.
+	Typing(ctx context.Context, typing schemas.Typing) error
+}
+
+// Phase is when a delivery is put to admission.
+type Phase string
+
+// The phases of admission.
+const (
+	// Live is before a new delivery gets a row.
+	Live Phase = "live"
+	// Recovery is before a stored delivery goes on: after a start, a takeover or a replay.
+	Recovery Phase = "recovery"
+)
+
+// Destination is where a delivery is going.
+type Destination struct {
+	Channel, Account, To, ThreadID string
+}
+
+// Admitter is an adapter that can turn deliveries away before anything else happens.
+type Admitter interface {
+	// Admit rejects the delivery for good by returning an error. It runs inside
+	// the outbox's commit, so it must be quick and do no I/O.
+	Admit(phase Phase, to Destination) error
+}
+
+// DeliveryObserver is an adapter that wants to know when a dispatched delivery has ended.
+type DeliveryObserver interface {
+	// OnDelivered is called at most once per ending, after the message_sent hook.
+	OnDelivered(ctx context.Context, sent schemas.MessageSent)
+}
+
+// Pinger is an adapter, or an agent, that can be away. Work waits for it and uses no attempt.
+type Pinger interface {
+	// Ping returns nil if it is there, and [errors.ErrUnsupported] if it can't
+	// tell. It is called before the first attempt, after idle time and after a
+	// time-out, and is given one second.
+	Ping(ctx context.Context) error
+}
+
+// Hooks are Go functions for the hooks that accounts name in `hooks`. A nil one is called over NATS.
+type Hooks struct {
+	// ReplyPayloadSending and MessageSending decide on a payload. After an
+	// error the payload waits and they are asked again.
+	ReplyPayloadSending, MessageSending func(ctx context.Context, request schemas.HookRequest) (schemas.HookAnswer, error)
+	MessageSent                         func(ctx context.Context, sent schemas.MessageSent)
+}
+
+// Lacks returns those of the capabilities whose interface the adapter doesn't implement.
+func Lacks(adapter Adapter, capabilities []schemas.Capability) (lacking []schemas.Capability) {
+	for _, capability := range capabilities {
+		ok := true
+		switch capability {
+		case schemas.CanEdit:
+			_, ok = adapter.(Editor)
+		case schemas.CanDelete:
+			_, ok = adapter.(Deleter)
+		case schemas.CanType:
+			_, ok = adapter.(Typer)
+		case schemas.CanReconcile:
+			_, ok = adapter.(Reconciler)
+		}
+		if !ok {
+			lacking = append(lacking, capability)
+		}
+	}
+	return lacking
+}

@@ -1,0 +1,68 @@
+package schemas
+
+import "time"
+
+// DeliveryStatus is where a delivery stands.
+type DeliveryStatus string
+
+// The statuses of a delivery. Those from [Sent] on are ends.
+const (
+	Queued        DeliveryStatus = "queued"
+	Held          DeliveryStatus = "held"
+	Sending       DeliveryStatus = "sending"
+	Retrying      DeliveryStatus = "retrying"
+	Sent          DeliveryStatus = "sent"
+	Suppressed    DeliveryStatus = "suppressed"
+	PartialFailed DeliveryStatus = "partial_failed"
+	Failed        DeliveryStatus = "failed"
+	Unknown       DeliveryStatus = "unknown"
+	Cancelled     DeliveryStatus = "cancelled"
+)
+
+// Ended reports whether the outbox has finished with a delivery of this status.
+func (s DeliveryStatus) Ended() bool {
+	return s != Queued && s != Held && s != Sending && s != Retrying
+}
+
+// Delivery is a row of the outbox: one payload on its way to one destination.
+type Delivery struct {
+	ID       string         `json:"id"`
+	Status   DeliveryStatus `json:"status"`
+	Reason   string         `json:"reason,omitempty"`
+	Code     string         `json:"code,omitempty"`
+	Error    string         `json:"error,omitempty"`
+	Channel  string         `json:"channel"`
+	Account  string         `json:"account"`
+	To       string         `json:"to"`
+	ThreadID string         `json:"thread_id,omitempty"`
+	// Ref, MessageID and SenderID are those of the inbound message that it answers.
+	Ref        string  `json:"ref,omitempty"`
+	MessageID  string  `json:"message_id,omitempty"`
+	SenderID   string  `json:"sender_id,omitempty"`
+	SessionKey string  `json:"session_key,omitempty"`
+	Text       string  `json:"text"`
+	Media      []Media `json:"media,omitempty"`
+	// Parts is how many platform messages it was split into.
+	Parts     int       `json:"parts,omitempty"`
+	Receipt   *Receipt  `json:"receipt,omitempty"`
+	Attempts  []Attempt `json:"attempts"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	// NextAt is when a scheduled or retrying delivery is due.
+	NextAt    time.Time `json:"next_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+// Attempt is one call of a connector for one part. It is on disk before the call is made.
+type Attempt struct {
+	Part int    `json:"part"`
+	Key  string `json:"key"`
+	// Op is the connector's op, when it is not send.
+	Op        string    `json:"op,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	// EndedAt and Status are absent while the attempt is open.
+	EndedAt time.Time     `json:"ended_at,omitzero"`
+	Status  AttemptStatus `json:"status,omitempty"`
+	Code    string        `json:"code,omitempty"`
+	Error   string        `json:"error,omitempty"`
+}
