@@ -1,0 +1,50 @@
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// ErrShort means that binary data ends before its contents do.
+var ErrShort = errors.New("data is cut short")
+
+// AppendBytes adds b to dst behind its length.
+func AppendBytes[T string | []byte](dst []byte, b T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// Reader takes varints and length-prefixed bytes off the front of Rest. After
+// the first fault it yields zeros, so that callers check Err once.
+type Reader struct {
+	Rest []byte
+	Err  error
+}
+
+// Uint reads an unsigned varint.
+func (r *Reader) Uint() uint64 {
+	v, n := binary.Uvarint(r.Rest)
+	if n <= 0 {
+		r.Rest, r.Err = nil, ErrShort
+		return 0
+	}
+	r.Rest = r.Rest[n:]
+	return v
+}
+
+// Count reads a length, or a number of items that each take at least a byte.
+func (r *Reader) Count() int {
+	n := r.Uint()
+	if n > uint64(len(r.Rest)) {
+		r.Rest, r.Err = nil, ErrShort
+		return 0
+	}
+	return int(n)
+}
+
+// Bytes reads what [AppendBytes] wrote, without copying it.
+func (r *Reader) Bytes() []byte {
+	n := r.Count()
+	b := r.Rest[:n:n]
+	r.Rest = r.Rest[n:]
+	return b
+}

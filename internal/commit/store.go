@@ -1,0 +1,189 @@
+package commit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/step"
+)
+
+// Store is a partition's working state: one Pebble, each key behind the letter
+// of the stage that alone writes it. It is never synced, because the logs can
+// always bring it back.
+type Store struct {
+	DB    *pebble.DB
+	fault atomic.Pointer[error]
+}
+
+// Position says which frame of its log a stage's state reflects. It is written in the same batch as that frame's changes.
+type Position struct {
+	Seq       uint64 `json:"seq"`
+	Hash      uint32 `json:"hash"`
+	Cursor    Cursor `json:"cursor"`
+	Published uint64 `json:"published"`
+}
+
+const positionKey = "\x00position"
+
+// Open opens the state in dir, or makes an empty one. fs and cache may be nil.
+func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store, error) {
+	s := new(Store)
+	options := &pebble.Options{
+		FS: fs, Cache: cache, Logger: pebbleLog{log},
+		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
+		FormatMajorVersion:    pebble.FormatTableFormatV6,
+		MemTableSize:          16 << 20,
+		L0CompactionThreshold: 4,
+		L0StopWritesThreshold: 1000,
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) { s.fail(pebble.ErrCorruption) },
+		},
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the levels below inherit it
+	var err error
+	if s.DB, err = pebble.Open(dir, options); err != nil {
+		return nil, fmt.Errorf("open state: %w", err)
+	}
+	return s, nil
+}
+
+// Close closes the Pebble.
+func (s *Store) Close() error { return s.DB.Close() }
+
+// Err returns the first read that failed. Reads report absence when they fail,
+// so nothing decided after one may be committed or answered.
+func (s *Store) Err() error {
+	if err := s.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *Store) fail(err error) {
+	s.fault.CompareAndSwap(nil, new(fmt.Errorf("%w: %w", ErrStateDamaged, err)))
+}
+
+// ErrStateDamaged means that the working state must be rebuilt from the snapshot and the logs.
+var ErrStateDamaged = errors.New("the working state is unusable")
+
+// Reader returns a live, read-only view of one stage's state.
+func (s *Store) Reader(stage record.Stage) step.Reader { return s.ReaderAt(s.DB, stage) }
+
+// ReaderAt is Reader on a Pebble snapshot.
+func (s *Store) ReaderAt(source pebble.Reader, stage record.Stage) step.Reader {
+	return reader{s, source, letter(stage)}
+}
+
+// PositionOf returns the position of the stage that r reads.
+func PositionOf(r step.Reader) (Position, error) {
+	position, err := step.Load[Position](r, positionKey)
+	if position == nil {
+		return Position{Cursor: Cursor{Next: 1}}, err
+	}
+	return *position, nil
+}
+
+// Apply writes a committed frame's changes behind the position before it, and returns the new position.
+func (s *Store) Apply(stage record.Stage, before Position, f *Frame) (Position, error) {
+	after := Position{Seq: f.Last, Hash: f.Hash, Cursor: f.Cursor, Published: f.Published}
+	if f.Fence {
+		after.Cursor, after.Published = before.Cursor, before.Published
+	}
+	batch, key := s.DB.NewBatch(), append(make([]byte, 0, 128), letter(stage))
+	defer batch.Close()
+	err := f.EachChange(func(op ChangeOp, name, value []byte) error {
+		switch key = append(key[:1], name...); op {
+		case Set:
+			return batch.Set(key, value, nil)
+		case Delete:
+			return batch.Delete(key, nil)
+		default:
+			return batch.DeleteRange(key, upper(key[0], string(value)), nil)
+		}
+	})
+	if err == nil {
+		err = errors.Join(batch.Set(append(key[:1], positionKey...), codec.Marshal(&after), nil), batch.Commit(pebble.NoSync))
+	}
+	if err != nil {
+		return before, fmt.Errorf("apply frame %d of %s: %w", f.Last, stage, err)
+	}
+	return after, nil
+}
+
+func letter(stage record.Stage) byte { return 'A' + byte(stage) }
+
+func upper(letter byte, hi string) []byte {
+	if hi == "" {
+		return []byte{letter + 1}
+	}
+	return append([]byte{letter}, hi...)
+}
+
+type reader struct {
+	store  *Store
+	source pebble.Reader
+	letter byte
+}
+
+func (r reader) Get(key string) []byte {
+	value, closer, err := r.source.Get(append(append(make([]byte, 0, 1+len(key)), r.letter), key...))
+	if err != nil {
+		if !errors.Is(err, pebble.ErrNotFound) {
+			r.store.fail(err)
+		}
+		return nil
+	}
+	defer closer.Close()
+	return bytes.Clone(value)
+}
+
+func (r reader) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		if hi != "" && lo >= hi {
+			return
+		}
+		it, err := r.source.NewIter(&pebble.IterOptions{LowerBound: append([]byte{r.letter}, lo...), UpperBound: upper(r.letter, hi)})
+		if err != nil {
+			r.store.fail(err)
+			return
+		}
+		defer func() {
+			if err := it.Close(); err != nil {
+				r.store.fail(err)
+			}
+		}()
+		first, next := it.First, it.Next
+		if order == step.Descending {
+			first, next = it.Last, it.Prev
+		}
+		for ok := first(); ok && yield(string(it.Key()[1:]), it.Value()); {
+			ok = next()
+		}
+	}
+}
+
+// pebbleLog keeps Pebble's chatter out of the service's log.
+type pebbleLog struct{ log *slog.Logger }
+
+func (pebbleLog) Infof(string, ...any) {}
+
+func (l pebbleLog) Errorf(format string, args ...any) {
+	l.log.Error("pebble: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+// Fatalf must not return: Pebble can't go on, and the next start recovers from the logs.
+func (l pebbleLog) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	panic("the working state can't be written; free some disk or mend it, then start chatweir again")
+}
