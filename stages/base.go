@@ -1,0 +1,167 @@
+package stages
+
+import (
+	"encoding/binary"
+	"strings"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// base is what all nine machines share: ending an event, and keeping the ones
+// that failed. A failed event stays with the stage that it failed in, as it
+// arrived there, so that a retry is one commit of that stage.
+//
+// It uses the keys that start with "!".
+type base struct {
+	Env
+	stage record.Stage
+}
+
+const (
+	failedPrefix   = "!e"
+	failedCountKey = "!n"
+	maxErrorBytes  = 2048
+)
+
+func (*base) Start(step.Tx) error { return nil }
+func (*base) Pump(step.Tx) error  { return nil }
+
+func (*base) Report(tx step.Tx, status *schemas.Status) error {
+	count, _ := binary.Uvarint(tx.Get(failedCountKey))
+	status.FailedEvents += int(count)
+	return nil
+}
+
+// account returns the record's account, or nil if the config no longer knows it.
+func (b *base) account(r *record.Record) *roster.Account {
+	return b.Roster.Load().Account(r.Channel, r.Account)
+}
+
+// end decides the event's outcome here, and passes it on slim.
+func (b *base) end(tx step.Tx, r *record.Record, admission schemas.Admission, reason string) {
+	outcome := schemas.EventDone
+	if admission == schemas.Drop || admission == schemas.Handled {
+		outcome = string(admission)
+	}
+	r.End(b.stage, outcome, admission, reason)
+	r.Slim()
+	tx.Emit(r)
+}
+
+func (b *base) Fail(tx step.Tx, r *record.Record, cause error) error {
+	switch {
+	case r.Kind == record.Interim || r.Kind == record.Note:
+	case r.Ended(): // its outcome stands; only this stage's side work is lost
+		r.Slim()
+		tx.Emit(r)
+	case b.stage == record.Recording:
+		b.fail(tx, r, schemas.ReasonRecordFailed, cause.Error())
+	default:
+		b.fail(tx, r, schemas.ReasonInternalError, cause.Error())
+	}
+	return nil
+}
+
+// fail ends the event with an error, and keeps it for inbound.retry. r must be as it arrived, apart from its header.
+func (b *base) fail(tx step.Tx, r *record.Record, reason, cause string) {
+	b.keep(tx, r, reason, cause)
+	if r.Admission == "" {
+		r.Admission = schemas.Drop
+	}
+	r.Kind = record.Inbound
+	r.End(b.stage, schemas.EventError, r.Admission, reason)
+	r.Slim()
+	tx.Emit(r)
+}
+
+// keep stores r, which has not ended, for inbound.list and inbound.retry, and notes the cause in it.
+func (b *base) keep(tx step.Tx, r *record.Record, reason, cause string) {
+	if r.Ref == "" {
+		r.Ref = tx.NewID()
+	}
+	r.Error = strings.ToValidUTF8(cause[:min(len(cause), maxErrorBytes)], "")
+	kept := *r
+	kept.Reason, kept.Passed[b.stage] = reason, tx.Now().UnixMicro()
+	if tx.Get(failedPrefix+r.Ref) == nil {
+		countFailed(tx, 1)
+	}
+	tx.Set(failedPrefix+r.Ref, kept.Append(nil))
+}
+
+func countFailed(tx step.Tx, by int) {
+	count, _ := binary.Uvarint(tx.Get(failedCountKey))
+	tx.Set(failedCountKey, binary.AppendUvarint(nil, count+uint64(by)))
+}
+
+func forgetFailed(tx step.Tx, ref string) {
+	tx.Delete(failedPrefix + ref)
+	countFailed(tx, -1)
+}
+
+// eachFailed pages through the kept events that a call selects.
+func eachFailed[Row any](b *base, r step.Reader, call step.Call, visit func(*record.Record, time.Time) (*Row, error)) (step.Page, error) {
+	return step.Named(r, call, failedPrefix, func(_ string, value []byte) (*Row, error) {
+		kept, err := record.Decode(append([]byte(nil), value...))
+		if err != nil {
+			return nil, err
+		}
+		failedAt := time.UnixMicro(kept.Passed[b.stage]).UTC()
+		have := schemas.Filter{
+			Channel: kept.Channel, Account: kept.Account, Reason: kept.Reason, Ref: kept.Ref,
+			MessageID: kept.MessageID, Sender: kept.SenderID, Conversation: kept.ConversationID, To: kept.ConversationID,
+		}
+		if !step.Matches(call.Filter, have, failedAt) {
+			return nil, nil
+		}
+		return visit(kept, failedAt)
+	})
+}
+
+func failedChange(r *record.Record, action string) *schemas.Change {
+	return &schemas.Change{ID: r.Ref, Action: action, Reason: r.Reason, Channel: r.Channel, Account: r.Account, To: r.ConversationID}
+}
+
+// unit returns the unit of m, which embeds b, with the ops on failed events in place.
+func (b *base) unit(m step.Machine) step.Unit {
+	dryRun := func(action string) step.Query {
+		return func(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+			return eachFailed(b, r, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
+				return failedChange(kept, action), nil
+			})
+		}
+	}
+	return step.Unit{
+		Stage: b.stage, Machine: m,
+		Queries: map[string]step.Query{ops.InboundList: b.listFailed, ops.InboundRetry: dryRun("retry"), ops.InboundDiscard: dryRun("discard")},
+		Commands: map[string]step.Command{
+			ops.InboundRetry: func(tx step.Tx, call step.Call) (step.Page, error) {
+				return eachFailed(b, tx, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
+					change := failedChange(kept, "retry")
+					forgetFailed(tx, kept.Ref)
+					kept.Reason, kept.Error, kept.Hint = "", "", ""
+					return change, m.Record(tx, kept)
+				})
+			},
+			ops.InboundDiscard: func(tx step.Tx, call step.Call) (step.Page, error) {
+				return eachFailed(b, tx, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
+					forgetFailed(tx, kept.Ref)
+					return failedChange(kept, "discard"), nil
+				})
+			},
+		},
+	}
+}
+
+func (b *base) listFailed(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+	return eachFailed(b, r, call, func(kept *record.Record, failedAt time.Time) (*schemas.FailedEvent, error) {
+		return &schemas.FailedEvent{
+			Ref: kept.Ref, Time: failedAt, Stage: b.stage.String(), Channel: kept.Channel, Account: kept.Account,
+			ConversationID: kept.ConversationID, MessageID: kept.MessageID, SenderID: kept.SenderID, Reason: kept.Reason, Error: kept.Error,
+		}, nil
+	})
+}
