@@ -65,10 +65,10 @@ type Record struct {
 	Body []byte                     `json:"body,omitempty"`
 	Meta Section[map[string]string] `json:"meta,omitzero"`
 
-	Event   Section[schemas.Event]   `json:"event,omitzero"`
-	Facts   Section[Facts]           `json:"facts,omitzero"`
-	Context Section[schemas.Context] `json:"context,omitzero"`
-	Replies Section[[]Reply]         `json:"replies,omitzero"`
+	Event   Section[schemas.Event] `json:"event,omitzero"`
+	Facts   Section[Facts]         `json:"facts,omitzero"`
+	Context Section[storedContext] `json:"context,omitzero"` // see SetContext and FullContext
+	Replies Section[[]Reply]       `json:"replies,omitzero"`
 }
 
 // Ended reports whether a stage has decided the event's outcome.
