@@ -1,0 +1,45 @@
+package web
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/chatweir/chatweir/channel"
+)
+
+// Redact returns err with the secrets, plain or URL-encoded, taken out of its
+// text. A [*channel.SendError] keeps its class, and [errors.Is] still sees the
+// cause, but nothing can unwrap the text that held a secret.
+func Redact(err error, secrets ...string) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	for _, secret := range secrets {
+		if secret == "" {
+			continue
+		}
+		for _, form := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret)} {
+			text = strings.ReplaceAll(text, form, "[redacted]")
+		}
+	}
+	if text == err.Error() {
+		return err
+	}
+	clean := &redacted{text, err}
+	if failure, ok := errors.AsType[*channel.SendError](err); ok {
+		same := *failure
+		same.Err = clean
+		return &same
+	}
+	return clean
+}
+
+type redacted struct {
+	text  string
+	cause error
+}
+
+func (r *redacted) Error() string        { return r.text }
+func (r *redacted) Is(target error) bool { return errors.Is(r.cause, target) }
