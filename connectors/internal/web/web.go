@@ -30,16 +30,19 @@ const maxWait = 24 * time.Hour
 // NewClient returns a client that follows no redirect and repeats no POST that
 // may have arrived. It has no time-out: each request's context bounds it.
 func NewClient() *http.Client {
+	// Over HTTP/2, net/http repeats any request whose stream the server resets
+	// with PROTOCOL_ERROR, which does not prove that it was ignored.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Client{
 		Transport: once{&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:   true,
+			Protocols:           &protocols,
 			TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConnsPerHost: 64,
 			// A send that meets a connection just as the server closes it ends
 			// unknown, so ours are closed before most servers would.
 			IdleConnTimeout: 4 * time.Second,
-			HTTP2:           &http.HTTP2Config{SendPingTimeout: 20 * time.Second},
 		}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
