@@ -2,4 +2,4 @@ package stages
 
 import "github.com/chatweir/chatweir/internal/step"
 
-func backUnits(Env) []step.Unit { return nil }
+func backUnits(env Env) []step.Unit { return []step.Unit{newRecorder(env), newFinalizer(env)} }

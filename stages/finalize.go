@@ -1,0 +1,95 @@
+package stages
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// finalizer is the stage finalize. It stores each event's one outcome, and
+// only then tells the Go code that asked to know.
+type finalizer struct {
+	base
+	callbacks *detour
+	oldest    oldestRefs
+}
+
+func newFinalizer(env Env) step.Unit {
+	m := &finalizer{base: base{Env: env, stage: record.Finalize}}
+	m.callbacks = m.newDetour(m.callBack)
+	m.callbacks.failed = func(_ step.Tx, r *record.Record, _ error) {
+		m.Roster.Load().Log.Warn("a callback on an event's outcome panicked or timed out", "channel", r.Channel, "account", r.Account, "ref", r.Ref)
+	}
+	unit := m.withErase(m.unit(m), eraseTraces, m.callbacks.eraser(&m.base))
+	unit.Queries[ops.Trace] = queryTraces
+	return unit
+}
+
+func (m *finalizer) Start(tx step.Tx) error {
+	m.callbacks.start(tx)
+	step.Sweep(tx, tracePrefix, func() time.Duration { return m.Roster.Load().Config.Retention.Traces }, expireTraces)
+	return nil
+}
+
+func (m *finalizer) Pump(tx step.Tx) error { return m.callbacks.pump(tx) }
+
+func (m *finalizer) Record(tx step.Tx, r *record.Record) error {
+	if r.Kind != record.Inbound {
+		return nil
+	}
+	if !r.Ended() {
+		return errors.New("the event reached finalize with no outcome")
+	}
+	if r.Outcome == schemas.EventError && r.Hint == "" {
+		r.Hint = retryHint(r.Ref)
+	}
+	r.Slim()
+	r.Replies.Clear()
+	r.Passed[m.stage] = tx.Now().UnixMicro()
+	if onFinalize, onFailure := m.callbacksOf(r); onFinalize != nil || onFailure != nil {
+		m.callbacks.push(tx, r, r.ConversationID)
+	}
+	r.Facts.Clear()
+	tx.Set(tracePrefix+r.Ref, r.Append(make([]byte, 0, 320)))
+	tx.Emit(r)
+	m.oldest.note(tx, r.Ref)
+	return nil
+}
+
+func retryHint(ref string) string {
+	return "Once the cause is mended: chatweir inbound retry " + ref
+}
+
+// callbacksOf returns the adapter, and the dispatcher's function, that want to know an outcome. Either may be nil.
+func (m *finalizer) callbacksOf(r *record.Record) (adapter channel.Finalizer, onFailure func(context.Context, schemas.Trace)) {
+	if account := m.account(r); account != nil {
+		adapter, _ = account.Adapter.(channel.Finalizer)
+	}
+	if r.Reason != schemas.ReasonRecordFailed {
+		return adapter, nil
+	}
+	if facts, err := r.Facts.Get(); err == nil {
+		if dispatcher := m.Roster.Load().Agent(roster.DispatcherName(facts.Dispatcher)); dispatcher != nil {
+			onFailure = dispatcher.OnPreDispatchFailure
+		}
+	}
+	return adapter, onFailure
+}
+
+func (m *finalizer) callBack(ctx context.Context, r *record.Record) (_ step.Step, err error) {
+	adapter, onFailure := m.callbacksOf(r)
+	if onFailure != nil { // guarded apart, so that its panic doesn't cost the adapter its call
+		err = step.Guard(func() error { onFailure(ctx, *traceOf(r)); return nil })
+	}
+	if adapter != nil {
+		adapter.OnFinalize(ctx, *traceOf(r))
+	}
+	return nil, err
+}

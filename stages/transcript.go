@@ -1,0 +1,131 @@
+package stages
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// A transcript lives in dispatch's state under its session id: a head, and a
+// numbered row for each exchange. Every row starts with the time that it was
+// written. Erasing and expiry leave holes in the numbers.
+const (
+	transcriptPrefix = "t"
+	// maxExchangeText bounds each side of a stored exchange, in bytes.
+	maxExchangeText = 64 << 10
+	// maxShownTranscript keeps a row of sessions.show inside one message.
+	maxShownTranscript = 512 << 10
+	allExchanges       = math.MaxInt
+)
+
+// exchange is a message, and the agent's answer if it gave one.
+type exchange struct {
+	Channel string `json:"c"`
+	Account string `json:"a"`
+	Sender  string `json:"s"`
+	Asked   string `json:"q,omitempty"`
+	Answer  string `json:"r,omitempty"`
+}
+
+func transcriptHead(r step.Reader, sessionID string) (first, next uint64) {
+	in := codec.Reader{Rest: r.Get(transcriptPrefix + sessionID)}
+	in.Uint()
+	return in.Uint(), in.Uint()
+}
+
+func exchangeKey(sessionID string, n uint64) string {
+	return transcriptPrefix + sessionID + "\x00" + step.Number(n)
+}
+
+func parseExchange(data []byte) (*exchange, error) {
+	in := codec.Reader{Rest: data}
+	in.Uint()
+	return step.Parse[exchange](in.Rest)
+}
+
+// appendExchange adds to a transcript, and keeps its newest exchanges only.
+func appendExchange(tx step.Tx, sessionID string, keep int, e exchange) {
+	stamp := func() []byte { return binary.AppendUvarint(nil, uint64(tx.Now().UnixMilli())) }
+	first, next := transcriptHead(tx, sessionID)
+	e.Asked, e.Answer = clipText(e.Asked, maxExchangeText), clipText(e.Answer, maxExchangeText)
+	tx.Set(exchangeKey(sessionID, next), codec.Append(stamp(), &e))
+	for next++; next-first > uint64(keep); first++ {
+		tx.Delete(exchangeKey(sessionID, first))
+	}
+	tx.Set(transcriptPrefix+sessionID, binary.AppendUvarint(binary.AppendUvarint(stamp(), first), next))
+}
+
+// readTranscript returns, oldest first, as many of the newest exchanges as fit both limits.
+func readTranscript(r step.Reader, sessionID string, exchanges, bytes int) (entries []schemas.TranscriptEntry, err error) {
+	first, next := transcriptHead(r, sessionID)
+	for ; next > first && exchanges > 0; next-- {
+		data := r.Get(exchangeKey(sessionID, next-1))
+		if data == nil {
+			continue
+		}
+		if bytes -= len(data); bytes < 0 {
+			break
+		}
+		e, err := parseExchange(data)
+		if err != nil {
+			return nil, err
+		}
+		if exchanges--; e.Answer != "" {
+			entries = append(entries, schemas.TranscriptEntry{Role: schemas.RoleAssistant, Text: e.Answer})
+		}
+		if e.Asked != "" {
+			entries = append(entries, schemas.TranscriptEntry{Role: schemas.RoleUser, Text: e.Asked})
+		}
+	}
+	slices.Reverse(entries)
+	return entries, nil
+}
+
+// askedText is a message as a transcript holds it: one sender's text alone, so
+// that erasing finds it, and outside direct chats with that sender's name.
+func askedText(c *schemas.Context) string {
+	text := c.BodyForAgent
+	if c.Conversation.Kind == schemas.Direct || text == "" {
+		return text
+	}
+	name := cmp.Or(c.Sender.Name, c.Sender.Username, c.Sender.Tag, c.Sender.ID)
+	return strings.Join(strings.Fields(name), " ") + ": " + text
+}
+
+func transcriptRowExpired(value []byte, before time.Time) bool {
+	written, _ := binary.Uvarint(value)
+	return int64(written) < before.UnixMilli()
+}
+
+// eraseTranscripts removes a sender's exchanges whole, since an answer may repeat what was asked.
+func eraseTranscripts(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
+	return step.Paged(r, call, transcriptPrefix, func(key string, value []byte) (*schemas.Change, error) {
+		sessionID, _, isExchange := strings.Cut(key, "\x00")
+		if !isExchange {
+			return nil, nil
+		}
+		e, err := parseExchange(value)
+		if err != nil || e.Channel != call.Channel || e.Account != call.Account || e.Sender != call.Sender {
+			return nil, err
+		}
+		if tx != nil {
+			tx.Delete(transcriptPrefix + key)
+		}
+		return erased(call, sessionID, "transcript"), nil
+	})
+}
+
+// clipText returns the whole characters in the first bytes of text.
+func clipText(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:max(0, bytes)], "")
+}
