@@ -28,6 +28,8 @@ type Store struct {
 
 // Position says which frame of its log a stage's state reflects. It is written in the same batch as that frame's changes.
 type Position struct {
+	// First and Seq are the sequences of the frame's first and last piece.
+	First     uint64 `json:"first"`
 	Seq       uint64 `json:"seq"`
 	Hash      uint32 `json:"hash"`
 	Cursor    Cursor `json:"cursor"`
@@ -96,7 +98,7 @@ func PositionOf(r step.Reader) (Position, error) {
 
 // Apply writes a committed frame's changes behind the position before it, and returns the new position.
 func (s *Store) Apply(stage record.Stage, before Position, f *Frame) (Position, error) {
-	after := Position{Seq: f.Last, Hash: f.Hash, Cursor: f.Cursor, Published: f.Published}
+	after := Position{First: f.First, Seq: f.Last, Hash: f.Hash, Cursor: f.Cursor, Published: f.Published}
 	if f.Fence {
 		after.Cursor, after.Published = before.Cursor, before.Published
 	}

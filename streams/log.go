@@ -1,0 +1,224 @@
+package streams
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/internal/commit"
+)
+
+// Log is a stream as a [commit.Log]: a stage's log, or one partition's share of the raw stream.
+type Log struct {
+	js     jetstream.JetStream
+	stream string
+	// subject is what a stage's log is written on. filter selects a partition of the raw stream.
+	subject, filter string
+	logger          *slog.Logger
+	// bytes is the size that Bounds last saw, plus what was appended since.
+	bytes      atomic.Int64
+	lastWarned atomic.Int64
+}
+
+// Append implements [commit.Log].
+func (l *Log) Append(ctx context.Context, after uint64, message []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := l.js.Conn().RequestMsgWithContext(ctx, &nats.Msg{
+		Subject: l.subject, Data: message,
+		Header: nats.Header{jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(after, 10)}},
+	})
+	if err != nil {
+		return err
+	}
+	if bytes.Contains(answer.Data, []byte(`"error"`)) || !bytes.Contains(answer.Data, []byte(`"seq"`)) {
+		return fmt.Errorf("JetStream answered %s", answer.Data)
+	}
+	l.bytes.Add(int64(len(message) + len(l.subject) + messageOverhead))
+	return nil
+}
+
+// messageOverhead is about what JetStream stores with a frame, beyond its subject.
+const messageOverhead = 90
+
+// open returns a handle of the caller's own, since a handle isn't safe to share.
+func (l *Log) open(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := l.js.Stream(ctx, l.stream)
+	if err == nil {
+		l.bytes.Store(int64(stream.CachedInfo().State.Bytes))
+	}
+	return stream, err
+}
+
+// Get implements [commit.Log].
+func (l *Log) Get(ctx context.Context, seq uint64) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := l.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	message, err := stream.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, commit.ErrNoMessage
+	} else if err != nil {
+		return nil, err
+	}
+	return message.Data, nil
+}
+
+// Bounds implements [commit.Log].
+func (l *Log) Bounds(ctx context.Context) (first, last uint64, err error) {
+	stream, err := l.open(ctx)
+	if err != nil {
+		return 0, 0, fmt.Errorf("stream %s: %w", l.stream, err)
+	}
+	info := stream.CachedInfo()
+	if info.Cluster != nil && info.Cluster.Leader == "" && info.Config.Replicas > 1 { // a follower's answer may be behind
+		return 0, 0, fmt.Errorf("stream %s has no leader", l.stream)
+	}
+	if info.State.Msgs == 0 {
+		return info.State.LastSeq + 1, info.State.LastSeq, nil
+	}
+	return info.State.FirstSeq, info.State.LastSeq, nil
+}
+
+// Bytes returns about how much the stream holds.
+func (l *Log) Bytes() int64 { return l.bytes.Load() }
+
+// Read implements [commit.Log].
+func (l *Log) Read(ctx context.Context, from, through uint64, fn func(uint64, []byte) error) error {
+	if from > through {
+		return nil
+	}
+	// A short tail is fetched, which is quicker than making a consumer. A missing message is then seen, too, and not waited for.
+	tail := through - min(through-from, 7)
+	if from < tail {
+		err := l.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
+			if meta.Sequence.Stream >= tail {
+				return false, nil
+			}
+			return meta.Sequence.Stream+1 < tail && meta.NumPending > 0, fn(meta.Sequence.Stream, message.Data())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for seq := tail; seq <= through; seq++ {
+		message, err := l.Get(ctx, seq)
+		if errors.Is(err, commit.ErrNoMessage) {
+			return fmt.Errorf("%w: the log has a gap at sequence %d", commit.ErrDamaged, seq)
+		} else if err != nil {
+			return err
+		}
+		if err := fn(seq, message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow hands fn each message from a sequence on, through an ordered consumer, until fn wants no more.
+func (l *Log) follow(ctx context.Context, from uint64, fn func(jetstream.Msg, *jetstream.MsgMetadata) (more bool, err error)) error {
+	for {
+		next, err := l.consume(ctx, from, fn)
+		if stopped, ok := errors.AsType[stop](err); ok {
+			return stopped.err
+		}
+		if err := l.Pause(ctx, err); err != nil {
+			return err
+		}
+		from = next
+	}
+}
+
+// stop is the end of following that the reader chose, as opposed to a consumer that broke.
+type stop struct{ err error }
+
+func (stop) Error() string { return "stopped" }
+
+// consume reads through one consumer, without acks, until it breaks or skips a delivery.
+// The library's ordered consumer does the same, but can take ten seconds to replace one whose server died.
+func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *jetstream.MsgMetadata) (bool, error)) (next uint64, err error) {
+	try, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := l.js.CreateConsumer(try, l.stream, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubject: l.filter,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
+	})
+	if err != nil {
+		return from, err
+	}
+	name := consumer.CachedInfo().Name
+	defer func() { _ = l.js.Conn().Publish("$JS.API.CONSUMER.DELETE."+l.stream+"."+name, nil) }() // or it expires
+	// A pull smaller than the next message would stall, and it is renewed when half is used.
+	pull := max(2<<20, 2*int(l.js.Conn().MaxPayload())+8192)
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(pull), jetstream.PullExpiry(10*time.Second),
+		jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	if err != nil {
+		return from, err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+
+	for delivered := uint64(1); ; delivered++ {
+		message, err := messages.Next()
+		if err != nil {
+			return from, err
+		}
+		meta, err := message.Metadata()
+		if err != nil || meta.Sequence.Consumer != delivered {
+			return from, errors.Join(err, errors.New("a delivery was lost"))
+		}
+		if more, err := fn(message, meta); err != nil || !more {
+			return from, stop{err}
+		}
+		from = meta.Sequence.Stream + 1
+	}
+}
+
+// Pause implements [commit.Log].
+func (l *Log) Pause(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("stream %s: %w", l.stream, err)
+	}
+	if now := time.Now().Unix(); now-l.lastWarned.Swap(now) > 10 {
+		l.logger.Debug("waiting for a stream", "stream", l.stream, "error", err)
+	}
+	return sleep(ctx, 100*time.Millisecond)
+}
+
+// Trim deletes the messages before a sequence.
+func (l *Log) Trim(ctx context.Context, before uint64) error {
+	if before <= 1 { // to JetStream, 0 means everything
+		return nil
+	}
+	stream, err := l.open(ctx)
+	if err != nil || stream.CachedInfo().State.FirstSeq >= before {
+		return err
+	}
+	options := []jetstream.StreamPurgeOpt{jetstream.WithPurgeSequence(before)}
+	if l.filter != "" {
+		options = append(options, jetstream.WithPurgeSubject(l.filter))
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := stream.Purge(ctx, options...); err != nil {
+		return fmt.Errorf("trim %s: %w", l.stream, err)
+	}
+	_, err = l.open(ctx)
+	return err
+}

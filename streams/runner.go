@@ -1,0 +1,165 @@
+package streams
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/step"
+)
+
+// runner drives one stage: it gathers whatever arrived during the last commit into the next frame.
+type runner struct {
+	unit    step.Unit
+	stage   *commit.Stage
+	source  *Log
+	events  *eventLog
+	effects *effects
+
+	inbox   inbox
+	pending []*commit.Input // taken from the inbox and not yet fed
+	wakeup  chan struct{}
+
+	mu sync.Mutex
+	// jobs holds at most one entry for each effect under way, and one for each caller.
+	jobs     []func() error
+	position commit.Position
+
+	// Only the runner's own goroutine touches these.
+	force       bool
+	closed      bool // it reads no more input
+	afterCommit []func()
+
+	held     atomic.Bool // the input waits
+	records  atomic.Uint64
+	rawBytes atomic.Int64
+}
+
+func (r *runner) poke() { signal(r.wakeup) }
+
+// submit queues a job for the runner's goroutine.
+func (r *runner) submit(job func() error) {
+	r.mu.Lock()
+	r.jobs = append(r.jobs, job)
+	r.mu.Unlock()
+	r.poke()
+}
+
+// do runs fn on the runner's goroutine, and returns once the frame that it was part of is committed.
+func (r *runner) do(ctx context.Context, fn func() error) error {
+	done := make(chan struct{})
+	r.submit(func() error {
+		r.afterCommit = append(r.afterCommit, func() { close(done) })
+		return fn()
+	})
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-done:
+		return nil
+	}
+}
+
+func (r *runner) committed() commit.Position {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.position
+}
+
+func (r *runner) run(ctx context.Context) error {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var armed time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-r.wakeup:
+		case <-timer.C:
+			armed = time.Time{}
+		}
+		if err := r.gather(); err != nil {
+			return err
+		}
+		if r.stage.Full() {
+			r.poke()
+		}
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		if at, ok := r.stage.NextWake(); ok && (armed.IsZero() || at.Before(armed)) {
+			// Wakes are in wall-clock time, which can jump: so look again at least each second.
+			wait := min(time.Until(at), time.Second)
+			armed = time.Now().Add(wait)
+			timer.Reset(wait)
+		}
+	}
+}
+
+// gather fills a frame. Results come before wakes, so that an answer which is in beats its time-out.
+func (r *runner) gather() error {
+	r.mu.Lock()
+	jobs := r.jobs
+	r.jobs = nil
+	r.mu.Unlock()
+	for i, job := range jobs {
+		if r.stage.Full() {
+			r.mu.Lock()
+			r.jobs = append(jobs[i:], r.jobs...)
+			r.mu.Unlock()
+			return nil
+		}
+		if err := job(); err != nil {
+			return err
+		}
+	}
+	if err := r.stage.Tick(); err != nil {
+		return err
+	}
+	for !r.held.Load() && !r.closed {
+		if len(r.pending) == 0 {
+			if r.pending = r.inbox.take(); len(r.pending) == 0 {
+				break
+			}
+		}
+		if done, err := r.stage.Feed(r.pending[0]); !done {
+			return err
+		}
+		r.pending[0], r.pending = nil, r.pending[1:]
+	}
+	return nil
+}
+
+func (r *runner) commit(ctx context.Context) error {
+	began := time.Now()
+	frame, tasks, err := r.stage.Commit(ctx, r.events.published.Load(), r.force)
+	if err != nil {
+		return err
+	}
+	r.force = false
+	if frame != nil {
+		r.effects.confirm(began)
+		r.mu.Lock()
+		r.position = r.stage.Position()
+		r.mu.Unlock()
+		r.records.Add(uint64(len(frame.Records)))
+		r.events.add(frame)
+	}
+	for _, task := range tasks {
+		r.effects.start(r, task)
+	}
+	for _, fn := range r.afterCommit {
+		fn()
+	}
+	r.afterCommit = nil
+	return nil
+}
+
+// lag returns how many messages of the source are unread. It runs on the runner's goroutine.
+func (r *runner) lag() uint64 {
+	r.inbox.mu.Lock()
+	defer r.inbox.mu.Unlock()
+	return r.inbox.unread + uint64(len(r.inbox.inputs)+len(r.pending))
+}

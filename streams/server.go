@@ -1,0 +1,98 @@
+package streams
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/chatweir/chatweir/internal/config"
+)
+
+// embedded is the NATS server inside the process. It syncs every write, so that acknowledged means on disk.
+type embedded struct {
+	*server.Server
+	// password is that of the service's own user. It lives only in memory.
+	password string
+}
+
+func startEmbedded(cfg *config.Config, log *slog.Logger) (*embedded, error) {
+	e := &embedded{password: rand.Text()}
+	options, err := e.options(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if e.Server, err = server.NewServer(options); err != nil {
+		return nil, fmt.Errorf("embedded NATS server: %w", err)
+	}
+	logger := &serverLog{log: log.With("from", "nats")}
+	e.SetLogger(logger, false, false)
+	e.Start() // returns once the store is open and the listener is tried
+	if failure := logger.fatal.Load(); failure != nil || !e.ReadyForConnections(time.Minute) {
+		e.stop()
+		if failure == nil {
+			return nil, errors.New("the embedded NATS server did not start")
+		}
+		return nil, fmt.Errorf("embedded NATS server (nats.listen %s): %s", cfg.NATS.Listen, *failure)
+	}
+	return e, nil
+}
+
+func (e *embedded) options(cfg *config.Config) (*server.Options, error) {
+	host, portText, _ := net.SplitHostPort(cfg.NATS.Listen) // the config's check has read it
+	port, _ := strconv.Atoi(portText)
+	if port == 0 {
+		port = server.RANDOM_PORT
+	}
+	options := &server.Options{
+		ServerName: "chatweir", Host: host, Port: port, NoSigs: true,
+		JetStream: true, SyncAlways: true, StoreDir: filepath.Join(cfg.DataDir, "log"),
+		// chatweir keeps its own budget. The server's guess, from the free disk, would refuse streams at a restart.
+		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 64 << 20,
+		Users: users(cfg, e.password),
+	}
+	if files := cfg.NATS.TLS; files.Cert != "" {
+		var err error
+		options.TLSConfig, err = server.GenTLSConfig(&server.TLSConfigOpts{CertFile: files.Cert, KeyFile: files.Key, CaFile: files.CA, Verify: files.CA != ""})
+		if err != nil {
+			return nil, fmt.Errorf("nats.tls: %w", err)
+		}
+		options.TLSVerify = files.CA != ""
+	}
+	return options, nil
+}
+
+// reload applies changed users and reads the certificate again.
+func (e *embedded) reload(cfg *config.Config) error {
+	options, err := e.options(cfg)
+	if err != nil {
+		return err
+	}
+	return e.ReloadOptions(options)
+}
+
+func (e *embedded) stop() {
+	e.Shutdown()
+	e.WaitForShutdown()
+}
+
+// serverLog passes on the server's warnings and errors, and keeps its fatal one, which would otherwise exit.
+type serverLog struct {
+	log   *slog.Logger
+	fatal atomic.Pointer[string]
+}
+
+func (*serverLog) Noticef(string, ...any) {}
+func (*serverLog) Debugf(string, ...any)  {}
+func (*serverLog) Tracef(string, ...any)  {}
+
+func (l *serverLog) Warnf(format string, v ...any)  { l.log.Warn(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Errorf(format string, v ...any) { l.log.Error(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Fatalf(format string, v ...any) { l.fatal.Store(new(fmt.Sprintf(format, v...))) }

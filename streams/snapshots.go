@@ -1,0 +1,129 @@
+package streams
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Snapshots is one partition's snapshots in the object store.
+//
+// A snapshot is a run of small objects, "<partition>-<number>-<index>". The
+// store's Put doesn't wait for its chunks, so small objects are what paces a
+// large snapshot; and nothing is ever replaced, since a failed replace loses the old object.
+type Snapshots struct {
+	js           jetstream.JetStream
+	bucket       jetstream.ObjectStore
+	name, prefix string
+}
+
+const objectBytes = 4 << 20
+
+func (s *Snapshots) object(number uint64, index int) string {
+	return fmt.Sprintf("%s%d-%d", s.prefix, number, index)
+}
+
+// each calls fn for every object of the partition.
+func (s *Snapshots) each(ctx context.Context, fn func(number uint64, info *jetstream.ObjectInfo) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	stream, err := s.js.Stream(ctx, "OBJ_"+s.name)
+	if err != nil || stream.CachedInfo().State.Msgs == 0 { // listing takes a consumer, which a takeover would wait for
+		return err
+	}
+	objects, err := s.bucket.List(ctx)
+	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+		return fmt.Errorf("list snapshots: %w", err)
+	}
+	for _, info := range objects {
+		rest, ours := strings.CutPrefix(info.Name, s.prefix)
+		digits, _, _ := strings.Cut(rest, "-")
+		if number, err := strconv.ParseUint(digits, 10, 64); ours && err == nil {
+			if err := fn(number, info); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// List returns the numbers of the snapshots, whole or not, newest first, and their total size.
+func (s *Snapshots) List(ctx context.Context) (numbers []uint64, size int64, err error) {
+	err = s.each(ctx, func(number uint64, info *jetstream.ObjectInfo) error {
+		numbers, size = append(numbers, number), size+int64(info.Size)
+		return nil
+	})
+	slices.Sort(numbers)
+	slices.Reverse(numbers)
+	return slices.Compact(numbers), size, err
+}
+
+// Put stores a snapshot under a new number.
+func (s *Snapshots) Put(ctx context.Context, number uint64, data io.Reader) error {
+	for index := 0; ; index++ {
+		try, cancel := context.WithTimeout(ctx, time.Minute)
+		info, err := s.bucket.Put(try, jetstream.ObjectMeta{
+			Name: s.object(number, index),
+			Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(512<<10, s.js.Conn().MaxPayload()/2))},
+		}, io.LimitReader(data, objectBytes))
+		if cancel(); err != nil {
+			return fmt.Errorf("store snapshot %d: %w", number, err)
+		}
+		if info.Size < objectBytes {
+			return nil
+		}
+	}
+}
+
+// Open reads a snapshot. One that was never finished just ends early.
+func (s *Snapshots) Open(ctx context.Context, number uint64) io.Reader {
+	return &snapshotReader{ctx: ctx, store: s, number: number}
+}
+
+type snapshotReader struct {
+	ctx    context.Context
+	store  *Snapshots
+	number uint64
+	index  int
+	rest   []byte
+}
+
+func (r *snapshotReader) Read(p []byte) (n int, err error) {
+	for ; len(r.rest) == 0; r.index++ {
+		ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
+		r.rest, err = r.store.bucket.GetBytes(ctx, r.store.object(r.number, r.index))
+		if cancel(); errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
+			return 0, io.EOF
+		} else if err != nil {
+			return 0, fmt.Errorf("read snapshot %d: %w", r.number, err)
+		}
+	}
+	n = copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+// Delete removes the snapshots whose number is chosen, leaving no marker behind.
+func (s *Snapshots) Delete(ctx context.Context, chosen func(number uint64) bool) error {
+	stream, err := s.js.Stream(ctx, "OBJ_"+s.name)
+	if err != nil {
+		return err
+	}
+	return s.each(ctx, func(number uint64, info *jetstream.ObjectInfo) error {
+		if !chosen(number) {
+			return nil
+		}
+		if err := s.bucket.Delete(ctx, info.Name); err != nil {
+			return fmt.Errorf("delete snapshot %d: %w", number, err)
+		}
+		return stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+s.name+".M."+base64.URLEncoding.EncodeToString([]byte(info.Name))))
+	})
+}

@@ -1,0 +1,172 @@
+package streams
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/internal/record"
+)
+
+// requestTimeout bounds one request to JetStream. A leader that died answers none, so waiting longer only delays the retry.
+const requestTimeout = 3 * time.Second
+
+func (b *Bus) ensureStreams(ctx context.Context) error {
+	events := b.fitBudgets()
+	if err := b.patiently(ctx, b.ensureRaw); err != nil {
+		return fmt.Errorf("stream %s: %w", b.Space.RawStream(), err)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	ensure := func(name string, fn func(context.Context) error) {
+		group.Go(func() error {
+			if err := b.patiently(ctx, fn); err != nil {
+				return fmt.Errorf("stream %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	replicas := b.config.NATS.Replicas
+	stream := func(config jetstream.StreamConfig) {
+		config.Replicas = replicas
+		ensure(config.Name, func(ctx context.Context) error { return b.ensureStream(ctx, config) })
+	}
+	stream(jetstream.StreamConfig{Name: b.Space.EventStream(), Subjects: []string{b.Space.Subject("events", ">")}, MaxBytes: events})
+	for partition := range b.config.Partitions {
+		for stage := range record.Stages {
+			// No limit of any kind: only chatweir knows what has been read and is safe to trim.
+			stream(jetstream.StreamConfig{Name: b.Space.LogStream(partition, stage), Subjects: []string{b.Space.Log(partition, stage, b.StoreID)}, MaxBytes: -1})
+		}
+	}
+	ensure(b.Space.SnapshotBucket(), func(ctx context.Context) error {
+		_, err := b.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.Space.SnapshotBucket(), Replicas: replicas})
+		return err
+	})
+	if !b.Embedded() {
+		ensure(b.Space.LeaseBucket(), func(ctx context.Context) error {
+			_, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Space.LeaseBucket(), TTL: leaseTime, Replicas: replicas})
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// fitBudgets sets Budget and returns that of stage events, both shrunk to what the local disk can hold.
+func (b *Bus) fitBudgets() (events int64) {
+	b.Budget, events = int64(b.config.Limits.Disk), int64(b.config.Limits.Events)
+	usage, err := vfs.Default.GetDiskUsage(b.config.DataDir)
+	if err != nil || !b.Embedded() {
+		return events
+	}
+	room := int64(usage.AvailBytes)
+	_ = filepath.WalkDir(b.config.DataDir, func(_ string, entry fs.DirEntry, err error) error { // what can't be read isn't counted
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				room += info.Size()
+			}
+		}
+		return nil
+	})
+	if share := 0.9 * float64(room) / (float64(b.Budget) + float64(events)); share < 1 {
+		b.Budget, events = max(1<<20, int64(share*float64(b.Budget))), max(1<<20, int64(share*float64(events)))
+		b.log.Warn("the disk is smaller than limits.disk and limits.events, so both are reduced", "disk", b.Budget, "events", events)
+	}
+	return events
+}
+
+func (b *Bus) ensureRaw(ctx context.Context) error {
+	partitions := strconv.Itoa(b.config.Partitions)
+	config := jetstream.StreamConfig{
+		Name: b.Space.RawStream(), Subjects: []string{b.Space.Raw("*", "*")}, Replicas: b.config.NATS.Replicas,
+		// When it is full, publishers are refused: nothing accepted is ever dropped to make room.
+		MaxBytes: b.Budget / 4, Discard: jetstream.DiscardNew,
+		SubjectTransform: &jetstream.SubjectTransformConfig{
+			Source:      b.Space.Raw("*", "*"),
+			Destination: b.Space.Subject("in", "{{partition("+partitions+",1,2)}}", "{{wildcard(1)}}", "{{wildcard(2)}}"),
+		},
+		Metadata: map[string]string{names.MetaFormat: strconv.Itoa(commit.Format), names.MetaPartitions: partitions, names.MetaStoreID: rand.Text()},
+	}
+	stream, err := b.JS.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = b.JS.CreateStream(ctx, config)
+	}
+	if err != nil {
+		return err
+	}
+	stored := stream.CachedInfo()
+	meta := maps.Clone(stored.Config.Metadata)
+	switch format, _ := strconv.Atoi(meta[names.MetaFormat]); {
+	case format == 0:
+		return errors.New("it exists and is not chatweir's; choose another namespace")
+	case format > commit.Format:
+		return &commit.FormatError{What: "the store", Found: format}
+	case meta[names.MetaPartitions] != partitions:
+		return fmt.Errorf("the log was made with partitions: %s, and that can't change", meta[names.MetaPartitions])
+	}
+	b.StoreID, config.Metadata = meta[names.MetaStoreID], meta
+	// A limit below what is stored would make the server delete accepted events.
+	config.MaxBytes = max(config.MaxBytes, int64(stored.State.Bytes))
+	return b.ensureStream(ctx, config)
+}
+
+func (b *Bus) ensureStream(ctx context.Context, want jetstream.StreamConfig) error {
+	stream, err := b.JS.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err = b.JS.CreateStream(ctx, want)
+		return err
+	} else if err != nil {
+		return err
+	}
+	have := stream.CachedInfo().Config
+	if have.MaxBytes != want.MaxBytes || have.Replicas != want.Replicas {
+		have.MaxBytes, have.Replicas = want.MaxBytes, want.Replicas
+		_, err = b.JS.UpdateStream(ctx, have)
+	}
+	return err
+}
+
+// patiently repeats fn for up to half a minute while its errors are those of a cluster that is electing leaders.
+func (b *Bus) patiently(ctx context.Context, fn func(context.Context) error) error {
+	for deadline := time.Now().Add(30 * time.Second); ; {
+		try, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+		err := fn(try)
+		cancel()
+		api, _ := errors.AsType[*jetstream.APIError](err)
+		passing := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) ||
+			errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || (api != nil && (api.Code == 503 || api.ErrorCode == errNoPeers))
+		if !passing || b.Embedded() || time.Now().After(deadline) || sleep(ctx, 250*time.Millisecond) != nil {
+			if api != nil && api.ErrorCode == errNoStorage {
+				return fmt.Errorf("%w; lower limits.disk and limits.events, or give NATS more", err)
+			}
+			return err
+		}
+	}
+}
+
+// JetStream's error codes.
+const (
+	errNoPeers   = 10005
+	errNoStorage = 10047
+)
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
