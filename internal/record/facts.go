@@ -6,6 +6,12 @@ import "github.com/chatweir/chatweir/schemas"
 type Facts struct {
 	// MessageIDs lists the merged messages, oldest first. It is empty when nothing was merged.
 	MessageIDs []string `json:"message_ids,omitempty"`
+	// Twin marks a second copy of a message that adds a mention. Authorize lets
+	// it run only if it dropped the first for want of one.
+	Twin bool `json:"twin,omitempty"`
+	// Seen is true while an event that preflight has deduplicated is with its
+	// adapter, so that a retry after a failure there is not its own duplicate.
+	Seen bool `json:"seen,omitempty"`
 
 	// Route and Reply are set by resolve. Reply is settled: To is the final
 	// destination, ThreadID its thread, and ReplyToID the anchor if there is one.

@@ -1,0 +1,151 @@
+package stages
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/parse"
+)
+
+// ingest turns raw bytes into checked events, and quarantines the rest. It
+// also stores each receiver's checkpoint, one row an account.
+type ingest struct {
+	calling
+	routes routeTables
+}
+
+const (
+	checkpointPrefix   = "c"
+	maxCheckpointBytes = 64 << 10
+	maxPayloadEvents   = 1000
+)
+
+var errUntrustedRoute = errors.New("route: the account does not have trust_routes: true")
+
+func ingestUnit(env Env) step.Unit {
+	m := &ingest{calling: calling{front: newFront(env, record.Ingest)}}
+	m.onDetour(m.callIngester)
+	unit := m.withErase(m.unit(m))
+	unit.Split = parse.Split
+	unit.Commands[ops.Prepare] = m.prepare
+	unit.Commands[ops.SetCheckpoint] = setCheckpoint
+	unit.Queries[ops.GetCheckpoint] = getCheckpoint
+	return unit
+}
+
+func (m *ingest) Record(tx step.Tx, r *record.Record) error {
+	if r.Ref == "" {
+		r.Ref = tx.NewID()
+	}
+	switch account := m.account(r); {
+	case account == nil:
+		// The ids, if the bytes give them, let an operator find the event.
+		event, _ := parse.Event(r.Body)
+		describeEvent(r, event)
+		m.unknownAccount(tx, r)
+	case account.Ingester != nil:
+		// No conversation is known yet, so order is kept for the whole account.
+		m.detour.push(tx, r, "")
+	default:
+		event, err := parse.Event(r.Body)
+		m.accept(tx, account, r, event, err)
+	}
+	return nil
+}
+
+// accept passes an event on, or with a cause quarantines the raw record that it came from.
+func (m *ingest) accept(tx step.Tx, account *roster.Account, r *record.Record, event *schemas.Event, cause error) {
+	describeEvent(r, event)
+	switch {
+	case cause != nil:
+		m.quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), "Correct what the error names, and publish the event again.")
+	case event.Route != nil && !account.TrustRoutes:
+		m.quarantine(tx, r, schemas.ReasonInvalid, errUntrustedRoute.Error(), retryHint("Set trust_routes: true on the account", r))
+	default:
+		r.Kind, r.Body = record.Inbound, nil
+		r.Meta.Clear()
+		r.Event.Set(event)
+		tx.Emit(r)
+	}
+}
+
+// describeEvent fills the header of an event's record.
+func describeEvent(r *record.Record, e *schemas.Event) {
+	r.MessageID, r.ConversationID, r.SenderID = e.ID, e.Conversation.ID, e.Sender.ID
+	if r.Preview = parse.Preview(cmp.Or(e.Text, e.TextForAgent, e.TextForCommands)); r.Preview == "" {
+		r.Preview = channel.MediaPlaceholder(e.Media)
+	}
+}
+
+func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *record.Record) (step.Step, error) {
+	if account.Ingester == nil { // since a reload
+		return func(tx step.Tx) error { return m.Record(tx, r) }, nil
+	}
+	meta, err := r.Meta.Get()
+	if err != nil {
+		return nil, err
+	}
+	// The adapter gets copies: the record may yet be quarantined as it arrived.
+	events, refusal := account.Ingester.Ingest(ctx, channel.Raw{Data: append([]byte(nil), r.Body...), Meta: *meta})
+	if refusal == nil && len(events) > maxPayloadEvents {
+		refusal = fmt.Errorf("the payload holds %d events: want at most %d", len(events), maxPayloadEvents)
+	}
+	if refusal != nil {
+		cause := refusal.Error()
+		return func(tx step.Tx) error {
+			m.quarantine(tx, r, schemas.ReasonInvalid, cause, retryHint("Check the account's connector and format", r))
+			return nil
+		}, nil
+	}
+
+	checked, causes := make([]*schemas.Event, len(events)), make([]error, len(events))
+	for i := range events {
+		checked[i], causes[i] = parse.Built(&events[i])
+	}
+	return func(tx step.Tx) error {
+		if len(checked) == 0 {
+			r.Kind, r.Hint = record.Inbound, "The connector found no message in this payload, so there is nothing to answer."
+			m.end(tx, r, schemas.Handled, schemas.ReasonNotAMessage)
+		}
+		// A bad event keeps the whole payload. On a retry its neighbours are duplicates.
+		for i, event := range checked {
+			one := *r
+			if i > 0 {
+				one.Ref = tx.NewID()
+			}
+			m.accept(tx, account, &one, event, causes[i])
+		}
+		return nil
+	}, nil
+}
+
+func checkpointKey(call step.Call) string {
+	return checkpointPrefix + step.Key(call.Channel, call.Account)
+}
+
+func setCheckpoint(tx step.Tx, call step.Call) (step.Page, error) {
+	checkpoint, err := step.Body[ops.Checkpoint](call)
+	if err != nil {
+		return step.Page{}, err
+	}
+	if len(checkpoint.Data) > maxCheckpointBytes {
+		return step.Page{}, step.UsageError("a checkpoint may be 64 KiB at most")
+	}
+	step.Save(tx, checkpointKey(call), checkpoint)
+	return step.Page{}, nil
+}
+
+// getCheckpoint always answers one row. Its Data is nil if none was stored.
+func getCheckpoint(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+	checkpoint, err := step.Load[ops.Checkpoint](r, checkpointKey(call))
+	return step.One(cmp.Or(checkpoint, new(ops.Checkpoint))), err
+}
