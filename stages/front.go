@@ -64,10 +64,10 @@ func (f *front) quarantine(tx step.Tx, r *record.Record, reason, cause, hint str
 
 func (f *front) unknownAccount(tx step.Tx, r *record.Record) {
 	f.quarantine(tx, r, schemas.ReasonUnknownAccount, "the config has no account "+r.Channel+"."+r.Account,
-		retryHint("Add channels."+r.Channel+"."+r.Account+" to the config", r))
+		thenRetry("Add channels."+r.Channel+"."+r.Account+" to the config", r))
 }
 
-func retryHint(change string, r *record.Record) string {
+func thenRetry(change string, r *record.Record) string {
 	return change + ", reload, and run `chatweir inbound retry " + r.Ref + "`."
 }
 

@@ -69,7 +69,7 @@ func (m *ingest) accept(tx step.Tx, account *roster.Account, r *record.Record, e
 	case cause != nil:
 		m.quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), "Correct what the error names, and publish the event again.")
 	case event.Route != nil && !account.TrustRoutes:
-		m.quarantine(tx, r, schemas.ReasonInvalid, errUntrustedRoute.Error(), retryHint("Set trust_routes: true on the account", r))
+		m.quarantine(tx, r, schemas.ReasonInvalid, errUntrustedRoute.Error(), thenRetry("Set trust_routes: true on the account", r))
 	default:
 		r.Kind, r.Body = record.Inbound, nil
 		r.Meta.Clear()
@@ -102,7 +102,7 @@ func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *r
 	if refusal != nil {
 		cause := refusal.Error()
 		return func(tx step.Tx) error {
-			m.quarantine(tx, r, schemas.ReasonInvalid, cause, retryHint("Check the account's connector and format", r))
+			m.quarantine(tx, r, schemas.ReasonInvalid, cause, thenRetry("Check the account's connector and format", r))
 			return nil
 		}, nil
 	}

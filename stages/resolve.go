@@ -70,7 +70,7 @@ func (m *resolve) Record(tx step.Tx, r *record.Record) error {
 	}
 	if event.Route != nil {
 		if err := m.checkRoute(live, origin, &facts.Route); err != nil {
-			m.quarantine(tx, r, schemas.ReasonInvalid, err.Error(), retryHint("Change the config to allow the event's route", r))
+			m.quarantine(tx, r, schemas.ReasonInvalid, err.Error(), thenRetry("Change the config to allow the event's route", r))
 			return nil
 		}
 	}
