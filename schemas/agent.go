@@ -82,4 +82,6 @@ type AgentAnswer struct {
 // CancelRun is published on chatweir.cancel.<agent> when a run is no longer wanted.
 type CancelRun struct {
 	RunID string `json:"run_id"`
+	// Attempt is the attempt to stop. After a time-out, a later one may follow under the same RunID.
+	Attempt int `json:"attempt,omitempty"`
 }
