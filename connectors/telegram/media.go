@@ -1,0 +1,151 @@
+package telegram
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const (
+	maxAlbum = 10
+	maxPhoto = 10 << 20
+	// A Bot API server of one's own takes larger files than Telegram's.
+	maxCloudUpload, maxLocalUpload = 50 << 20, 2000 << 20
+)
+
+// attachment is a file on its way out.
+type attachment struct {
+	// kind is the Bot API's word: photo, video, animation, audio, voice, sticker or document.
+	kind string
+	// remote is a URL or a file_id. If it is empty, file is uploaded.
+	remote string
+	file   *os.File
+	size   int64
+}
+
+// openAll checks every item before any is sent. Even after an error, its result must be closed.
+func (a *adapter) openAll(media []schemas.Media) ([]attachment, error) {
+	files := make([]attachment, len(media))
+	for i, m := range media {
+		if err := a.openOne(&files[i], m); err != nil {
+			return files, err
+		}
+	}
+	return files, nil
+}
+
+func (a *adapter) openOne(f *attachment, m schemas.Media) (err error) {
+	f.kind = kindOf(m)
+	if m.Path == "" {
+		if id, ok := strings.CutPrefix(m.URL, fileScheme); ok && id != "" {
+			f.remote = id
+			return nil
+		}
+		f.remote, err = web.MediaURL(m)
+		return err
+	}
+	if f.file, err = web.OpenMedia(a.MediaDir, m); err != nil {
+		return err
+	}
+	info, err := f.file.Stat()
+	if err != nil {
+		return channel.NotDispatched("media_unreadable", err)
+	}
+	limit := int64(maxLocalUpload)
+	if a.BaseURL == cloudURL {
+		limit = maxCloudUpload
+	}
+	if f.size = info.Size(); f.size > limit {
+		return channel.Rejected("too_large", fmt.Errorf("a file is over Telegram's limit of %d MB", limit>>20))
+	}
+	if f.kind == "photo" && f.size > maxPhoto {
+		f.kind = "document"
+	}
+	return nil
+}
+
+func closeAll(files []attachment) {
+	for _, f := range files {
+		if f.file != nil {
+			f.file.Close()
+		}
+	}
+}
+
+func kindOf(m schemas.Media) string {
+	switch kind, contentType := web.MediaKind(m), web.ContentType(m); {
+	case kind == "image" && contentType == "image/gif":
+		return "animation"
+	case kind == "image" && contentType != "image/svg+xml":
+		return "photo"
+	case kind == "audio" && contentType == "audio/ogg":
+		return "voice"
+	case kind == "audio", kind == "video", kind == "sticker":
+		return kind
+	}
+	return "document"
+}
+
+// albumKinds says what may share an album. The kinds that it lacks go alone.
+var albumKinds = map[string]string{"photo": "visual", "video": "visual", "audio": "audio", "document": "document"}
+
+// albums cuts files, in order, into the groups that one call can send.
+func albums(files []attachment) (groups [][]attachment) {
+	for len(files) > 0 {
+		n, kind := 1, albumKinds[files[0].kind]
+		for kind != "" && n < min(len(files), maxAlbum) && albumKinds[files[n].kind] == kind {
+			n++
+		}
+		groups, files = append(groups, files[:n]), files[n:]
+	}
+	return groups
+}
+
+// single makes r send a text, or the one file with that caption.
+func (r *request) single(files []attachment, text, parseMode string) {
+	if len(files) == 0 {
+		r.method = "sendMessage"
+		maps.Copy(r.fields, form("text", text, "parse_mode", parseMode))
+		return
+	}
+	f := files[0]
+	r.method = "send" + strings.ToUpper(f.kind[:1]) + f.kind[1:]
+	maps.Copy(r.fields, form(f.kind, f.remote, "caption", text, "parse_mode", parseMode))
+	if f.file != nil {
+		r.attach(f.kind, f)
+	}
+}
+
+// album makes r send the files as one album, with a caption.
+func (r *request) album(files []attachment, caption, parseMode string) {
+	type inputMedia struct {
+		Type      string `json:"type"`
+		Media     string `json:"media"`
+		Caption   string `json:"caption,omitempty"`
+		ParseMode string `json:"parse_mode,omitempty"`
+	}
+	items := make([]inputMedia, len(files))
+	for i, f := range files {
+		items[i] = inputMedia{Type: f.kind, Media: f.remote}
+		if f.file != nil {
+			field := fmt.Sprint("file", i)
+			items[i].Media = "attach://" + field
+			r.attach(field, f)
+		}
+	}
+	items[0].Caption, items[0].ParseMode = caption, parseMode
+	list, _ := json.Marshal(items) // strings always encode
+	r.method = "sendMediaGroup"
+	r.fields.Set("media", string(list))
+}
+
+func (r *request) attach(field string, f attachment) {
+	r.uploads = append(r.uploads, upload{field: field, name: filepath.Base(f.file.Name()), content: f.file, size: f.size})
+}
