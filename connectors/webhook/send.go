@@ -1,0 +1,122 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// envelope is the body that Standard Webhooks advises.
+type envelope[T any] struct {
+	Type      string    `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      T         `json:"data"`
+}
+
+// hashedID makes a webhook-id, which may hold no period, from the fields.
+// Endpoints deduplicate by it, so it must stay the same across versions.
+func hashedID(fields ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(fields, "\x00")))
+	return fmt.Sprintf("msg_%x", sum[:16])
+}
+
+func randomID() string { return "msg_" + rand.Text() }
+
+// Send posts the part under a webhook-id that is the same on every attempt.
+func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	return post(ctx, a, "message.send", hashedID(part.Key), part)
+}
+
+func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	result, err := post(ctx, a, "message.edit", hashedID(part.Key, "edit", part.MessageID, part.Text), part)
+	if err == nil && result.MessageIDs == nil {
+		result.MessageIDs = []string{part.MessageID}
+	}
+	return result, err
+}
+
+func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
+	_, err := post(ctx, a, "message.delete", hashedID(part.Key, "delete", part.MessageID), part)
+	return err
+}
+
+func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
+	_, err := post(ctx, a, "typing", randomID(), typing)
+	return err
+}
+
+func post[T any](ctx context.Context, a *adapter, kind, id string, data T) (channel.Result, error) {
+	now := time.Now().UTC()
+	body, err := json.Marshal(envelope[T]{kind, now, data})
+	if err != nil {
+		return channel.Result{}, channel.Rejected("bad_request", err)
+	}
+	req, err := web.NewRequest(ctx, http.MethodPost, a.BaseURL, "application/json", bytes.NewReader(body))
+	if err != nil {
+		return channel.Result{}, err
+	}
+	signatures := make([]string, len(a.keys))
+	for i, key := range a.keys {
+		if signatures[i], err = key.Sign(id, now, body); err != nil {
+			return channel.Result{}, channel.NotDispatched("not_signed", err)
+		}
+	}
+	req.Header.Set(standardwebhooks.HeaderWebhookID, id)
+	req.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	req.Header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
+	// The status alone is the endpoint's verdict, even if the body is then cut off.
+	response, err := web.Do(a.client, req)
+	if response == nil {
+		return channel.Result{}, err
+	}
+	return outcome(response)
+}
+
+// outcome leaves the body out of errors: an endpoint may quote the message in it.
+func outcome(response *web.Response) (channel.Result, error) {
+	if response.OK() {
+		return receipt(response.Body), nil
+	}
+	code, cause := fmt.Sprintf("http_%d", response.Status), fmt.Errorf("the endpoint answered %d %s", response.Status, http.StatusText(response.Status))
+	switch status := response.Status; {
+	case status == http.StatusTooManyRequests:
+		return channel.Result{}, channel.RateLimited(web.RetryAfter(response.Header), cause)
+	case status == http.StatusUnauthorized:
+		return channel.Result{}, channel.AccountDown("unauthorized", fmt.Errorf("%w; check that it has the same secret", cause))
+	case status == http.StatusGone:
+		return channel.Result{}, channel.AccountDown("gone", cause)
+	case status >= 300 && status < 500 && status != http.StatusRequestTimeout:
+		return channel.Result{}, channel.Rejected(code, cause)
+	}
+	return channel.Result{}, channel.Unknown(code, cause)
+}
+
+// receipt reads the ids that an endpoint may give. Any other body is as good as none.
+func receipt(body []byte) (result channel.Result) {
+	const longest = 64 << 10
+	var answer struct {
+		MessageID string `json:"message_id"`
+		ThreadID  string `json:"thread_id"`
+	}
+	if len(body) > longest || decodeLoosely(body, &answer) != nil {
+		return result
+	}
+	if answer.MessageID != "" {
+		result.MessageIDs = []string{answer.MessageID}
+	}
+	result.ThreadID = answer.ThreadID
+	return result
+}
