@@ -2,4 +2,6 @@ package stages
 
 import "github.com/chatweir/chatweir/internal/step"
 
-func backUnits(env Env) []step.Unit { return []step.Unit{newRecorder(env), newFinalizer(env)} }
+func backUnits(env Env) []step.Unit {
+	return []step.Unit{newRecorder(env), newDispatcher(env), newFinalizer(env)}
+}
