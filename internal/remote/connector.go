@@ -168,3 +168,6 @@ func (a *connectorAnswer) result(code string) channel.Result {
 	}
 	return result
 }
+
+// InAnotherProcess tells channeltest that the connector can't see a call's context, only the part's deadline.
+func (a *adapter) InAnotherProcess() {}

@@ -1,0 +1,159 @@
+// Package channeltest proves that an adapter keeps the promises that chatweir's
+// delivery guarantees rest on: each capability that it declares, idempotency by
+// key, honest errors, deadlines and both phases of admission.
+//
+// The proofs post about twenty messages to one destination, and leave them there.
+package channeltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Message is a message as the people in a conversation see it, with edits applied.
+type Message struct {
+	// ID is the platform's id, or empty if the far side can't tell.
+	ID, Text, ThreadID, ReplyToID string
+	// Media counts its attachments.
+	Media  int
+	Silent bool
+}
+
+// Config is an adapter, and the means to watch and upset its platform. A proof
+// that needs a field that is left out ends as unverified.
+type Config struct {
+	// Adapter is required. If it can send only while it receives, start it first.
+	Adapter channel.Adapter
+	// Profile is what to prove. Nil means the adapter's own.
+	Profile *channel.Profile
+	// To is a destination that takes messages, and is required. ThreadID is a thread in it.
+	To, ThreadID string
+	// Media is an attachment that the platform takes.
+	Media schemas.Media
+	// Visible returns what the far side shows in a destination and its threads,
+	// oldest first. It is asked repeatedly, so it may lag.
+	Visible func(ctx context.Context, to string) ([]Message, error)
+	// Typing reports whether the far side shows the bot typing.
+	Typing func(to string) bool
+	// LoseNextAnswer makes the platform commit the next send and drop its answer.
+	LoseNextAnswer func()
+	// RejectedTo is a destination that the platform refuses for good.
+	RejectedTo string
+	// DeniedTo is a destination that the adapter's Admit refuses.
+	DeniedTo string
+}
+
+// Run makes each proof a subtest. One that is unverified passes, and logs why.
+func Run(t *testing.T, c Config) {
+	t.Helper()
+	s := newSuite(c)
+	for _, p := range s.proofs() {
+		passed := t.Run(p.name, func(t *testing.T) {
+			switch finding := s.prove(t.Context(), p); finding.Level {
+			case levelError:
+				t.Errorf("%s\n%s", finding.Message, finding.Fix)
+			case levelUnverified:
+				t.Log("unverified:", finding.Message)
+			}
+		})
+		if !passed && p.vital {
+			return
+		}
+	}
+}
+
+// Check runs the proofs and returns a finding for each: ok, unverified or error.
+// It stops early if ctx ends, or if the adapter can't send at all.
+func Check(ctx context.Context, c Config) []schemas.Finding {
+	s := newSuite(c)
+	var findings []schemas.Finding
+	for _, p := range s.proofs() {
+		finding := s.prove(ctx, p)
+		if findings = append(findings, finding); finding.Level == levelError && (p.vital || ctx.Err() != nil) {
+			break
+		}
+	}
+	return findings
+}
+
+const (
+	levelOK         = "ok"
+	levelUnverified = "unverified"
+	levelError      = "error"
+)
+
+// unverified is the error of a proof that found no fault but could not be completed.
+type unverified string
+
+func (u unverified) Error() string { return string(u) }
+
+const errBlind unverified = "the answers are right, but what the platform shows could not be seen"
+
+type proof struct {
+	name string
+	// promise is what a pass shows, and what a failure must restore.
+	promise string
+	run     func(ctx context.Context) error
+	// vital means that after a failure the later proofs would say nothing new.
+	vital bool
+}
+
+func (s *suite) proofs() []proof {
+	var proofs []proof
+	add := func(applies bool, p proof) {
+		if applies {
+			proofs = append(proofs, p)
+		}
+	}
+	capability := func(c schemas.Capability, promise string, run func(context.Context) error) {
+		add(s.can(c), proof{name: string(c), promise: promise, run: run})
+	}
+	_, pings := s.Adapter.(channel.Pinger)
+	_, admits := s.Adapter.(channel.Admitter)
+
+	add(true, proof{"profile", "each declared capability exists and is implemented", s.declared, true})
+	add(pings, proof{"ping", "a ping is answered within a second", s.ping, true})
+	add(true, proof{"send", "a part shows once, under the id in its answer", s.plainSend, true})
+	add(true, proof{"parts", "parts show in order, also when their texts are the same", s.parts, false})
+	add(true, proof{"max_length", "a part of the greatest length arrives whole", s.longest, false})
+	capability(schemas.CanReplyTo, "a part anchors to reply_to_id", s.replyTo)
+	capability(schemas.CanThread, "a part lands in thread_id", s.thread)
+	capability(schemas.CanMedia, "a part's media is attached", s.media)
+	capability(schemas.CanSilent, "a silent part doesn't notify", s.silent)
+	capability(schemas.CanType, "typing shows", s.typing)
+	capability(schemas.CanEdit, "an edit replaces the text in place, and may be repeated", s.edit)
+	capability(schemas.CanDelete, "a delete removes that message alone", s.remove)
+	capability(schemas.CanReconcile, "reconcile tells a visible part from one that was never sent, and posts nothing", s.reconcile)
+	add(s.profile.IdempotentFor > 0, proof{"idempotency", "a repeated key shows once and keeps its id", s.idempotency, false})
+	add(true, proof{"rejected", "a refusal for good is answered as rejected", s.rejected, false})
+	add(true, proof{"deadline", "a send whose deadline has passed is abandoned", s.deadline, false})
+	for _, phase := range []channel.Phase{channel.Live, channel.Recovery} {
+		add(admits || s.DeniedTo != "", proof{"admission_" + string(phase), "admission refuses the denied destination and no other", s.admission(phase), false})
+	}
+	// Last, since losing an answer may cost the adapter its connection.
+	add(true, proof{"lost_answer", "a send whose answer is lost is unknown, and shows once", s.lostAnswer, false})
+	return proofs
+}
+
+func (s *suite) prove(ctx context.Context, p proof) schemas.Finding {
+	err := p.run(ctx)
+	if err == nil {
+		return schemas.Finding{Check: p.name, Level: levelOK, Message: p.promise}
+	}
+	if why, ok := errors.AsType[unverified](err); ok {
+		return schemas.Finding{Check: p.name, Level: levelUnverified, Message: string(why)}
+	}
+	fix := "Make sure that " + p.promise + "."
+	if s.can(schemas.Capability(p.name)) {
+		fix = fmt.Sprintf("Make sure that %s, or don't declare %s.", p.promise, p.name)
+	}
+	return schemas.Finding{Check: p.name, Level: levelError, Message: err.Error(), Fix: fix}
+}
+
+func (s *suite) can(c schemas.Capability) bool { return slices.Contains(s.profile.Capabilities, c) }
