@@ -18,6 +18,8 @@ type overlay struct {
 	size   int
 }
 
+func newOverlay(base step.Reader) overlay { return overlay{base: base, index: map[string]int{}} }
+
 type write struct {
 	key   string
 	value []byte // nil deletes

@@ -50,7 +50,7 @@ func Start(unit step.Unit, options Options) (*Stage, error) {
 		return nil, err
 	}
 	s := &Stage{unit: unit, options: options, position: position, cursor: position.Cursor, tx: tx{
-		overlay: overlay{base: base, index: map[string]int{}},
+		overlay: newOverlay(base),
 		timers:  timers{byKey: map[string]*timer{}},
 		stage:   unit.Stage, log: options.Logger, random: rand.New(options.Random), tasks: map[string]*Task{},
 	}}

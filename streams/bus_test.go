@@ -1,0 +1,106 @@
+package streams
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+func open(t *testing.T, dir, yaml string) (*Bus, error) {
+	t.Helper()
+	if !strings.Contains(yaml, "nats:") {
+		yaml += "\nnats: {listen: '127.0.0.1:0'}"
+	}
+	cfg, err := config.Parse("test.yaml", []byte(config.Demo+yaml))
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg.DataDir = dir
+	return Open(t.Context(), cfg, slog.New(slog.DiscardHandler))
+}
+
+func mustOpen(t *testing.T, yaml string) *Bus {
+	t.Helper()
+	bus, err := open(t, t.TempDir(), yaml)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(bus.Close)
+	return bus
+}
+
+func TestOpenRefusals(t *testing.T) {
+	dir := t.TempDir()
+	first, err := open(t, dir, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	refused := func(dir, yaml, want string) {
+		t.Helper()
+		if _, err := open(t, dir, yaml); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Open() = %v, want %q", err, want)
+		}
+	}
+	refused(dir, "", "another chatweir is using "+dir)
+	refused(t.TempDir(), "nats: {listen: '"+strings.TrimPrefix(first.URL(), "nats://")+"'}", "address already in use")
+	raw, err := first.JS.Stream(t.Context(), first.Space.RawStream())
+	if err != nil {
+		t.Fatal(err)
+	}
+	first.Close()
+	refused(dir, "partitions: 2", "made with partitions: 1")
+
+	again, err := open(t, dir, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	newer := raw.CachedInfo().Config
+	newer.Metadata[names.MetaFormat] = "99"
+	if _, err := again.JS.UpdateStream(t.Context(), newer); err != nil {
+		t.Fatal(err)
+	}
+	again.Close()
+	refused(dir, "", "the store has format 99")
+}
+
+func TestPartitionHashIsTheServers(t *testing.T) {
+	bus := mustOpen(t, "partitions: 3")
+	raw, err := bus.JS.Stream(t.Context(), bus.Space.RawStream())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range 30 {
+		account := fmt.Sprint("a", i)
+		ack, err := bus.JS.Publish(t.Context(), bus.Space.Raw("demo", account), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored, err := raw.GetMsg(t.Context(), ack.Sequence)
+		if want := fmt.Sprintf("chatweir.in.%d.demo.%s", names.Partition("demo", account, 3), account); err != nil || stored.Subject != want {
+			t.Fatalf("stored as %s, %v, want %s", stored.Subject, err, want)
+		}
+	}
+}
+
+func TestEventJSONIsTheStandardOne(t *testing.T) {
+	full := schemas.StageEvent{Time: time.Unix(1, 5000).UTC(), Deliveries: []string{"a", "b"}, DurationMS: new(int64(0))}
+	for field, value := range reflect.ValueOf(&full).Elem().Fields() {
+		if value.Kind() == reflect.String {
+			value.SetString(field.Name + "\"\\\n é")
+		}
+	}
+	for _, event := range []schemas.StageEvent{{}, full} {
+		want, err := json.Marshal(event)
+		if got := appendEvent(nil, &event); err != nil || string(got) != string(want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
