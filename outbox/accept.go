@@ -1,0 +1,135 @@
+package outbox
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+func (m *machine) Record(tx step.Tx, r *record.Record) error {
+	if r.Replies.IsZero() {
+		return nil
+	}
+	replies, err := r.Replies.Get()
+	if err != nil {
+		return err
+	}
+	for i := range *replies {
+		switch reply := &(*replies)[i]; reply.Op {
+		case record.Deliver:
+			err = m.deliver(tx, fromReply(tx, r, reply))
+		case record.Preview:
+			err = m.showPreview(tx, fromReply(tx, r, reply))
+		case record.Discard:
+			err = m.discardPreview(tx, reply.DeliveryID)
+		case record.StartTyping:
+			m.startTyping(tx, fromReply(tx, r, reply))
+		case record.StopTyping:
+			err = m.stopTyping(tx, r.Ref)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fail keeps the record's replies as failed rows, which a replay can send.
+func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
+	failure := state{Status: schemas.Failed, Reason: schemas.ReasonInternalError, Error: clip(cause.Error(), maxErrorBytes)}
+	replies, unreadable := r.Replies.Get()
+	if unreadable != nil {
+		replies = new([]record.Reply)
+		for _, id := range r.Deliveries {
+			note(tx, &delivery{id: id, body: fromReply(tx, r, &record.Reply{}).body, state: failure}, string(schemas.Failed))
+		}
+	}
+	for i := range *replies {
+		if reply := &(*replies)[i]; reply.Op == record.Deliver {
+			d := fromReply(tx, r, reply)
+			if d.state = failure; tx.Get(statePrefix+d.id) == nil {
+				saveBody(tx, d)
+				m.save(tx, d)
+			}
+			note(tx, d, string(schemas.Failed))
+		}
+	}
+	return nil
+}
+
+func fromReply(tx step.Tx, r *record.Record, reply *record.Reply) *delivery {
+	d := &delivery{id: reply.DeliveryID, body: body{
+		Channel: r.Channel, Account: cmp.Or(reply.Account, r.Account), Plan: reply.Plan,
+		Ref: r.Ref, MessageID: r.MessageID, SenderID: r.SenderID, SessionKey: r.SessionKey, Traceparent: r.Traceparent,
+		Accepted: r.Accepted, Created: at(tx.Now()),
+		Text: reply.Payload.Text, Media: reply.Payload.Media, Silent: reply.Payload.Silent,
+		FromAgent: reply.FromAgent, Context: reply.ChannelContext,
+	}}
+	if d.id == "" {
+		d.id = tx.NewID()
+	}
+	if d.Account != r.Account {
+		d.Origin = r.Account
+	}
+	if r.ConversationID != d.Plan.To {
+		d.Conversation = r.ConversationID
+	}
+	return d
+}
+
+func (m *machine) deliver(tx step.Tx, d *delivery) error {
+	known, err := read(tx, d.id)
+	if err != nil {
+		return err
+	}
+	if known != nil {
+		return m.finishPreview(tx, known, d)
+	}
+	a := m.account(tx, d.group())
+	if refusal := m.admit(tx, a, channel.Live, d); refusal != nil {
+		turnAway(tx, d, refusal)
+		return nil
+	}
+	return m.create(tx, a, d, time.Time{})
+}
+
+// turnAway reports a live rejection, which makes no row.
+func turnAway(tx step.Tx, d *delivery, why *refusal) {
+	d.Reason, d.Code = schemas.ReasonAdmissionRejected, why.code
+	note(tx, d, string(schemas.Failed))
+}
+
+// create stores an admitted delivery. It joins its lane now, or at due if that is later.
+func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) error {
+	saveBody(tx, d)
+	later := due.After(tx.Now())
+	if later {
+		m.setAlarm(tx, d, due)
+	} else {
+		due = tx.Now()
+		m.join(tx, d)
+	}
+	if d.Expires = d.Until; d.Until == 0 {
+		d.Expires = at(due.Add(a.expireAfter()))
+	}
+	m.reviewBy(tx, d.Expires)
+	if a.removed {
+		m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
+		return nil
+	}
+	d.Boot = m.boot
+	m.become(tx, d, schemas.Queued, "")
+	if !later {
+		m.rows[d.id], m.fresh = d, append(m.fresh, d.id)
+	}
+	if _, hooked := nextHook(a, d); hooked || d.drafting() {
+		return nil
+	}
+	// What can never be sent ends now, and doesn't wait for the connector to be there.
+	_, err := m.dismiss(tx, a, d)
+	return err
+}

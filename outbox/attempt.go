@@ -1,0 +1,176 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+var errTimedOut = channel.Unknown("timeout", errors.New("the connector did not answer in time"))
+
+// call makes one call of the connector. The attempt is in this frame and the
+// effect starts after its commit, so a part with no attempt was never sent.
+func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
+	now := tx.Now()
+	if next := a.nextTo[d.Plan.To]; next.After(now) {
+		m.sleep(tx, d, next)
+		m.save(tx, d)
+		return nil
+	}
+	a.spend(tx, d.Plan.To)
+	deadline := now.Add(a.settings.Delivery.Timeout)
+	if w != reconcile && d.Doubt != nil && d.Doubt.inWindow(a, now) && d.Doubt.windowEnd(a).Before(deadline) {
+		deadline = d.Doubt.windowEnd(a) // any later, and the connector would no longer know the key
+	}
+	if w == postPreview && d.Doubt == nil {
+		d.Preview.Posted, _ = content(tx, d, 0)
+	}
+	if w != reconcile && w != editPreview { // neither can leave a message behind
+		d.Tries++
+		d.begin(attempt{Work: w, Part: d.Next, Started: at(now), Deadline: notBefore(deadline)})
+		d.Status = schemas.Sending
+	}
+	m.save(tx, d)
+
+	part, adapter, f := newPart(tx, a, d, w, deadline), a.settings.Adapter, m.fly(tx, a, d, w)
+	limit(tx, f.key, deadline, func(tx step.Tx) error { return m.answered(f, channel.Result{}, errTimedOut)(tx) })
+	tx.Go(f.key, func(ctx context.Context, post func(step.Step) error) step.Step {
+		var res channel.Result
+		err := step.Guard(func() (err error) {
+			res, err = invoke(ctx, adapter, w, part)
+			return err
+		})
+		if err == nil && res.Finalization != nil && !res.Suppressed && (w == sendPart || w == editPart) {
+			return m.finalize(ctx, post, f, res)
+		}
+		return m.answered(f, res, err)
+	})
+	return nil
+}
+
+// invoke calls an op whose capability the account declares; the roster has checked that the adapter has it.
+func invoke(ctx context.Context, adapter channel.Adapter, w work, part schemas.Part) (channel.Result, error) {
+	switch w {
+	case editPart, editPreview:
+		return adapter.(channel.Editor).Edit(ctx, part)
+	case dropPreview:
+		return channel.Result{}, adapter.(channel.Deleter).Delete(ctx, part)
+	case reconcile:
+		return adapter.(channel.Reconciler).Reconcile(ctx, part)
+	}
+	return adapter.Send(ctx, part)
+}
+
+func newPart(r step.Reader, a *account, d *delivery, w work, deadline time.Time) schemas.Part {
+	part := schemas.Part{
+		DeliveryID: d.id, Part: d.Next, Parts: max(d.Parts, 1), Attempt: max(d.Tries, 1), Deadline: deadline,
+		To: d.Plan.To, ThreadID: d.Plan.ThreadID, Silent: d.Silent && a.can(schemas.CanSilent), Reply: d.Plan, Traceparent: d.Traceparent,
+	}
+	if w == reconcile {
+		w, part.FirstAttemptAt = d.Doubt.Work, d.Doubt.Since.time()
+	}
+	part.Key = d.key(w, d.Next)
+	if w != sendPart && w != postPreview {
+		part.MessageID = d.Preview.MessageID
+	}
+	switch w {
+	case dropPreview:
+		part.Part = 0
+	case postPreview:
+		part.Text = d.Preview.Posted
+	default:
+		part.Text, part.Media = content(r, d, d.Next)
+	}
+	if d.anchored(a) {
+		part.ReplyToID = d.Plan.ReplyToID
+	}
+	return part
+}
+
+// anchored reports whether part Next goes out as a reply to the plan's message.
+func (d *delivery) anchored(a *account) bool {
+	return d.Next == 0 && d.Plan.ReplyToID != "" && a.can(schemas.CanReplyTo)
+}
+
+// outcome is a call's answer, cut to what a row may keep.
+type outcome struct {
+	schemas.ConnectorAnswer
+	kind string
+}
+
+func newOutcome(res channel.Result, err error) *outcome {
+	o := &outcome{channel.Answer(res, err), safeCode(res.Kind)}
+	o.Code, o.Error = safeCode(o.Code), clip(o.Error, maxErrorBytes)
+	return o
+}
+
+// answered returns the step that commits a call's outcome. It runs on the effect's goroutine, so it only reads the answer.
+func (m *machine) answered(f *flight, res channel.Result, err error) step.Step {
+	o := newOutcome(res, err)
+	// An adapter that wraps ErrAbsent in a verdict of its own is taken at that verdict.
+	absent := errors.Is(err, channel.ErrAbsent) && o.Status == schemas.AttemptNotDispatched
+	timedOut := errors.Is(err, errTimedOut) || errors.Is(err, context.DeadlineExceeded)
+	return m.landing(f, func(tx step.Tx, d *delivery) error {
+		switch presence := &f.account.presence; {
+		case absent:
+			presence.Missed(tx)
+			m.withdraw(tx, d)
+			return nil
+		case timedOut:
+			presence.TimedOut()
+		default:
+			presence.Answered(tx)
+		}
+		return m.conclude(tx, f, d, o)
+	})
+}
+
+// withdraw takes back an attempt that reached nobody.
+func (m *machine) withdraw(tx step.Tx, d *delivery) {
+	if d.open() != nil {
+		d.Attempts, d.Tries = d.Attempts[:len(d.Attempts)-1], d.Tries-1
+		if d.Status = schemas.Queued; d.Tries > 0 {
+			d.Status = schemas.Retrying
+		}
+	}
+	m.requeue(tx, d)
+}
+
+// finalize commits a send's early receipt, and then waits for its late result.
+// A crash or a failure in between keeps the early receipt: the part is never sent again.
+func (m *machine) finalize(ctx context.Context, post func(step.Step) error, f *flight, early channel.Result) step.Step {
+	a := f.account
+	done := func(late *outcome) step.Step {
+		return m.landing(f, func(tx step.Tx, d *delivery) error {
+			m.amend(tx, d, late)
+			return m.proceed(tx, a, d)
+		})
+	}
+	first := newOutcome(early, nil)
+	if post(func(tx step.Tx) error {
+		d, err := m.cached(tx, f.id) // nothing ends a delivery whose attempt is open
+		if err != nil {
+			return err
+		}
+		if a.presence.Answered(tx); f.probe {
+			a.up(tx)
+		}
+		d.open().close(tx.Now(), &first.ConnectorAnswer)
+		m.taken(tx, a, d, f.work, first)
+		m.save(tx, d)
+		limit(tx, f.key, tx.Now().Add(a.settings.Delivery.Timeout), done(newOutcome(channel.Result{}, errTimedOut)))
+		return nil
+	}) != nil {
+		return nil
+	}
+	var late channel.Result
+	err := step.Guard(func() (err error) {
+		late, err = early.Finalization(ctx)
+		return err
+	})
+	return done(newOutcome(late, err))
+}

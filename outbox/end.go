@@ -1,0 +1,145 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// finish ends a delivery that has no part left to send.
+func (m *machine) finish(tx step.Tx, a *account, d *delivery) error {
+	switch {
+	case d.visible():
+		return m.end(tx, a, d, schemas.Sent, "")
+	case d.discarded():
+		return m.end(tx, a, d, schemas.Suppressed, d.Preview.Discarded)
+	}
+	return m.end(tx, a, d, schemas.Suppressed, schemas.ReasonNoVisibleResult)
+}
+
+// giveUp ends a delivery that can't go on, with the status that is true of what may be visible.
+func (m *machine) giveUp(tx step.Tx, a *account, d *delivery, reason string) error {
+	rejected := reason == schemas.ReasonAdmissionRejected
+	switch {
+	case d.drafting() && !rejected && reason != schemas.ReasonExpired: // only the preview is lost
+		d.Preview.Off = true
+		return m.proceed(tx, a, d)
+	case d.complete(): // only a preview was left to remove
+		return m.finish(tx, a, d)
+	case d.Doubt != nil && !rejected:
+		return m.end(tx, a, d, schemas.Unknown, reason)
+	case d.visible():
+		return m.end(tx, a, d, schemas.PartialFailed, reason)
+	}
+	return m.end(tx, a, d, schemas.Failed, reason)
+}
+
+// end gives a delivery its last status, and tells everyone who is owed that.
+func (m *machine) end(tx step.Tx, a *account, d *delivery, status schemas.DeliveryStatus, reason string) error {
+	m.leave(tx, d)
+	d.Status = status
+	if d.Dispatched {
+		d.Dispatched = false
+		if err := m.tell(tx, a, d); err != nil {
+			return err
+		}
+	}
+	if d.InJob {
+		d.InJob = false
+		if err := countEnd(tx, d); err != nil {
+			return err
+		}
+	}
+	if d.Boot = 0; settled(status) {
+		dropChunks(tx, d)
+		d.Expires, d.Hooked, d.Preview = 0, 0, nil
+		m.expireLate(tx, d)
+	}
+	m.become(tx, d, status, reason)
+	return nil
+}
+
+// tell publishes message_sent and then calls OnDelivered. They follow the
+// commit of the end and are not stored, so a crash can lose them but not repeat them.
+func (m *machine) tell(tx step.Tx, a *account, d *delivery) error {
+	if a.settings == nil {
+		return nil
+	}
+	var listeners []func(context.Context, schemas.MessageSent)
+	if a.hooks(schemas.HookMessageSent) {
+		listeners = append(listeners, a.roster.Hooks.MessageSent)
+	}
+	if observer, ok := a.settings.Adapter.(channel.DeliveryObserver); ok {
+		listeners = append(listeners, observer.OnDelivered)
+	}
+	if len(listeners) == 0 {
+		return nil
+	}
+	sent, err := messageSent(tx, d)
+	if err != nil {
+		return err
+	}
+
+	// After a rollback the effect is gone and the wake isn't, so the count still comes down.
+	key, log := m.effectKey(), a.roster.Log
+	done := func(tx step.Tx) error {
+		tx.Unwake(key)
+		a.telling--
+		return nil
+	}
+	a.telling++
+	limit(tx, key, tx.Now().Add(a.settings.Delivery.Timeout), done)
+	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
+		for _, listener := range listeners {
+			if step.Guard(func() error { listener(ctx, sent); return nil }) != nil {
+				log.Error("message_sent or OnDelivered panicked", "delivery_id", sent.DeliveryID)
+			}
+		}
+		return done
+	})
+	return nil
+}
+
+// messageSent describes an ended delivery. Its text and media are what is visible; if nothing is, what was tried.
+func messageSent(r step.Reader, d *delivery) (schemas.MessageSent, error) {
+	sent := schemas.MessageSent{HookRequest: d.hookRequest(), Success: d.Status == schemas.Sent, Status: d.Status, Code: d.Code}
+	all, err := results(r, d)
+	if len(all) == 0 {
+		return sent, err
+	}
+	var texts []string
+	sent.Media = nil
+	for i, res := range all {
+		if i+1 < len(all) && all[i+1].Part == res.Part { // a torn part that was sent again
+			continue
+		}
+		text, media := content(r, d, res.Part)
+		if text = cmp.Or(res.Text, text); text != "" {
+			texts = append(texts, text)
+		}
+		sent.Media = append(sent.Media, media...)
+	}
+	sent.Text, sent.Receipt = strings.Join(texts, "\n"), receipt(&d.Plan, all)
+	sent.MessageID = sent.Receipt.PrimaryPlatformMessageID
+	return sent, nil
+}
+
+// receipt returns the receipt of some results, or nil if there are none.
+func receipt(plan *schemas.ReplyPlan, all []result) *schemas.Receipt {
+	if len(all) == 0 {
+		return nil
+	}
+	var replyTo string
+	parts := make([]channel.Result, len(all))
+	for i, res := range all {
+		parts[i] = channel.Result{MessageIDs: res.IDs, ThreadID: res.Thread, Kind: cmp.Or(res.Kind, "text")}
+		if res.Anchored {
+			replyTo = plan.ReplyToID
+		}
+	}
+	return new(channel.NewReceipt(parts, plan.ThreadID, replyTo, all[len(all)-1].At.time()))
+}

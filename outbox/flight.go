@@ -1,0 +1,69 @@
+package outbox
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/step"
+)
+
+// flight is an effect that works on the first delivery of a lane, and holds one of its account's slots.
+type flight struct {
+	key, id string
+	ticket  uint64
+	account *account
+	work    work
+	started time.Time
+	// revision is that of the preview's text when it started.
+	revision int
+	// probe is true if its answer tells whether the account's outage is over.
+	probe bool
+}
+
+func (m *machine) effectKey() string {
+	m.effects++
+	return strconv.FormatUint(m.effects, 36)
+}
+
+func (m *machine) fly(tx step.Tx, a *account, d *delivery, w work) *flight {
+	f := &flight{key: m.effectKey(), id: d.id, ticket: d.Ticket, account: a, work: w, started: tx.Now(), revision: d.revision()}
+	if a.flying++; a.outage != nil && w != prepare {
+		a.probing, f.probe = true, true
+	}
+	m.flights[d.id], m.rows[d.id] = f, d
+	return f
+}
+
+// limit cancels a flight at a deadline, and runs late in place of its result.
+func limit(tx step.Tx, key string, deadline time.Time, late step.Step) {
+	tx.Wake(key, deadline, func(tx step.Tx) error {
+		tx.Cancel(key)
+		return late(tx)
+	})
+}
+
+func (m *machine) release(tx step.Tx, f *flight) {
+	tx.Unwake(f.key)
+	if f.account.flying--; f.probe {
+		f.account.probing = false
+	}
+	if m.flights[f.id] == f {
+		delete(m.flights, f.id)
+		delete(m.rows, f.id)
+	}
+}
+
+// landing returns the step that ends a flight. It runs fn, unless an operator has ended the delivery meanwhile.
+func (m *machine) landing(f *flight, fn func(step.Tx, *delivery) error) step.Step {
+	return func(tx step.Tx) error {
+		d, err := m.cached(tx, f.id)
+		m.release(tx, f)
+		if err != nil || !d.holds(f.ticket) {
+			return err
+		}
+		if f.account.removed { // the review passes over a delivery in flight
+			m.reviewBy(tx, at(tx.Now()))
+		}
+		return fn(tx, d)
+	}
+}

@@ -1,0 +1,264 @@
+package outbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/queue"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// takesPerPump bounds one account's share of a frame, for when its deliveries end without a call.
+const takesPerPump = 1024
+
+func (m *machine) Pump(tx step.Tx) (err error) {
+	defer m.forgetFresh()
+	if now := m.env.Roster.Load(); now != m.roster {
+		m.roster = now
+		m.reviewBy(tx, at(tx.Now()))
+	}
+	if data := tx.Get(pauseKey); !bytes.Equal(data, m.pauseData) {
+		if m.pauses, err = loadRules(tx, pauseKey); err != nil {
+			return err
+		}
+		m.pauseData = data
+	}
+	if tx.Draining() {
+		return m.drain(tx)
+	}
+	for _, group := range m.lanes.Ready() {
+		if err := m.serve(tx, m.account(tx, group)); err != nil {
+			return err
+		}
+	}
+	return m.pumpTypists(tx)
+}
+
+func (m *machine) forgetFresh() {
+	for _, id := range m.fresh {
+		if m.flights[id] == nil {
+			delete(m.rows, id)
+		}
+	}
+	m.fresh = m.fresh[:0]
+}
+
+// drain lets the calls that can make something visible end, and gives up the rest: the next start repeats them.
+func (m *machine) drain(tx step.Tx) error {
+	if !m.drained {
+		m.drained = true
+		for _, f := range m.flights {
+			if f.work == prepare || f.work == reconcile {
+				tx.Cancel(f.key)
+				m.release(tx, f)
+			}
+		}
+		if err := m.stopTypists(tx); err != nil {
+			return err
+		}
+	}
+	return m.pumpTypists(tx)
+}
+
+// serve starts as many of an account's lanes as its limits allow.
+func (m *machine) serve(tx step.Tx, a *account) error {
+	if a.removed || m.pauses.on(a.channel, a.name) {
+		return nil
+	}
+	for n := range takesPerPump {
+		// Presence is asked only when there is work. Once it has agreed, asking again starts no ping.
+		if !a.free(tx) || (n == 0 && !m.lanes.Waiting(tx, a.group)) || !a.presence.Admit(tx, a.pinger()) {
+			return nil
+		}
+		lane, item, ok := m.lanes.Take(tx, a.group)
+		if !ok {
+			return nil
+		}
+		id, ticket := parseItem(item)
+		d, err := m.cached(tx, id)
+		if err != nil {
+			return err
+		}
+		if !d.holds(ticket) {
+			m.lanes.Done(tx, lane)
+		} else if err := m.advance(tx, a, d); err != nil {
+			return err
+		}
+	}
+	tx.Wake("pump", tx.Now(), pumpAgain)
+	return nil
+}
+
+// advance takes the next step of the delivery at the front of a taken lane. It
+// leaves the lane with a flight, parked, back in the line, or done.
+func (m *machine) advance(tx step.Tx, a *account, d *delivery) error {
+	if stopped, err := m.check(tx, a, d); stopped || err != nil {
+		return err
+	}
+	d.Boot = m.boot
+	if d.Doubt != nil {
+		if w, ok := d.remedy(a, tx.Now()); ok {
+			return m.call(tx, a, d, w)
+		}
+		return m.park(tx, a, d)
+	}
+	if d.drafting() && !previews(a) {
+		d.Preview.Off = true
+	}
+	if d.idle(a) {
+		return m.proceed(tx, a, d)
+	}
+	if d.Parts == 0 && !d.discarded() {
+		if ready, err := m.prepare(tx, a, d); !ready {
+			return err
+		}
+	}
+	return m.call(tx, a, d, d.nextWork(a))
+}
+
+// check applies what holds whether or not the connector is there: removal,
+// admission, a crash's open attempt, erasure and expiry. It reports whether
+// that stopped the delivery, which must have no flight.
+func (m *machine) check(tx step.Tx, a *account, d *delivery) (stopped bool, err error) {
+	interrupted := d.interrupt(tx.Now())
+	if a.removed {
+		if d.Status != schemas.Held {
+			d.Boot = 0
+			m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
+		}
+		return true, nil
+	}
+	if why := m.admit(tx, a, channel.Recovery, d); why != nil {
+		return true, m.reject(tx, a, d, why)
+	}
+	switch {
+	case d.Erased && !d.complete():
+		return true, m.end(tx, a, d, schemas.Cancelled, schemas.ReasonErased)
+	case interrupted:
+		return true, m.pursue(tx, a, d)
+	case d.expired(tx.Now()) && (!d.reconcilable(a) || !d.InLane):
+		return true, m.giveUp(tx, a, d, schemas.ReasonExpired)
+	case d.Status == schemas.Held:
+		m.become(tx, d, schemas.Queued, "")
+	}
+	return false, nil
+}
+
+// idle reports whether the delivery has no call to make, for good or until its run writes more.
+func (d *delivery) idle(a *account) bool {
+	if d.drafting() {
+		return d.Preview.Off || d.Preview.Shown == d.Preview.Revision
+	}
+	return d.complete() && !d.litter(a)
+}
+
+// proceed follows a step that left no doubt and no wait.
+func (m *machine) proceed(tx step.Tx, a *account, d *delivery) error {
+	switch {
+	case !d.idle(a):
+		m.requeue(tx, d)
+	case d.drafting():
+		m.leave(tx, d)
+		m.save(tx, d)
+	default:
+		return m.finish(tx, a, d)
+	}
+	return nil
+}
+
+func (d *delivery) item() []byte {
+	return append(binary.AppendUvarint(make([]byte, 0, 2+len(d.id)), d.Ticket), d.id...)
+}
+
+func parseItem(item []byte) (id string, ticket uint64) {
+	ticket, n := binary.Uvarint(item)
+	return string(item[n:]), ticket
+}
+
+// holds reports whether d, which may be nil, is in its lane under that ticket.
+func (d *delivery) holds(ticket uint64) bool { return d != nil && d.InLane && d.Ticket == ticket }
+
+// join puts a delivery at the end of its lane.
+func (m *machine) join(tx step.Tx, d *delivery) {
+	d.Ticket, d.InLane, d.Due = d.Ticket+1, true, at(tx.Now())
+	m.lanes.Push(tx, d.lane(), d.item())
+}
+
+// rejoin is join for a delivery that had stopped: it gets a fresh expiry and retries, and is admitted anew.
+func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
+	d.Status, d.Reason, d.Code, d.Error, d.Hook, d.Retries, d.Boot = schemas.Queued, "", "", "", "", 0, 0
+	if d.Expires = d.Until; d.Until <= at(tx.Now()) {
+		d.Expires = at(tx.Now().Add(a.expireAfter()))
+	}
+	m.reviewBy(tx, d.Expires)
+	if a.removed {
+		d.Status, d.Reason = schemas.Held, schemas.ReasonAccountRemoved
+	}
+	m.join(tx, d)
+}
+
+// leave takes a delivery out of its lane, and lets the next go.
+func (m *machine) leave(tx step.Tx, d *delivery) {
+	m.clearAlarm(tx, d)
+	if lane := d.lane(); d.InLane && m.isFirst(tx, lane, d) {
+		m.lanes.Done(tx, lane)
+	}
+	d.InLane, d.Due = false, 0
+}
+
+func (m *machine) isFirst(tx step.Tx, lane queue.Lane, d *delivery) bool {
+	return bytes.Equal(m.lanes.First(tx, lane), d.item())
+}
+
+// requeue sends a delivery's lane to the end of the account's line, which is what keeps lanes fair.
+func (m *machine) requeue(tx step.Tx, d *delivery) {
+	m.lanes.Requeue(tx, d.lane())
+	m.save(tx, d)
+}
+
+// sleep takes a delivery's lane out of the line until a time. It holds no slot meanwhile.
+func (m *machine) sleep(tx step.Tx, d *delivery, until time.Time) {
+	if !until.After(tx.Now()) {
+		m.lanes.Requeue(tx, d.lane())
+		return
+	}
+	m.lanes.Park(tx, d.lane())
+	m.setAlarm(tx, d, until)
+}
+
+// retry reports that a delivery will be tried again after a wait.
+func (m *machine) retry(tx step.Tx, d *delivery, wait time.Duration) {
+	m.sleep(tx, d, tx.Now().Add(wait))
+	m.become(tx, d, schemas.Retrying, "")
+}
+
+func (m *machine) setAlarm(tx step.Tx, d *delivery, when time.Time) {
+	m.clearAlarm(tx, d)
+	d.NextAt = notBefore(when)
+	m.alarms.Add(tx, d.NextAt.time(), d.id)
+}
+
+func (m *machine) clearAlarm(tx step.Tx, d *delivery) {
+	if d.NextAt != 0 {
+		m.alarms.Remove(tx, d.NextAt.time(), d.id)
+		d.NextAt = 0
+	}
+}
+
+// ring ends a delivery's wait: its lane goes back in line, or it joins its lane as it falls due.
+func (m *machine) ring(tx step.Tx, id string) error {
+	d, err := read(tx, id)
+	if d == nil || d.NextAt == 0 {
+		return err
+	}
+	if d.NextAt = 0; d.InLane {
+		m.lanes.Unpark(tx, d.lane())
+	} else {
+		m.join(tx, d)
+	}
+	m.write(tx, d)
+	return nil
+}

@@ -1,0 +1,150 @@
+// Package outbox is the machine that makes replies visible. It gives every
+// payload a row, a place in its lane and one recorded end, and it commits each
+// attempt before the connector is called, so that a crash can leave a send
+// unknown but never lost or silently doubled.
+package outbox
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/queue"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Env is what the outbox needs from outside its own state.
+type Env struct {
+	Roster *roster.Live
+	// LastRoute finds the session that a send request names.
+	LastRoute func(sessionKey string) (schemas.Session, bool)
+}
+
+// The outbox's state. A reply that is sent at once leaves only a body, a state and an echo.
+const (
+	bodyPrefix    = "d" // id: what is sent and where; written once
+	statePrefix   = "s" // id: how far it has come
+	chunkPrefix   = "p" // id, number: a rendered part that differs from the body's text
+	spillPrefix   = "r" // id, number: the older results of a delivery with many parts
+	indexPrefix   = "n" // id: the status of a delivery that needs a person, or waits for more than its place
+	delayedPrefix = "z" // account, due, id: the deliveries that are retrying
+	latePrefix    = "x" // time, id: settled rows that the sweep by id won't come to
+	countPrefix   = "a" // account: deliveries by status
+	causePrefix   = "c" // account, status, reason, code: a count
+	outagePrefix  = "h" // account: why the whole account waits
+	denyPrefix    = "y" // destination: rules
+	typingPrefix  = "t" // ref
+	jobPrefix     = "j" // job
+	joinedPrefix  = "w" // job, id: a delivery that waits to be replayed
+	lanePrefix    = "q"
+	alarmPrefix   = "l"
+	echoPrefix    = "e"
+	batchPrefix   = "k"
+
+	pauseKey = "P"
+	bootKey  = "B"
+	sweptKey = "S"
+)
+
+// machine keeps in memory only what a restart can do without: calls under way, and caches.
+type machine struct {
+	env     Env
+	lanes   *queue.Queue
+	alarms  *queue.Schedule
+	echoes  queue.Recent
+	batches queue.Recent
+
+	// boot counts starts. A row that was admitted in another is put to admission again.
+	boot     uint64
+	roster   *roster.Roster // as Pump last saw it
+	accounts map[string]*account
+	flights  map[string]*flight // by delivery id
+	effects  uint64             // numbers the keys of effects
+
+	// rows spares Pump and the ends of flights a decode. Steps that can be
+	// rolled back never read it, and saving another copy of a row drops the entry.
+	rows  map[string]*delivery
+	fresh []string // the entries that this frame's new rows made
+
+	pauses    rules
+	pauseData []byte
+	anyDenied bool // false only if no destination is denied
+	drained   bool
+
+	typists     map[string]*typist
+	typingMoved []string
+	review      review
+	// The retention sweep has passed the ids below swept, and won't reach those above horizon in time.
+	swept, horizon string
+}
+
+// Unit returns the outbox with its ops.
+func Unit(env Env) step.Unit {
+	m := &machine{
+		env: env, lanes: queue.New(lanePrefix),
+		accounts: map[string]*account{}, flights: map[string]*flight{}, rows: map[string]*delivery{}, typists: map[string]*typist{},
+	}
+	m.alarms = queue.NewSchedule(alarmPrefix, m.ring)
+	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}
+	m.batches = queue.Recent{Prefix: batchPrefix, Retention: func() time.Duration {
+		keep := env.Roster.Load().Config.Retention
+		return min(keep.Dedupe, keep.Settled) // a key must not outlive the rows that it answers with
+	}}
+
+	unit := step.Unit{
+		Stage: record.Outbox, Machine: m,
+		Commands: map[string]step.Command{ops.Send: m.send},
+		Queries:  map[string]step.Query{ops.Batch: batch, ops.OutboxList: list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
+	}
+	for name, op := range map[string]operation{
+		ops.OutboxReplay: m.replay, ops.ReplayCancel: cancelJobs, ops.Erase: m.erase,
+		ops.OutboxResolve: m.resolve, ops.OutboxCancel: m.cancel, ops.OutboxApprove: m.approve,
+		ops.OutboxPause: pause, ops.OutboxResume: pause, ops.OutboxDeny: m.deny, ops.OutboxAllow: m.deny,
+	} {
+		unit.Commands[name] = func(tx step.Tx, call step.Call) (step.Page, error) { return op(tx, tx, tx.Now(), call) }
+		unit.Queries[name] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) { return op(r, nil, now, call) }
+	}
+	return unit
+}
+
+// operation is an op that changes things. In a dry run tx is nil, and it runs
+// beside the machine, so it may then touch nothing of it but env.
+type operation func(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error)
+
+// Sent reports whether the outbox, whose state r reads, posted the platform
+// message messageID in the conversation to within the retention. Previews count.
+func Sent(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) bool {
+	echoes := queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return retention }}
+	_, ok := echoes.Get(r, now, step.Key(channel, account, to, messageID))
+	return ok
+}
+
+// PauseAll pauses every account until outbox.resume. A restore calls it,
+// because what was sent after the backup would be sent again.
+func PauseAll(tx step.Tx) error {
+	step.Save(tx, pauseKey, &rules{{On: true}})
+	return nil
+}
+
+// Start reads no delivery: Pump and the review come to each in its time.
+func (m *machine) Start(tx step.Tx) error {
+	m.boot, _ = binary.Uvarint(tx.Get(bootKey))
+	m.boot++
+	tx.Set(bootKey, binary.AppendUvarint(nil, m.boot))
+	for range tx.Scan(denyPrefix, step.End(denyPrefix), step.Ascending) {
+		m.anyDenied = true
+		break
+	}
+	m.lanes.Start(tx)
+	m.alarms.Start(tx)
+	m.echoes.Start(tx)
+	m.batches.Start(tx)
+	m.startSweep(tx)
+	if err := m.stopTypists(tx); err != nil {
+		return err
+	}
+	return m.startJobs(tx)
+}

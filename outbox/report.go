@@ -1,0 +1,104 @@
+package outbox
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// maxDenied bounds the denied destinations that a status names.
+const maxDenied = 1000
+
+// Report covers the accounts that this partition has had deliveries for, and with one partition all that the config names.
+func (m *machine) Report(tx step.Tx, status *schemas.Status) error {
+	current := m.env.Roster.Load()
+	all := map[string]counts{}
+	if current.Config.Partitions == 1 {
+		for _, settings := range current.Named() {
+			all[groupOf(settings.Channel, settings.Name)] = counts{}
+		}
+	}
+	for key, value := range tx.Scan(countPrefix, step.End(countPrefix), step.Ascending) {
+		all[key[len(countPrefix):]] = parseCounts(value)
+	}
+	pauses, err := loadRules(tx, pauseKey)
+	if err != nil {
+		return err
+	}
+	denials, err := readDenials(tx)
+	if err != nil {
+		return err
+	}
+
+	for _, group := range slices.Sorted(maps.Keys(all)) {
+		s := schemas.AccountStatus{Deliveries: map[schemas.DeliveryStatus]int{}}
+		s.Channel, s.Account, _ = strings.Cut(group, ".")
+		for i, n := range all[group] {
+			if n > 0 {
+				s.Deliveries[counted[i]] = int(n)
+			}
+		}
+		if len(s.Deliveries) == 0 && current.Config.Account(s.Channel, s.Account) == nil {
+			continue
+		}
+		s.Paused = pauses.on(s.Channel, s.Account)
+		for _, denial := range denials {
+			if denial.on(s.Channel, s.Account) {
+				s.Denied = append(s.Denied, denial.to)
+			}
+		}
+		if s.Deliveries[schemas.Queued]+s.Deliveries[schemas.Sending]+s.Deliveries[schemas.Retrying] > 0 {
+			a := m.account(tx, group)
+			if s.Absent = a.presence.Absent(); a.outage != nil {
+				s.WaitingCode = a.outage.Code
+			}
+			oldest, err := m.oldest(tx, group)
+			if err != nil {
+				return err
+			}
+			s.Oldest = oldest.time()
+		}
+		status.Accounts = append(status.Accounts, s)
+	}
+	return nil
+}
+
+type denial struct {
+	to string
+	rules
+}
+
+func readDenials(r step.Reader) (denials []denial, err error) {
+	for key, value := range r.Scan(denyPrefix, step.End(denyPrefix), step.Ascending) {
+		rs, err := step.Parse[rules](value)
+		if err != nil {
+			return nil, err
+		}
+		if denials = append(denials, denial{key[len(denyPrefix):], *rs}); len(denials) == maxDenied {
+			break
+		}
+	}
+	return denials, nil
+}
+
+// oldest returns when the delivery at the front of an account's line became
+// due, or the oldest that is retrying if that is earlier.
+func (m *machine) oldest(tx step.Tx, group string) (due millis, err error) {
+	prefix := delayedPrefix + group + "\x00"
+	for key := range tx.Scan(prefix, step.End(prefix), step.Ascending) {
+		due = millis(step.ParseNumber(key[len(prefix):]))
+		break
+	}
+	for lane := range m.lanes.Line(tx, group) {
+		id, ticket := parseItem(m.lanes.First(tx, lane))
+		d, err := read(tx, id)
+		if d.holds(ticket) && (due == 0 || d.Due < due) {
+			due = d.Due
+		}
+		return due, err
+	}
+	return due, nil
+}

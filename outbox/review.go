@@ -1,0 +1,128 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/chatweir/chatweir/internal/queue"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const (
+	reviewKey = "review"
+	// restPerRow spaces the passes that only look for expiry, so that they take a fixed share of the time however long the backlog is.
+	restPerRow = 2 * time.Millisecond
+	// staleRun bounds how many dead items one visit takes off the front of a lane.
+	staleRun = 64
+)
+
+// review puts every delivery that is under way to [machine.check], a page a
+// frame. Pump does the same to each before its call, so nothing waits for the
+// review: it is there for the deliveries that Pump doesn't come to, because
+// their account is paused, absent or removed, or their time hasn't come.
+//
+// A pass runs after a start, a reload and a denial, and when a delivery may have expired.
+type review struct {
+	running bool
+	// due is when the next pass should start, or zero; expiry is the earliest that this pass has seen.
+	due, expiry millis
+	// The pass goes through the lanes and then the index; after is its place in the one that it has reached.
+	inIndex bool
+	after   string
+	visited int
+}
+
+// reviewBy asks for a pass that starts no later than when.
+func (m *machine) reviewBy(tx step.Tx, when millis) {
+	if v := &m.review; v.due == 0 || when < v.due {
+		if v.due = when; !v.running {
+			tx.Wake(reviewKey, when.time(), m.reviewPage)
+		}
+	}
+}
+
+func (m *machine) reviewPage(tx step.Tx) (err error) {
+	v := &m.review
+	if tx.Draining() {
+		return nil
+	}
+	if !v.running {
+		*v = review{running: true}
+	}
+	var page step.Page
+	if call := (step.Call{After: v.after}); v.inIndex {
+		page, err = step.Paged(tx, call, indexPrefix, func(id string, status []byte) (*struct{}, error) {
+			if v.visited++; schemas.DeliveryStatus(status).Ended() {
+				return nil, nil
+			}
+			d, err := read(tx, id)
+			if err == nil && !d.InLane && d.Reason != schemas.ReasonHeldByHook {
+				err = m.reviewRow(tx, d)
+			}
+			return &struct{}{}, err
+		})
+	} else {
+		page, err = queue.Paged(m.lanes, tx, call, func(e queue.Entry) (*struct{}, error) {
+			v.visited++
+			return &struct{}{}, m.reviewEntry(tx, e)
+		})
+	}
+	if v.after = string(page.Next); v.after != "" || !v.inIndex {
+		v.inIndex = v.inIndex || v.after == ""
+		tx.Wake(reviewKey, tx.Now(), m.reviewPage)
+		return err
+	}
+
+	due := v.due
+	v.running, v.due = false, 0
+	if v.expiry != 0 {
+		m.reviewBy(tx, max(v.expiry, notBefore(tx.Now().Add(time.Duration(v.visited)*restPerRow))))
+	}
+	if due != 0 {
+		m.reviewBy(tx, due)
+	}
+	return err
+}
+
+func (m *machine) reviewEntry(tx step.Tx, e queue.Entry) error {
+	id, ticket := parseItem(e.Item)
+	d, err := read(tx, id)
+	if err == nil && d.holds(ticket) {
+		err = m.reviewRow(tx, d)
+	}
+	if err != nil || !e.First || d.holds(ticket) {
+		return err
+	}
+	// The item behind has moved to the front, where this pass has been already.
+	for range staleRun {
+		item := m.lanes.First(tx, e.Lane)
+		if item == nil {
+			return nil
+		}
+		id, ticket = parseItem(item)
+		if d, err = read(tx, id); err == nil && d.holds(ticket) {
+			err = m.reviewRow(tx, d)
+		} else if err == nil {
+			m.lanes.Done(tx, e.Lane)
+		}
+		if err != nil || d.holds(ticket) {
+			return err
+		}
+	}
+	m.reviewBy(tx, at(tx.Now()))
+	return nil
+}
+
+func (m *machine) reviewRow(tx step.Tx, d *delivery) error {
+	a := m.account(tx, d.group())
+	if m.flights[d.id] == nil {
+		if _, err := m.check(tx, a, d); err != nil {
+			return err
+		}
+	}
+	if v := &m.review; !d.Status.Ended() && !a.removed && (v.expiry == 0 || d.Expires < v.expiry) {
+		// One that is past its expiry and still here is in flight or being reconciled.
+		v.expiry = max(d.Expires, at(tx.Now().Add(time.Second)))
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const (
+	reconcileTries = 3
+	// grace is how long after its deadline an abandoned send may still show up.
+	grace = 2 * time.Second
+)
+
+// doubt is an attempt that may be visible. Only a receipt, a reconcile or an
+// operator removes it: a later attempt that is refused proves nothing about this one.
+type doubt struct {
+	Work work `json:"w,omitempty"`
+	// Since is when the first such attempt began, and Deadline when the last was abandoned.
+	Since    millis `json:"s"`
+	Deadline millis `json:"d"`
+	// Asked counts the reconciles that could not tell.
+	Asked int `json:"a,omitempty"`
+	// Refused is true once a resend was refused for good.
+	Refused bool `json:"r,omitempty"`
+	// Forced is an operator's leave to send once more without knowing.
+	Forced bool `json:"f,omitempty"`
+}
+
+// suspect notes that an attempt ended unknown.
+func (d *delivery) suspect(made attempt) {
+	since := made.Started
+	if d.Doubt != nil {
+		since = d.Doubt.Since
+	}
+	d.Doubt = &doubt{Work: made.Work, Since: since, Deadline: made.Deadline}
+	d.Dispatched = d.Dispatched || made.Work != postPreview
+	d.Retries++
+}
+
+// interrupt ends the attempt that a crash left open, and reports whether that put the delivery in doubt.
+func (d *delivery) interrupt(now time.Time) bool {
+	open := d.open()
+	if open == nil {
+		return false
+	}
+	made := *open
+	open.close(now, &schemas.ConnectorAnswer{Status: schemas.AttemptUnknown, Code: "interrupted", Error: "chatweir stopped before the connector answered"})
+	if made.Work == dropPreview { // it does no harm to repeat
+		return false
+	}
+	d.Code, d.Error = open.Code, open.Error
+	d.suspect(made)
+	return true
+}
+
+func (u *doubt) windowEnd(a *account) time.Time {
+	return u.Since.time().Add(a.settings.Delivery.IdempotentFor)
+}
+
+// inWindow reports whether a resend at that time would still be deduplicated, with time left for it to arrive.
+func (u *doubt) inWindow(a *account, when time.Time) bool {
+	margin := min(a.settings.Delivery.IdempotentFor/10, a.settings.Delivery.Timeout)
+	// A time before the attempt means that the clock went back, by who knows how much.
+	return !when.Before(u.Since.time()) && when.Add(margin).Before(u.windowEnd(a))
+}
+
+func (d *delivery) reconcilable(a *account) bool {
+	return d.Doubt != nil && d.Doubt.Asked < reconcileTries && a.can(schemas.CanReconcile)
+}
+
+// remedy returns the call that can settle the delivery's doubt at that time, if there is one.
+func (d *delivery) remedy(a *account, when time.Time) (work, bool) {
+	u := d.Doubt
+	mayResend := !u.Refused && !d.exhausted(a) && !d.expired(when) && !d.discarded() && (u.Work != editPart || a.can(schemas.CanEdit))
+	switch {
+	case mayResend && u.inWindow(a, when):
+		return u.Work, true
+	case d.reconcilable(a):
+		return reconcile, true
+	}
+	return u.Work, mayResend && (u.Forced || a.resendsUnknown())
+}
+
+// pursue plans the next step about a doubt.
+func (m *machine) pursue(tx step.Tx, a *account, d *delivery) error {
+	now, u := tx.Now(), d.Doubt
+	w, ok := d.remedy(a, now)
+	var wait time.Duration
+	switch {
+	case !ok:
+		return m.park(tx, a, d)
+	case w != reconcile:
+		wait = jitter(tx, a.pause(max(d.Retries-1, 0)))
+		if u.inWindow(a, now) { // the backoff must not sit the window out
+			wait = min(wait, u.windowEnd(a).Sub(now)/2)
+		}
+	case u.Asked > 0:
+		wait = jitter(tx, a.pause(u.Asked-1))
+		if u.Asked == reconcileTries-1 { // the last try is kept for when its answer can count
+			wait = max(wait, u.certain().Sub(now))
+		}
+	}
+	m.retry(tx, d, wait)
+	return nil
+}
+
+// certain is the time from which a part that isn't there never will be.
+func (u *doubt) certain() time.Time { return u.Deadline.time().Add(grace) }
+
+// park leaves a doubt that nothing can settle to an operator.
+func (m *machine) park(tx step.Tx, a *account, d *delivery) error {
+	return m.giveUp(tx, a, d, reasonUnconfirmed)
+}
+
+// reconciled follows the connector's word on a doubt.
+func (m *machine) reconciled(tx step.Tx, f *flight, d *delivery, o *outcome) error {
+	a, u := f.account, d.Doubt
+	switch {
+	case o.Status == schemas.AttemptSent || o.Status == schemas.AttemptPartial:
+		return m.shown(tx, a, d, u.Work, o)
+	case o.Status != schemas.AttemptNotDispatched:
+		u.Asked++
+		return m.pursue(tx, a, d)
+	case f.started.Before(u.certain()): // the send may yet land
+		m.retry(tx, d, u.certain().Sub(tx.Now()))
+		return nil
+	}
+	switch d.Doubt = nil; {
+	case u.Work == postPreview:
+		d.Preview.Posted = ""
+		d.startPart()
+	case u.Work == editPart && u.Refused:
+		d.Preview.Stale = true
+	case u.Refused:
+		return m.giveUp(tx, a, d, schemas.ReasonRejected)
+	case d.exhausted(a):
+		return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)
+	}
+	return m.proceed(tx, a, d)
+}
