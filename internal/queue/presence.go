@@ -41,7 +41,7 @@ func (p *Presence) Admit(tx step.Tx, pinger channel.Pinger) bool {
 	switch {
 	case p.waiting:
 		return false
-	case pinger != nil && tx.Now().Sub(p.seen) > idleTime:
+	case pinger != nil && tx.Now().Sub(p.seen).Abs() > idleTime:
 		p.ping(tx, pinger)
 		return false
 	case p.missed && p.probed:
@@ -49,7 +49,12 @@ func (p *Presence) Admit(tx step.Tx, pinger channel.Pinger) bool {
 	case p.missed:
 		// The probe may never go out, or be slow to answer: then the rest follow after a while.
 		p.probed = true
-		tx.Wake(p.Key, tx.Now().Add(lastPause), func(tx step.Tx) error { p.Answered(tx); return nil })
+		tx.Wake(p.Key, tx.Now().Add(lastPause), func(tx step.Tx) error {
+			if p.probed { // else it was answered, or timed out and left a doubt
+				p.Answered(tx)
+			}
+			return nil
+		})
 	}
 	return true
 }

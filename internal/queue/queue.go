@@ -52,7 +52,7 @@ func (q *Queue) placeKey(group string, place uint64) string {
 }
 
 func (q *Queue) itemKey(l Lane, n uint64) string {
-	return q.prefix + "m" + l.Group + "\x00" + l.Key + "\x00" + step.Number(n)
+	return q.prefix + "i" + l.Group + "\x00" + l.Key + "\x00" + step.Number(n)
 }
 
 func parseGroup(data []byte) groupRow {
@@ -287,6 +287,8 @@ type Entry struct {
 }
 
 // Paged makes a call's page from all the items of a queue, as [step.Paged] does from keys.
+// The first items of lanes come last, so that an item which moves up between
+// two pages may be visited twice, but is never missed.
 func Paged[T any](q *Queue, r step.Reader, call step.Call, visit func(Entry) (*T, error)) (step.Page, error) {
 	return step.Paged(r, call, q.prefix, func(key string, value []byte) (*T, error) {
 		group, lane, _ := strings.Cut(key[1:], "\x00")
@@ -294,7 +296,7 @@ func Paged[T any](q *Queue, r step.Reader, call step.Call, visit func(Entry) (*T
 		case 'l':
 			row, _ := parseLane(value)
 			return visit(Entry{Lane: Lane{group, lane}, Item: row.first, First: true})
-		case 'm':
+		case 'i':
 			return visit(Entry{Lane: Lane{group, lane[:len(lane)-9]}, Item: value, key: q.prefix + key})
 		}
 		return nil, nil
