@@ -91,14 +91,9 @@ func (m *dispatcher) eraseJobs(r step.Reader, tx step.Tx, call step.Call) (step.
 	for _, write := range behind {
 		write()
 	}
-	// A first job becomes a blank in place, so that the sender's next doesn't
-	// move up to a key that the pages have passed.
 	for _, u := range firsts {
 		m.endErased(tx, u)
-		tx.Delete(progressPrefix + u.runID)
-		m.lanes.SetFirst(tx, u.lane, (&job{kind: jobErased, event: &record.Record{Kind: record.Note}}).encode())
-		m.lanes.Requeue(tx, u.lane)
-		m.release(tx, u)
+		m.leave(tx, u)
 	}
 	return page, nil
 }
@@ -115,10 +110,12 @@ func (m *dispatcher) eraseFromFailed(r step.Reader, tx step.Tx, call step.Call) 
 	account := call
 	account.Filter = schemas.Filter{Channel: call.Channel, Account: call.Account}
 	return eachFailed(&m.base, r, account, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
-		if fromSender(kept, call) || !eraseQuoted(kept, call) {
+		switch own := fromSender(kept, call); {
+		case own && tx != nil: // it failed while the erasure was on its way to the jobs
+			forgetFailed(tx, kept.Ref)
+		case own || !eraseQuoted(kept, call):
 			return nil, nil
-		}
-		if tx != nil {
+		case tx != nil:
 			tx.Set(failedPrefix+kept.Ref, kept.Append(nil))
 		}
 		return erased(call, kept.Ref, "failed_event"), nil

@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	maxReplyBytes    = 512 << 10
 	maxReplyPayloads = 1000
 	// maxReplyContexts bounds the channel context, of which each payload carries a copy to the hooks.
 	maxReplyContexts = 8 << 20
@@ -26,16 +25,15 @@ func checkReplySize(payloads []schemas.Payload, channelContext int) error {
 	for _, p := range payloads {
 		size += len(p.Text) + mediaBytes(p.Media)
 	}
-	if size > maxReplyBytes {
+	if size > schemas.MaxReplyBytes {
 		return errReplyTooLong
 	}
 	return nil
 }
 
 func mediaBytes(media []schemas.Media) (size int) {
-	const punctuation = 16
 	for _, m := range media {
-		size += punctuation + len(m.Kind) + len(m.ContentType) + len(m.URL) + len(m.Path) + len(m.MessageID) + len(m.WorkspaceDir)
+		size += len(m.Kind) + len(m.ContentType) + len(m.URL) + len(m.Path) + len(m.MessageID) + len(m.WorkspaceDir)
 	}
 	return size
 }

@@ -42,7 +42,7 @@ type inflow struct {
 func (f *inflow) add(delta string) (unwatched bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.refusal == nil && f.text.Len()+len(delta) > maxReplyBytes {
+	if f.refusal == nil && f.text.Len()+len(delta) > schemas.MaxReplyBytes {
 		f.refusal = errReplyTooLong
 	}
 	if f.refusal != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/codec"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -91,7 +92,7 @@ func readTranscript(r step.Reader, sessionID string, exchanges, bytes int) (entr
 // askedText is a message as a transcript holds it: one sender's text alone, so
 // that erasing finds it, and outside direct chats with that sender's name.
 func askedText(c *schemas.Context) string {
-	text := c.BodyForAgent
+	text := joinTexts("\n", c.BodyForAgent, channel.MediaPlaceholder(c.Media))
 	if c.Conversation.Kind == schemas.Direct || text == "" {
 		return text
 	}
