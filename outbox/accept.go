@@ -113,10 +113,8 @@ func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) err
 		due = tx.Now()
 		m.join(tx, d)
 	}
-	if d.Expires = d.Until; d.Until == 0 {
-		d.Expires = at(due.Add(a.expireAfter()))
-	}
-	m.reviewBy(tx, d.Expires)
+	d.Expires, d.Fresh = d.Until, at(due)
+	m.reviewBy(tx, d.expiry(a.settings))
 	if a.removed {
 		m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
 		return nil

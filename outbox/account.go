@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// removedExpiry stands in for the expire_after of an account that the config doesn't have.
-	removedExpiry = 24 * time.Hour
 	// maxProbePause bounds how long an account stays down after it was mended.
 	maxProbePause = time.Minute
 	// catchUp is how late a paced send may be without delaying those after it.
@@ -71,13 +69,6 @@ func (m *machine) account(tx step.Tx, group string) *account {
 func (a *account) can(c schemas.Capability) bool { return a.settings.Delivery.Can(c) }
 
 func (a *account) hooks(hook schemas.Hook) bool { return slices.Contains(a.settings.Hooks, hook) }
-
-func (a *account) expireAfter() time.Duration {
-	if a.settings == nil {
-		return removedExpiry
-	}
-	return a.settings.Delivery.ExpireAfter
-}
 
 // pause returns the nth wait of the backoff, from 0, or its last.
 func (a *account) pause(n int) time.Duration {

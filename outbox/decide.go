@@ -89,7 +89,6 @@ func (m *machine) approve(r step.Reader, tx step.Tx, _ time.Time, call step.Call
 			return d.change(schemas.ActionSkip, d.Reason, "it goes on when its account is back in the config"), nil
 		case tx != nil:
 			m.rejoin(tx, m.account(tx, d.group()), d)
-			d.Expires = cmp.Or(d.Until, d.Expires) // approval doesn't lift the sender's own limit
 			m.become(tx, d, d.Status, d.Reason)
 		}
 		return d.change("approve", "", ""), nil

@@ -54,9 +54,9 @@ func (m *machine) end(tx step.Tx, a *account, d *delivery, status schemas.Delive
 			return err
 		}
 	}
-	if d.Boot = 0; settled(status) {
+	if d.Boot, d.Expires, d.Fresh = 0, 0, 0; settled(status) {
 		dropChunks(tx, d)
-		d.Expires, d.Hooked, d.Preview = 0, 0, nil
+		d.Hooked, d.Preview = 0, nil
 		m.expireLate(tx, d)
 	}
 	m.become(tx, d, status, reason)

@@ -20,9 +20,10 @@ type flight struct {
 	probe bool
 }
 
+// effectKey names an effect and its time-out. No other wake starts with its mark.
 func (m *machine) effectKey() string {
 	m.effects++
-	return strconv.FormatUint(m.effects, 36)
+	return string(strconv.AppendUint(append(make([]byte, 0, 16), '#'), m.effects, 36))
 }
 
 func (m *machine) fly(tx step.Tx, a *account, d *delivery, w work) *flight {

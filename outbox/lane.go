@@ -139,7 +139,7 @@ func (m *machine) check(tx step.Tx, a *account, d *delivery) (stopped bool, err 
 		return true, m.end(tx, a, d, schemas.Cancelled, schemas.ReasonErased)
 	case interrupted:
 		return true, m.pursue(tx, a, d)
-	case d.expired(tx.Now()) && (!d.reconcilable(a) || !d.InLane):
+	case d.expired(a, tx.Now()) && (!d.reconcilable(a) || !d.InLane):
 		return true, m.giveUp(tx, a, d, schemas.ReasonExpired)
 	case d.Status == schemas.Held:
 		m.become(tx, d, schemas.Queued, "")
@@ -189,11 +189,14 @@ func (m *machine) join(tx step.Tx, d *delivery) {
 
 // rejoin is join for a delivery that had stopped: it gets a fresh expiry and retries, and is admitted anew.
 func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
-	d.Status, d.Reason, d.Code, d.Error, d.Hook, d.Retries, d.Boot = schemas.Queued, "", "", "", "", 0, 0
-	if d.Expires = d.Until; d.Until <= at(tx.Now()) {
-		d.Expires = at(tx.Now().Add(a.expireAfter()))
+	d.Status, d.Reason, d.Hook, d.Retries, d.Boot, d.Fresh = schemas.Queued, "", "", 0, 0, at(tx.Now())
+	if d.Doubt == nil {
+		d.Code, d.Error = "", ""
 	}
-	m.reviewBy(tx, d.Expires)
+	if d.Until > d.Fresh {
+		d.Expires = d.Until
+	}
+	m.reviewBy(tx, d.expiry(a.settings))
 	if a.removed {
 		d.Status, d.Reason = schemas.Held, schemas.ReasonAccountRemoved
 	}

@@ -92,7 +92,7 @@ func mention(value string) []byte {
 	return codec.Marshal(&value)
 }
 
-func list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+func (m *machine) list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 	return each(r, call, nil, func(d *delivery) (*schemas.Delivery, error) {
 		all, err := results(r, d)
 		row := &schemas.Delivery{
@@ -100,7 +100,7 @@ func list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 			Channel: d.Channel, Account: d.Account, To: d.Plan.To, ThreadID: d.Plan.ThreadID,
 			Ref: d.Ref, MessageID: d.MessageID, SenderID: d.SenderID, SessionKey: d.SessionKey,
 			Text: d.Text, Media: d.Media, Parts: d.Parts, Receipt: receipt(&d.Plan, all), Attempts: make([]schemas.Attempt, len(d.Attempts)),
-			CreatedAt: d.Created.time(), UpdatedAt: d.Updated.time(), NextAt: d.NextAt.time(), ExpiresAt: d.Expires.time(),
+			CreatedAt: d.Created.time(), UpdatedAt: d.Updated.time(), NextAt: d.NextAt.time(), ExpiresAt: d.expiry(m.env.Roster.Load().Account(d.Channel, d.Account)).time(),
 		}
 		key := ""
 		for i, a := range d.Attempts {

@@ -97,7 +97,7 @@ func Unit(env Env) step.Unit {
 	unit := step.Unit{
 		Stage: record.Outbox, Machine: m,
 		Commands: map[string]step.Command{ops.Send: m.send},
-		Queries:  map[string]step.Query{ops.Batch: batch, ops.OutboxList: list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
+		Queries:  map[string]step.Query{ops.Batch: batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
 	}
 	for name, op := range map[string]operation{
 		ops.OutboxReplay: m.replay, ops.ReplayCancel: cancelJobs, ops.Erase: m.erase,

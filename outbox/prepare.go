@@ -160,7 +160,7 @@ func (m *machine) obey(tx step.Tx, a *account, d *delivery, i int, answer schema
 		d.Hook = decidingHooks[i]
 		return m.suppress(tx, a, d, schemas.ReasonCancelledByHook)
 	case schemas.HookHold:
-		d.Hook = decidingHooks[i]
+		d.Hook, d.Fresh = decidingHooks[i], 0
 		m.leave(tx, d)
 		m.become(tx, d, schemas.Held, schemas.ReasonHeldByHook)
 		return nil

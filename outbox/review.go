@@ -32,9 +32,9 @@ type review struct {
 	visited int
 }
 
-// reviewBy asks for a pass that starts no later than when.
+// reviewBy asks for a pass that starts no later than when, unless that is zero.
 func (m *machine) reviewBy(tx step.Tx, when millis) {
-	if v := &m.review; v.due == 0 || when < v.due {
+	if v := &m.review; when != 0 && (v.due == 0 || when < v.due) {
 		if v.due = when; !v.running {
 			tx.Wake(reviewKey, when.time(), m.reviewPage)
 		}
@@ -78,9 +78,7 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	if v.expiry != 0 {
 		m.reviewBy(tx, max(v.expiry, notBefore(tx.Now().Add(time.Duration(v.visited)*restPerRow))))
 	}
-	if due != 0 {
-		m.reviewBy(tx, due)
-	}
+	m.reviewBy(tx, due)
 	return err
 }
 
@@ -120,9 +118,9 @@ func (m *machine) reviewRow(tx step.Tx, d *delivery) error {
 			return err
 		}
 	}
-	if v := &m.review; !d.Status.Ended() && !a.removed && (v.expiry == 0 || d.Expires < v.expiry) {
+	if v, expiry := &m.review, d.expiry(a.settings); expiry != 0 && !a.removed && (v.expiry == 0 || expiry < v.expiry) {
 		// One that is past its expiry and still here is in flight or being reconciled.
-		v.expiry = max(d.Expires, at(tx.Now().Add(time.Second)))
+		v.expiry = max(expiry, at(tx.Now().Add(time.Second)))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/queue"
+	"github.com/chatweir/chatweir/internal/roster"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -89,7 +90,9 @@ type state struct {
 	Code    string                 `json:"c,omitempty"`
 	Error   string                 `json:"e,omitempty"`
 	Updated millis                 `json:"u"`
-	Expires millis                 `json:"x,omitempty"`
+	// It expires at Expires if the sender set that, and else the account's expire_after from Fresh.
+	Expires millis `json:"x,omitempty"`
+	Fresh   millis `json:"g,omitempty"`
 	// Due is when it joined its lane, and NextAt when its alarm rings.
 	Due    millis `json:"d,omitempty"`
 	NextAt millis `json:"n,omitempty"`
@@ -220,7 +223,18 @@ func (s *state) complete() bool {
 	return s.Doubt == nil && ((s.Parts > 0 && s.Next == s.Parts) || s.discarded())
 }
 
-func (s *state) expired(now time.Time) bool { return s.Expires != 0 && at(now) >= s.Expires }
+// expiry is zero if the delivery has none: it has ended, waits for approval, or its account is gone.
+func (s *state) expiry(settings *roster.Account) millis {
+	if s.Expires != 0 || s.Fresh == 0 || settings == nil {
+		return s.Expires
+	}
+	return s.Fresh + millis(settings.Delivery.ExpireAfter.Milliseconds())
+}
+
+func (s *state) expired(a *account, now time.Time) bool {
+	expiry := s.expiry(a.settings)
+	return expiry != 0 && at(now) >= expiry
+}
 
 // settled reports whether a row with this status may be forgotten in time.
 func settled(status schemas.DeliveryStatus) bool {

@@ -126,12 +126,13 @@ func TestAnAbsentConnectorUsesNoAttempt(t *testing.T) {
 }
 
 func TestOldRepliesExpireAtAStart(t *testing.T) {
-	w := start(t, "expire_after: 1h")
+	w := start(t, "")
 	w.away = true
 	for range 30 {
 		w.say("c1", "old")
 	}
 	w.Drain()
+	w.load(t, account("expire_after: 1h", ""))
 	w.Now = w.Now.Add(9 * time.Hour)
 	w.say("c1", "fresh")
 	w.Now, w.away = w.Now.Add(2*time.Minute), false

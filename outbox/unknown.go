@@ -24,7 +24,7 @@ type doubt struct {
 	Asked int `json:"a,omitempty"`
 	// Refused is true once a resend was refused for good.
 	Refused bool `json:"r,omitempty"`
-	// Forced is an operator's leave to send once more without knowing.
+	// Forced allows one more attempt without knowing, as an operator's --include-unknown does.
 	Forced bool `json:"f,omitempty"`
 }
 
@@ -73,7 +73,7 @@ func (d *delivery) reconcilable(a *account) bool {
 // remedy returns the call that can settle the delivery's doubt at that time, if there is one.
 func (d *delivery) remedy(a *account, when time.Time) (work, bool) {
 	u := d.Doubt
-	mayResend := !u.Refused && !d.exhausted(a) && !d.expired(when) && !d.discarded() && (u.Work != editPart || a.can(schemas.CanEdit))
+	mayResend := !u.Refused && !d.exhausted(a) && !d.expired(a, when) && !d.discarded() && (u.Work != editPart || a.can(schemas.CanEdit))
 	switch {
 	case mayResend && u.inWindow(a, when):
 		return u.Work, true
@@ -126,13 +126,16 @@ func (m *machine) reconciled(tx step.Tx, f *flight, d *delivery, o *outcome) err
 	case f.started.Before(u.certain()): // the send may yet land
 		m.retry(tx, d, u.certain().Sub(tx.Now()))
 		return nil
+	case u.Work == editPart:
+		// An edit may leave no key to find. It is safe to repeat, but the doubt
+		// stays, so that a refusal doesn't lead to a second message.
+		u.Asked, u.Forced = reconcileTries, true
+		return m.pursue(tx, a, d)
 	}
 	switch d.Doubt = nil; {
 	case u.Work == postPreview:
 		d.Preview.Posted = ""
 		d.startPart()
-	case u.Work == editPart && u.Refused:
-		d.Preview.Stale = true
 	case u.Refused:
 		return m.giveUp(tx, a, d, schemas.ReasonRejected)
 	case d.exhausted(a):

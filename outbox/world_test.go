@@ -41,6 +41,7 @@ type world struct {
 	*steptest.Rig
 	live roster.Live
 	ids  int
+	wrap func(step.Machine) step.Machine
 
 	script script
 	away   bool
@@ -68,10 +69,14 @@ func startWith(t testing.TB, config string) *world {
 	w := new(world)
 	w.load(t, config)
 	w.Rig = steptest.New(t, func(*commit.Store) []step.Unit {
-		return []step.Unit{outbox.Unit(outbox.Env{Roster: &w.live, LastRoute: func(key string) (schemas.Session, bool) {
+		unit := outbox.Unit(outbox.Env{Roster: &w.live, LastRoute: func(key string) (schemas.Session, bool) {
 			session, ok := w.sessions[key]
 			return session, ok
-		}})}
+		}})
+		if w.wrap != nil {
+			unit.Machine = w.wrap(unit.Machine)
+		}
+		return []step.Unit{unit}
 	})
 	return w
 }
