@@ -14,7 +14,7 @@ import (
 
 // Queue is a durable keyed queue. The items of one lane come in order, one at
 // a time; the lanes of a group take their places in one line, so that none
-// starves another. Backlog and line live in the state: memory holds one number a group.
+// starves another. Backlog and line live in the state: memory holds two numbers a group.
 //
 // Taking a lane writes nothing: it keeps its place until Done, Requeue or Park.
 // So after a restart the lanes that were taken come first again, and no
@@ -24,18 +24,28 @@ type Queue struct {
 	taken  map[string]uint64 // by group, the last place that was taken
 	ready  []string          // the groups that may have a lane to take
 	listed map[string]bool   // the groups in ready
+
+	// idle holds the keys of lanes that were emptied lately. Reading a deleted
+	// key walks all its old versions, of which a busy lane has thousands, so
+	// Push looks here first. emptied is what each group's row should count:
+	// if the row differs, a Done was rolled back and idle is not to be trusted.
+	idle    map[string]bool
+	emptied map[string]uint64
 }
+
+// maxIdle bounds the lanes that are remembered as empty.
+const maxIdle = 1 << 15
 
 // Lane names one ordered run of items. Group holds no zero byte.
 type Lane struct{ Group, Key string }
 
 // New returns the queue stored under prefix, which no other key of the stage may start with.
 func New(prefix string) *Queue {
-	return &Queue{prefix: prefix, taken: map[string]uint64{}, listed: map[string]bool{}}
+	return &Queue{prefix: prefix, taken: map[string]uint64{}, listed: map[string]bool{}, idle: map[string]bool{}, emptied: map[string]uint64{}}
 }
 
-// groupRow counts a group's items, and the places that its line has given out.
-type groupRow struct{ places, items uint64 }
+// groupRow counts a group's items, the places that its line has given out, and the times that a lane was emptied.
+type groupRow struct{ places, items, emptied uint64 }
 
 // laneRow holds the first item itself, so that a lane of one item is one row.
 type laneRow struct {
@@ -57,11 +67,18 @@ func (q *Queue) itemKey(l Lane, n uint64) string {
 
 func parseGroup(data []byte) groupRow {
 	in := codec.Reader{Rest: data}
-	return groupRow{in.Uint(), in.Uint()}
+	return groupRow{in.Uint(), in.Uint(), in.Uint()}
 }
 
 func (q *Queue) saveGroup(tx step.Tx, group string, row groupRow) {
-	tx.Set(q.groupKey(group), binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 16), row.places), row.items))
+	tx.Set(q.groupKey(group), appendNumbers(make([]byte, 0, 16), row.places, row.items, row.emptied))
+}
+
+func appendNumbers(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
 }
 
 func parseLane(data []byte) (laneRow, bool) {
@@ -72,17 +89,21 @@ func parseLane(data []byte) (laneRow, bool) {
 }
 
 func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
-	data := make([]byte, 0, 16+len(row.first))
-	for _, n := range [...]uint64{row.place, row.next, row.tail} {
-		data = binary.AppendUvarint(data, n)
-	}
+	data := appendNumbers(make([]byte, 0, 16+len(row.first)), row.place, row.next, row.tail)
 	tx.Set(q.laneKey(l), append(data, row.first...))
 }
 
-// count changes the number of a group's items.
-func (q *Queue) count(tx step.Tx, group string, by int) {
+// count changes the number of a group's items and emptied lanes, and leaves idle true of that group.
+func (q *Queue) count(tx step.Tx, group string, items int, emptied uint64) {
 	row := parseGroup(tx.Get(q.groupKey(group)))
-	row.items += uint64(by)
+	known := q.emptied[group]
+	if row.emptied < known || len(q.idle) >= maxIdle {
+		clear(q.idle)
+	}
+	row.items, row.emptied = row.items+uint64(items), row.emptied+emptied
+	if row.emptied != known {
+		q.emptied[strings.Clone(group)] = row.emptied
+	}
 	q.saveGroup(tx, group, row)
 }
 
@@ -137,8 +158,14 @@ func (q *Queue) Len(r step.Reader, group string) int {
 
 // Push adds an item, which must not be empty, to the end of a lane.
 func (q *Queue) Push(tx step.Tx, l Lane, item []byte) {
-	q.count(tx, l.Group, 1)
-	row, ok := parseLane(tx.Get(q.laneKey(l)))
+	q.count(tx, l.Group, 1, 0)
+	var stored []byte
+	if key := q.laneKey(l); q.idle[key] {
+		delete(q.idle, key)
+	} else {
+		stored = tx.Get(key)
+	}
+	row, ok := parseLane(stored)
 	if !ok {
 		q.join(tx, l, laneRow{first: item})
 		return
@@ -215,7 +242,7 @@ func (q *Queue) Second(r step.Reader, l Lane) []byte {
 // DropSecond removes the item behind a lane's first.
 func (q *Queue) DropSecond(tx step.Tx, l Lane) {
 	if row, _ := parseLane(tx.Get(q.laneKey(l))); row.next < row.tail {
-		q.count(tx, l.Group, -1)
+		q.count(tx, l.Group, -1, 0)
 		tx.Delete(q.itemKey(l, row.next))
 		row.next++
 		q.saveLane(tx, l, row)
@@ -228,12 +255,15 @@ func (q *Queue) Done(tx step.Tx, l Lane) {
 	if !ok {
 		return
 	}
-	q.count(tx, l.Group, -1)
 	if row.next == row.tail {
+		key := q.laneKey(l)
+		q.count(tx, l.Group, -1, 1)
 		q.leave(tx, l, row)
-		tx.Delete(q.laneKey(l))
+		tx.Delete(key)
+		q.idle[key] = true
 		return
 	}
+	q.count(tx, l.Group, -1, 0)
 	key := q.itemKey(l, row.next)
 	row.first = tx.Get(key)
 	row.next++

@@ -60,7 +60,7 @@ type operation struct {
 }
 
 var operations = rapid.Custom(func(t *rapid.T) operation {
-	names := []string{"push", "push", "push", "take", "take", "done", "done", "requeue", "park", "unpark", "set first", "drop second", "undone"}
+	names := []string{"push", "push", "push", "take", "take", "done", "done", "requeue", "park", "unpark", "set first", "drop second", "undone", "undone done"}
 	return operation{rapid.SampledFrom(names).Draw(t, "name"), queue.Lane{Group: rapid.SampledFrom(groups).Draw(t, "group"), Key: rapid.SampledFrom(keys).Draw(t, "key")}}
 })
 
@@ -103,6 +103,8 @@ func apply(tx step.Tx, q *queue.Queue, m *model, op operation, item string) stri
 		if q.DropSecond(tx, l); size > 1 {
 			m.items[l] = slices.Delete(m.items[l], 1, 2)
 		}
+	case "undone done":
+		undone(tx, func(tx step.Tx) { q.Done(tx, l) })
 	case "undone":
 		undone(tx, func(tx step.Tx) { q.Done(tx, l); q.Push(tx, l, []byte(item)); q.Requeue(tx, l) })
 	}
@@ -233,5 +235,15 @@ func TestRestartReadsNoBacklog(t *testing.T) {
 	q.Start(r)
 	if l, _, _ := q.Take(r, "a"); l.Key != "1" || r.rows > 10 {
 		t.Errorf("took %q after reading %d rows", l, r.rows)
+	}
+}
+
+// BenchmarkBusyLane fills and empties one lane in frame after frame, which piles up old versions of its row.
+func BenchmarkBusyLane(b *testing.B) {
+	q, l := queue.New("q"), queue.Lane{Group: "a", Key: "k"}
+	h := newHost(b, func(step.Tx) {}, nil)
+	for b.Loop() {
+		h.do(func(tx step.Tx) { q.Push(tx, l, []byte("x")) })
+		h.do(func(tx step.Tx) { q.Take(tx, "a"); q.Done(tx, l) })
 	}
 }
