@@ -2,7 +2,6 @@ package stages
 
 import (
 	"context"
-	"time"
 
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/roster"
@@ -97,34 +96,3 @@ func (c *calling) Start(tx step.Tx) error {
 }
 
 func (c *calling) Pump(tx step.Tx) error { return c.detour.pump(tx) }
-
-// sampleSize is how many rows one step of sweepSample looks at.
-const sampleSize = 1024
-
-// sweepSample expires the rows under prefix, which are not in order of age and
-// have no index by it. Each step offers the next few to expire, which reports
-// whether it removed one; the steps hurry only while many are. So a sweep's
-// cost follows what there is to remove. It keeps its place under "~" and the prefix.
-func sweepSample(tx step.Tx, prefix string, retention func() time.Duration, expire func(tx step.Tx, key string, value []byte, before time.Time) (bool, error)) {
-	placeKey := "~" + prefix
-	step.Sweep(tx, placeKey, retention, func(tx step.Tx, before time.Time) (bool, error) {
-		place, seen, removed := tx.Get(placeKey), 0, 0
-		for key, value := range tx.Scan(max(prefix, string(place)), step.End(prefix), step.Ascending) {
-			if seen++; seen > sampleSize {
-				tx.Set(placeKey, []byte(key))
-				return removed > sampleSize/10, nil
-			}
-			gone, err := expire(tx, key, value, before)
-			if err != nil {
-				return false, err
-			}
-			if gone {
-				removed++
-			}
-		}
-		if place != nil {
-			tx.Delete(placeKey)
-		}
-		return false, nil
-	})
-}

@@ -107,13 +107,9 @@ func addPairingNotice(tx step.Tx, r *record.Record, e *schemas.Event, code strin
 }
 
 func sweepPairings(tx step.Tx) {
-	sweepSample(tx, requestPrefix, func() time.Duration { return pairingLifetime }, func(tx step.Tx, key string, value []byte, _ time.Time) (bool, error) {
+	expireRows(tx, requestPrefix, func() time.Duration { return pairingLifetime }, func(value []byte, before time.Time) bool {
 		request, err := step.Parse[schemas.Pairing](value)
-		if err != nil || !pairingExpired(request, tx.Now()) {
-			return false, err
-		}
-		tx.Delete(key)
-		return true, nil
+		return err != nil || request.CreatedAt.Before(before)
 	})
 }
 

@@ -30,7 +30,7 @@ type chatRow struct {
 	key string
 	// written is the time of its last message, and changed when that came by; in Unix milliseconds.
 	written, changed uint64
-	// The pending messages have the numbers from first up to next. An erase leaves gaps.
+	// The pending messages have the numbers from first up to next. Erasure and expiry leave gaps.
 	first, next uint64
 }
 
@@ -39,6 +39,8 @@ type pendingMessage struct {
 	schemas.HistoryEntry
 	// Merged lists the messages of a burst, if it was one.
 	Merged []string `json:"merged,omitempty"`
+	// Kept is when it was stored, in Unix milliseconds.
+	Kept int64 `json:"kept"`
 }
 
 func loadChat(r step.Reader, rec *record.Record, e *schemas.Event) chatRow {
@@ -90,6 +92,7 @@ func (c *chatRow) addPending(tx step.Tx, limit int, e *schemas.Event, merged []s
 	step.Save(tx, c.pendingKey(c.next), &pendingMessage{
 		HistoryEntry: schemas.HistoryEntry{MessageID: e.ID, Sender: sender, Text: text, Timestamp: e.Timestamp, SenderAllowed: &allowed},
 		Merged:       merged,
+		Kept:         tx.Now().UnixMilli(),
 	})
 	c.next++
 	c.keepNewest(tx, limit)
@@ -131,16 +134,14 @@ func (c *chatRow) takePending(tx step.Tx, limit int, ownIDs []string, ownText st
 	return history, nil
 }
 
-// sweepChats forgets the conversations that have been quiet for the retention, with their pending history.
+// sweepChats forgets old pending messages, and the conversations that have been quiet as long.
 func sweepChats(tx step.Tx, retention func() time.Duration) {
-	sweepSample(tx, chatPrefix, retention, func(tx step.Tx, key string, value []byte, before time.Time) (bool, error) {
-		chat := parseChat(key[len(chatPrefix):], value)
-		if int64(chat.changed) >= before.UnixMilli() {
-			return false, nil
-		}
-		chat.keepNewest(tx, 0)
-		tx.Delete(key)
-		return true, nil
+	expireRows(tx, chatPrefix, retention, func(value []byte, before time.Time) bool {
+		return int64(parseChat("", value).changed) < before.UnixMilli()
+	})
+	expireRows(tx, pendingMessagePrefix, retention, func(value []byte, before time.Time) bool {
+		message, err := step.Parse[pendingMessage](value)
+		return err != nil || message.Kept < before.UnixMilli()
 	})
 }
 

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"bytes"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -32,7 +33,7 @@ func Preview(text string) string {
 		out = append(out, piece...)
 		runes += utf8.RuneCountInString(piece)
 	}
-	if more || text != "" {
+	if out = bytes.TrimRight(out, " "); more || text != "" {
 		out = append(out, "…"...)
 	}
 	return string(out)
