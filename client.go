@@ -1,0 +1,165 @@
+package chatweir
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/internal/admin"
+	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Client talks to a running service over NATS, whichever node owns the data. It is safe for concurrent use.
+type Client struct {
+	api admin.Client
+	js  jetstream.JetStream
+}
+
+// NewClient returns a client on a connection that stays the caller's. The namespace is "chatweir" unless configured.
+func NewClient(nc *nats.Conn, namespace string) (*Client, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{api: admin.Client{Conn: nc, Space: names.Space(namespace)}, js: js}, nil
+}
+
+func checkAddress(channel, account string) error {
+	if !config.ValidName(channel) || !config.ValidName(account) {
+		return fmt.Errorf("channel %q, account %q: a name holds only a-z, 0-9, _ and -", channel, account)
+	}
+	return nil
+}
+
+// Publish stores one raw message: an event, an array of events, or an event a
+// line. nil means accepted and on disk. After an error, publish it again.
+func (c *Client) Publish(ctx context.Context, channel, account string, message []byte) error {
+	return c.publish(ctx, channel, account, message, nil)
+}
+
+func (c *Client) publish(ctx context.Context, channel, account string, message []byte, header nats.Header) error {
+	if err := checkAddress(channel, account); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if _, err := c.js.PublishMsg(ctx, &nats.Msg{Subject: c.api.Space.Raw(channel, account), Data: message, Header: header}); err != nil {
+		return fmt.Errorf("publish to %s.%s: %w", channel, account, err)
+	}
+	return nil
+}
+
+// Run publishes one raw event and waits for its outcome, which doesn't wait for
+// delivery. raw is a [schemas.Event] as JSON, or the account's own format. If
+// ctx ends first, an event that was accepted still goes on.
+func (c *Client) Run(ctx context.Context, channel, account string, raw []byte) (schemas.Trace, error) {
+	if len(bytes.TrimSpace(raw)) == 0 {
+		return schemas.Trace{}, errors.New("the event is empty")
+	}
+	return c.outcome(ctx, channel, account, func() (string, error) {
+		ref := uuid.Must(uuid.NewV7()).String()
+		return ref, c.publish(ctx, channel, account, raw, nats.Header{names.RefHeader: {ref}, names.MetaHeader: {"{}"}})
+	})
+}
+
+// DispatchReply runs the agent on a context that the caller has built, as with
+// channel.BuildContext, and waits for the outcome. The context is deduplicated
+// by its message id and recorded; no policy is applied to it.
+func (c *Client) DispatchReply(ctx context.Context, built schemas.Context) (schemas.Trace, error) {
+	return c.prepare(ctx, ops.Prepared{Context: built})
+}
+
+// RunPreparedReply is [Client.DispatchReply] with a registered dispatcher in place of the agent.
+func (c *Client) RunPreparedReply(ctx context.Context, dispatcher string, built schemas.Context) (schemas.Trace, error) {
+	if dispatcher == "" {
+		return schemas.Trace{}, errors.New("a prepared reply needs a dispatcher")
+	}
+	return c.prepare(ctx, ops.Prepared{Context: built, Dispatcher: dispatcher})
+}
+
+func (c *Client) prepare(ctx context.Context, prepared ops.Prepared) (schemas.Trace, error) {
+	if raw := prepared.Context.ChannelContext; len(raw) > 0 && !json.Valid(raw) {
+		return schemas.Trace{}, errors.New("channel_context is not JSON")
+	}
+	return c.outcome(ctx, prepared.Context.Channel, prepared.Context.Account, func() (string, error) {
+		return c.api.Prepare(ctx, &prepared)
+	})
+}
+
+// outcome starts an event and waits for its trace. Finalize's stage events say when to look; polling covers their loss.
+func (c *Client) outcome(ctx context.Context, channel, account string, start func() (ref string, err error)) (schemas.Trace, error) {
+	if err := checkAddress(channel, account); err != nil {
+		return schemas.Trace{}, err
+	}
+	finals := make(chan struct{}, 1)
+	subscription, err := c.api.Conn.Subscribe(c.api.Space.Subject("events", record.Finalize.String(), channel, account), func(*nats.Msg) {
+		select {
+		case finals <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return schemas.Trace{}, err
+	}
+	defer func() { _ = subscription.Unsubscribe() }()
+	ref, err := start()
+	if err != nil {
+		return schemas.Trace{}, err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return schemas.Trace{Ref: ref}, fmt.Errorf("wait for event %s: %w", ref, errors.Join(ctx.Err(), err))
+		case <-finals:
+		case <-time.After(time.Second):
+		}
+		var traces []schemas.Trace
+		traces, err = admin.All[schemas.Trace](ctx, c.api, ops.Trace, schemas.OpRequest{IDs: []string{ref}, Filter: schemas.Filter{Channel: channel, Account: account}})
+		for _, trace := range traces {
+			if n := len(trace.Stages); n > 0 && trace.Stages[n-1].Stage == record.Finalize.String() {
+				return trace, nil
+			}
+		}
+	}
+}
+
+// SendBatch sends without an inbound message. It returns once the batch is on
+// disk or, with Wait, has ended. After an error, repeat it with the same IdempotencyKey.
+func (c *Client) SendBatch(ctx context.Context, channel, account string, request schemas.SendRequest) (schemas.SendAnswer, error) {
+	var answer schemas.SendAnswer
+	if err := checkAddress(channel, account); err != nil {
+		return answer, err
+	}
+	data, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
+	message, err := c.api.Conn.RequestWithContext(ctx, c.api.Space.Subject("send", channel, account), data)
+	if errors.Is(err, nats.ErrNoResponders) {
+		err = admin.ErrNoService
+	}
+	if err != nil {
+		return answer, fmt.Errorf("send on %s.%s: %w", channel, account, err)
+	}
+	return answer, codec.Unmarshal(message.Data, &answer)
+}
+
+// Op returns one page of an operator's op, such as "outbox.list".
+func (c *Client) Op(ctx context.Context, op string, request schemas.OpRequest) (schemas.OpPage, error) {
+	if _, ok := ops.Find(op); !ok {
+		return schemas.OpPage{}, fmt.Errorf("there is no op %q", op)
+	}
+	return c.api.Do(ctx, op, request)
+}

@@ -1,0 +1,179 @@
+package chatweir
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/chatweir/chatweir/internal/admin"
+	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/version"
+	"github.com/chatweir/chatweir/internal/wiring"
+	"github.com/chatweir/chatweir/recovery"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams"
+)
+
+// partition is one that this node runs.
+type partition struct {
+	*streams.Partition
+	keeper    *recovery.Keeper
+	receivers *receivers
+	node      string
+	since     time.Time
+}
+
+func (s *Service) units(store *commit.Store) []step.Unit {
+	units := wiring.Units(&s.roster, store)
+	if s.tracing != nil {
+		units[record.Ingest].Machine = s.tracing.Sampling(units[record.Ingest].Machine)
+	}
+	return units
+}
+
+// own runs a partition for as long as this node holds its lease, starting it again after a fault.
+func (s *Service) own(lease *streams.Lease) {
+	defer s.starting.Add(-1)
+	log := s.log.With("partition", lease.Partition)
+	held, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		select {
+		case <-lease.Lost:
+		case <-lease.Yield:
+		case <-held.Done():
+		}
+		cancel()
+	}()
+
+	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 5*time.Second) {
+		began := time.Now()
+		err := s.runPartition(held, lease, rebuild)
+		_, newer := errors.AsType[*commit.FormatError](err)
+		switch {
+		case newer || errors.Is(err, commit.ErrDamaged):
+			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
+			s.stopping.Store(true)
+			return
+		case held.Err() != nil:
+			return
+		}
+		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
+			pause = 100 * time.Millisecond
+		}
+		log.Warn("the partition stopped, and starts again from its logs", "error", err)
+		for wait := true; wait; wait = !lease.Fresh() { // fencing on a stale lease would disturb the node that holds it
+			select {
+			case <-held.Done():
+				return
+			case <-time.After(pause):
+			}
+		}
+	}
+}
+
+// runPartition is one ownership: fence, restore, run, and drain if it is handed over.
+func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebuild bool) error {
+	cfg, log := s.config(), s.log.With("partition", lease.Partition)
+	logs, err := s.bus.Logs(held, lease.Partition)
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
+	stored := &recovery.Partition{
+		StoreID: s.bus.StoreID, Raw: logs.Raw, Snapshots: logs.Snapshots, Parallel: int(record.Stages),
+		Dir: filepath.Join(cfg.DataDir, "state", fmt.Sprint(lease.Partition)), FS: vfs.Default, Cache: s.cache, Logger: log,
+	}
+	for stage, stageLog := range logs.Stages {
+		stored.Logs[stage] = stageLog
+	}
+	var writer commit.Writer
+	rand.Read(writer[:])
+	store, err := stored.Takeover(held, writer, rebuild)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	running, err := streams.Run(streams.Options{
+		Logs: logs, Store: store, Writer: writer, Units: s.units(store), Leased: lease.Fresh, Observe: s.observe, Logger: log,
+	})
+	if err != nil {
+		return err
+	}
+	defer running.Stop()
+
+	p := &partition{Partition: running, node: s.node, since: time.Now().UTC(), receivers: s.newReceivers(running)}
+	p.keeper = &recovery.Keeper{Stored: stored, Running: running, Budget: s.bus.Budget / int64(cfg.Partitions)}
+	running.Go(p.keeper.Run)
+	disown, err := s.admin.Own(lease.Partition, p.call)
+	if err != nil {
+		return err
+	}
+	defer disown()
+	defer s.adopt(p)()
+	log.Debug("this node runs the partition")
+
+	select {
+	case <-running.Context().Done():
+		return context.Cause(running.Context())
+	case <-lease.Lost:
+		log.Warn("another node has taken the partition")
+	case <-lease.Yield:
+		running.Drain(s.config().DrainTimeout)
+	}
+	<-held.Done()
+	return nil
+}
+
+// adopt counts a partition as running and starts its receivers, until the returned function is called.
+func (s *Service) adopt(p *partition) (release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owned[p.Logs.Partition] = p
+	p.receivers.match(s.roster.Load())
+	s.starting.Add(-1)
+	s.checkUp()
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.starting.Add(1)
+		delete(s.owned, p.Logs.Partition)
+		p.receivers.match(nil)
+	}
+}
+
+// call answers the operator API for this partition.
+func (p *partition) call(ctx context.Context, stage record.Stage, call step.Call) (page step.Page, err error) {
+	switch {
+	case stage != admin.Whole:
+		page, err = p.Call(ctx, stage, call)
+	case call.Op == ops.Status:
+		var status *schemas.Status
+		if status, err = p.status(ctx); err == nil {
+			step.Add(&page, step.Number(uint64(status.Partition)), status)
+		}
+	default:
+		err = step.UsageError(fmt.Sprintf("there is no op %q", call.Op))
+	}
+	if errors.Is(err, streams.ErrStopped) {
+		err = admin.ErrNoAnswer
+	}
+	return page, err
+}
+
+func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
+	status, err := p.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status.Owner, status.Version, status.Since = p.node, version.String(), p.since
+	return status, p.Read(func() error { status.Disk = p.keeper.Disk(); return nil })
+}
