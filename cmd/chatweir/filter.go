@@ -1,0 +1,160 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// moment is a time, typed as one or as a duration ago.
+type moment struct{ time.Time }
+
+func (m *moment) UnmarshalText(text []byte) (err error) {
+	m.Time, err = parseTime(string(text), time.Now(), -1)
+	return err
+}
+
+// comingMoment is a time, typed as one or as a duration from now.
+type comingMoment struct{ time.Time }
+
+func (m *comingMoment) UnmarshalText(text []byte) (err error) {
+	m.Time, err = parseTime(string(text), time.Now(), +1)
+	return err
+}
+
+// parseTime reads a time, in now's zone unless it names one, or a duration from now in a direction.
+func parseTime(text string, now time.Time, direction time.Duration) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1), now.Location()); err == nil {
+			return at.UTC(), nil
+		}
+	}
+	span := strings.ReplaceAll(strings.ToLower(text), " ", "")
+	if direction < 0 {
+		span = strings.TrimPrefix(strings.TrimSuffix(span, "ago"), "-")
+	}
+	var days uint64
+	if count, rest, ok := strings.Cut(span, "d"); ok {
+		if n, err := strconv.ParseUint(count, 10, 15); err == nil {
+			days, span = n, "0s"+rest
+		}
+	}
+	d, err := time.ParseDuration(span)
+	if err != nil || d < 0 {
+		return time.Time{}, fmt.Errorf("%q is neither a duration (90s, 2h, 7d) nor a time (2026-01-31, \"2026-01-31 14:00\", 2026-01-31T14:00:00Z)", text)
+	}
+	return now.Add(direction * d).Add(direction * time.Duration(days) * 24 * time.Hour).UTC(), nil
+}
+
+// accountFilter, timeFilter and the others are the filters that commands share.
+type accountFilter struct {
+	Channel name `group:"Filters" placeholder:"NAME" help:"Only this channel."`
+	Account name `group:"Filters" placeholder:"NAME" help:"Only this account."`
+}
+
+func (f accountFilter) filter() schemas.Filter {
+	return schemas.Filter{Channel: string(f.Channel), Account: string(f.Account)}
+}
+
+type timeFilter struct {
+	Since moment `group:"Filters" placeholder:"WHEN" help:"Only from this time on, or from this long ago: 2h, 7d, \"2026-01-31 14:00\"."`
+	Until moment `group:"Filters" placeholder:"WHEN" help:"Only up to this time, or this long ago."`
+}
+
+func (f timeFilter) within(filter schemas.Filter) schemas.Filter {
+	filter.Since, filter.Until = f.Since.Time, f.Until.Time
+	return filter
+}
+
+type eventFilter struct {
+	accountFilter
+	Reason       string `group:"Filters" placeholder:"REASON" help:"Only this reason."`
+	Ref          string `group:"Filters" placeholder:"REF" help:"Only the event with this ref."`
+	Sender       string `group:"Filters" placeholder:"ID" help:"Only this sender's events."`
+	Conversation string `group:"Filters" placeholder:"ID" help:"Only this conversation's events."`
+	timeFilter
+}
+
+func (f eventFilter) filter() schemas.Filter {
+	filter := f.within(f.accountFilter.filter())
+	filter.Reason, filter.Ref, filter.Sender, filter.Conversation = strings.ToLower(f.Reason), f.Ref, f.Sender, f.Conversation
+	return filter
+}
+
+type deliveryFilter struct {
+	Status words `group:"Filters" of:"queued,held,sending,retrying,sent,suppressed,partial_failed,failed,unknown,cancelled" placeholder:"STATUS,…" help:"Only these: queued, held, sending, retrying, sent, suppressed, partial_failed, failed, unknown, cancelled."`
+	accountFilter
+	To        string `group:"Filters" placeholder:"ID" help:"Only this destination."`
+	Reason    string `group:"Filters" placeholder:"REASON" help:"Only this reason, such as rejected or retries_exhausted."`
+	Code      string `group:"Filters" placeholder:"CODE" help:"Only this code of the connector."`
+	Ref       string `group:"Filters" placeholder:"REF" help:"Only replies to the event with this ref."`
+	MessageID string `group:"Filters" placeholder:"ID" help:"Only replies to this message."`
+	Sender    string `group:"Filters" placeholder:"ID" help:"Only replies to this sender."`
+	timeFilter
+}
+
+func (f deliveryFilter) filter() schemas.Filter {
+	filter := f.within(f.accountFilter.filter())
+	filter.Status, filter.To, filter.Reason, filter.Code = f.Status, f.To, strings.ToLower(f.Reason), f.Code
+	filter.Ref, filter.MessageID, filter.Sender = f.Ref, f.MessageID, f.Sender
+	return filter
+}
+
+// words is a flag that takes, in any letter case and with commas, any of the choices in its tag `of`.
+type words []string
+
+func (w *words) Decode(ctx *kong.DecodeContext) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("value", &text); err != nil {
+		return err
+	}
+	choices := strings.Split(ctx.Value.Tag.Get("of"), ",")
+	for choice := range strings.SplitSeq(strings.ToLower(text), ",") {
+		if choice = strings.TrimSpace(choice); !slices.Contains(choices, choice) {
+			return fmt.Errorf("%q is not one of %s", choice, strings.Join(choices, ", "))
+		}
+		*w = append(*w, choice)
+	}
+	return nil
+}
+
+// word is [words] for one choice.
+type word string
+
+func (w *word) Decode(ctx *kong.DecodeContext) error {
+	var all words
+	if err := all.Decode(ctx); err != nil {
+		return err
+	}
+	if *w = word(all[0]); len(all) > 1 {
+		return errors.New("want one value")
+	}
+	return nil
+}
+
+// refuseEmpty finds a filter or an id that is empty, as an unset shell variable
+// makes it. Taken as absent, it would widen a change to every row.
+func refuseEmpty(parsed *kong.Context) error {
+	for _, element := range parsed.Path {
+		var value *kong.Value
+		if element.Flag != nil && element.Flag.Group != nil && element.Flag.Group.Key == "Filters" {
+			value = element.Flag.Value
+		} else if value = element.Positional; value == nil {
+			continue
+		}
+		list, _ := reflect.TypeAssert[[]string](value.Target)
+		if slices.Contains(list, "") || (value.Target.Kind() == reflect.String && value.Target.String() == "") {
+			return usagef("%s is empty", value.ShortSummary())
+		}
+	}
+	return nil
+}

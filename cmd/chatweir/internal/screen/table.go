@@ -1,0 +1,113 @@
+package screen
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/rivo/uniseg"
+)
+
+// Column is one column of a [Table].
+type Column struct {
+	Title string
+	// Max is the most cells that it takes. With 0 it is never cut: it holds ids, which get copied.
+	Max int
+	// Word is true if its values have colours, by [StyleOf].
+	Word bool
+}
+
+// Table prints rows as they come. It takes its widths from the first ones, so a long list needs no memory.
+type Table struct {
+	screen  *Screen
+	columns []Column
+	widths  []int
+	first   [][]string
+}
+
+const (
+	sampleRows = 500
+	gap        = 2
+	// minWidth is how narrow a small terminal can make a column.
+	minWidth = 12
+)
+
+// Table starts a table. One with no rows prints nothing.
+func (s *Screen) Table(columns ...Column) *Table { return &Table{screen: s, columns: columns} }
+
+// Add takes a row of texts, which need not be safe.
+func (t *Table) Add(cells ...string) {
+	for i, column := range t.columns {
+		if column.Max > 0 {
+			cells[i] = Fit(cells[i], column.Max)
+		}
+		cells[i] = cmp.Or(Safe(cells[i]), "-")
+	}
+	if t.widths != nil {
+		t.print(cells, false)
+	} else if t.first = append(t.first, cells); len(t.first) == sampleRows {
+		t.Flush()
+	}
+}
+
+// Flush prints the rows that were held back.
+func (t *Table) Flush() {
+	if len(t.first) == 0 {
+		return
+	}
+	titles, total := make([]string, len(t.columns)), -gap
+	t.widths = make([]int, len(t.columns))
+	for i, column := range t.columns {
+		titles[i], t.widths[i] = column.Title, len(column.Title)
+		for _, row := range t.first {
+			t.widths[i] = max(t.widths[i], uniseg.StringWidth(row[i]))
+		}
+		total += t.widths[i] + gap
+	}
+	for ; t.screen.Width > 0 && total > t.screen.Width; total-- {
+		widest := -1
+		for i, column := range t.columns {
+			if column.Max > 0 && t.widths[i] > minWidth && (widest < 0 || t.widths[i] > t.widths[widest]) {
+				widest = i
+			}
+		}
+		if widest < 0 {
+			break
+		}
+		t.widths[widest]--
+		t.columns[widest].Max = t.widths[widest]
+	}
+	t.print(titles, true)
+	for _, row := range t.first {
+		t.print(row, false)
+	}
+	t.first = nil
+}
+
+func (t *Table) print(cells []string, titles bool) {
+	var line strings.Builder
+	for i, cell := range cells {
+		style := Plain
+		if titles {
+			style = Bold
+		} else if t.columns[i].Word {
+			style = StyleOf(cell)
+		}
+		if t.columns[i].Max > 0 && !titles {
+			cell = Fit(cell, t.columns[i].Max)
+		}
+		if line.WriteString(t.screen.Paint(style, cell)); i < len(cells)-1 {
+			line.WriteString(strings.Repeat(" ", gap+max(0, t.widths[i]-uniseg.StringWidth(cell))))
+		}
+	}
+	t.screen.Printf("%s\n", line.String())
+}
+
+// Fields prints names and values, a pair a line, and leaves out the empty ones. The values need not be safe.
+func (s *Screen) Fields(pairs ...[2]string) {
+	const width = 12
+	for _, pair := range pairs {
+		if pair[1] != "" {
+			s.Printf("%s %s\n", s.Paint(Dim, Pad(pair[0], width)), Block(pair[1], strings.Repeat(" ", width+1)))
+		}
+	}
+}

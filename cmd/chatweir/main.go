@@ -1,0 +1,131 @@
+// Command chatweir runs the service between chat platforms and agents, and operates it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/step"
+)
+
+// commands has a line for each command. A command is a struct of its flags with
+// a method Run(context.Context, *app) error. One tagged `local` needs no running service.
+type commands struct {
+	Serve   serveCmd   `cmd:"" group:"Run" local:"" help:"Run the service."`
+	Outbox  outboxCmd  `cmd:"" group:"Act" help:"Look at deliveries, and decide about them."`
+	Inbound inboundCmd `cmd:"" group:"Act" help:"Look at quarantined events and failed runs, and retry them."`
+	Version versionCmd `cmd:"" group:"Other" local:"" help:"Print the version."`
+
+	JSON   bool   `help:"Print one JSON object a line, and nothing else, on stdout."`
+	Target target `embed:"" group:"Connection"`
+}
+
+// app is what every command is given.
+type app struct {
+	*screen.Screen
+	*target
+}
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func newParser(cli *commands) *kong.Kong {
+	return kong.Must(cli, kong.Name("chatweir"),
+		kong.Description("chatweir sits between chat platforms and the agents that answer on them. Start with `chatweir demo`."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true}),
+		kong.WithHyphenPrefixedParameters(true), // a group's id can be negative
+		kong.Help(func(options kong.HelpOptions, parsed *kong.Context) error {
+			for _, flag := range parsed.Flags() {
+				flag.Hidden = flag.Hidden || !applies(flag, parsed.Selected())
+			}
+			return kong.DefaultHelpPrinter(options, parsed)
+		}))
+}
+
+// applies reports whether a flag means anything to a command.
+func applies(flag *kong.Flag, command *kong.Node) bool {
+	return command == nil || !command.Tag.Has("local") || flag.Group == nil || flag.Group.Key != "Connection"
+}
+
+func run(args []string) int {
+	switch {
+	case len(args) == 0 || args[0] == "help":
+		args = append(args[min(1, len(args)):], "--help")
+	case slices.Equal(args, []string{"--version"}):
+		args = []string{"version"}
+	}
+	var cli commands
+	parsed, err := newParser(&cli).Parse(args)
+	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
+		parsed, err = wrong.Context, step.UsageError(err.Error())
+	}
+	a := &app{screen.Standard(cli.JSON), &cli.Target}
+	if err == nil {
+		err = a.run(parsed)
+	}
+	if err == nil {
+		return 0
+	}
+	a.Notef("chatweir: %v", a.explain(err))
+	if _, usage := errors.AsType[step.UsageError](err); !usage {
+		return exitFailure
+	}
+	path := "chatweir"
+	if command := parsed.Selected(); command != nil {
+		path = strings.Join(commandPath(command), " ")
+	}
+	a.Notef("See `%s --help`.", path)
+	return exitUsage
+}
+
+func commandPath(command *kong.Node) []string {
+	if command == nil {
+		return nil
+	}
+	return append(commandPath(command.Parent), command.Name)
+}
+
+func (a *app) run(parsed *kong.Context) error {
+	for _, element := range parsed.Path {
+		if flag := element.Flag; flag != nil && !applies(flag, parsed.Selected()) {
+			return usagef("--%s is for commands that reach a running service", flag.Name)
+		}
+	}
+	if err := refuseEmpty(parsed); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() { // it ends with the process
+		<-signals
+		cancel()
+		<-signals
+		fmt.Fprintln(os.Stderr, "chatweir: stopped at once by a second signal")
+		os.Exit(exitFailure)
+	}()
+	defer a.disconnect()
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	err := parsed.Run(a)
+	if flushErr := a.Flush(); err == nil {
+		return flushErr
+	}
+	return err
+}
+
+// usagef returns an error that exits with 2.
+func usagef(format string, args ...any) error { return step.UsageError(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lmittmann/tint"
+
+	"github.com/chatweir/chatweir"
+	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+)
+
+type serveCmd struct {
+	configFlag
+	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info (the default), warn or error."`
+}
+
+func (serveCmd) Help() string {
+	return `With no --config and no chatweir.yaml, it serves the account demo.main, open to all, with an echo agent.
+
+SIGTERM or Ctrl-C lets the work under way end and exits 0; a second one exits at once, which loses nothing. SIGHUP reads the config again. The log goes to stderr, as JSON unless that is a terminal.`
+}
+
+func (c *serveCmd) Run(ctx context.Context, a *app) error {
+	// A SIGHUP during the start waits here, since the file may have changed after it was read.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+
+	log := a.logger(c.LogLevel)
+	slog.SetDefault(log)
+	cfg, err := c.load()
+	if err != nil {
+		return err
+	}
+	if c.absent() {
+		log.Warn("there is no chatweir.yaml, so this serves the account demo.main, open to all, with an echo agent; `chatweir init` writes a config")
+	}
+	service, err := chatweir.New(cfg, builtins(chatweir.WithLogger(log))...)
+	if err != nil {
+		return err
+	}
+	running, ended := context.WithCancel(ctx)
+	var reloader sync.WaitGroup
+	defer reloader.Wait()
+	defer ended()
+	reloader.Go(func() {
+		for {
+			select {
+			case <-hangups:
+				_ = service.Reload() // it logs the outcome
+			case <-running.Done():
+				return
+			}
+		}
+	})
+	if err = service.Run(ctx); errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w\nStop what listens there, or choose another address in the config", err)
+	}
+	return err
+}
+
+// logger writes to stderr: for people on a terminal, and as JSON otherwise.
+func (a *app) logger(level slog.Level) *slog.Logger {
+	if a.Watched && !a.JSON {
+		return slog.New(tint.NewHandler(a.Err, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: !screen.WantsColour()}))
+	}
+	return slog.New(slog.NewJSONHandler(a.Err, &slog.HandlerOptions{Level: level}))
+}
