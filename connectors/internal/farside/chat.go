@@ -1,0 +1,120 @@
+// Package farside holds what the tests' fake platforms share: the messages
+// that they show, and the ways in which their answers go wrong.
+package farside
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/chatweir/chatweir/channel/channeltest"
+)
+
+// Chat is what a fake platform shows. Its zero value is ready to use.
+type Chat struct {
+	mu     sync.Mutex
+	shown  map[string][]channeltest.Message
+	mishap func(*http.Request)
+	script []scripted
+}
+
+type scripted struct {
+	status int
+	body   string
+}
+
+// Commit shows the messages. If a mishap is due, the handler of r ends here with no answer.
+func (c *Chat) Commit(r *http.Request, to string, messages ...channeltest.Message) {
+	c.mu.Lock()
+	if c.shown == nil {
+		c.shown = map[string][]channeltest.Message{}
+	}
+	c.shown[to] = append(c.shown[to], messages...)
+	mishap := c.mishap
+	c.mishap = nil
+	c.mu.Unlock()
+	if mishap != nil {
+		mishap(r)
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// Edit replaces a message's text, and returns the one before.
+func (c *Chat) Edit(to, id, text string) (before string, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, m := range c.shown[to] {
+		if m.ID == id {
+			c.shown[to][i].Text = text
+			return m.Text, true
+		}
+	}
+	return "", false
+}
+
+// Delete removes a message.
+func (c *Chat) Delete(to, id string) (found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := len(c.shown[to])
+	c.shown[to] = slices.DeleteFunc(c.shown[to], func(m channeltest.Message) bool { return m.ID == id })
+	return len(c.shown[to]) < before
+}
+
+// Shown returns a conversation's messages, oldest first.
+func (c *Chat) Shown(to string) []channeltest.Message {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.shown[to])
+}
+
+// Visible is Shown as [channeltest.Config] wants it.
+func (c *Chat) Visible(_ context.Context, to string) ([]channeltest.Message, error) {
+	return c.Shown(to), nil
+}
+
+// LoseNextAnswer closes the connection after the next commit.
+func (c *Chat) LoseNextAnswer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.mishap = func(*http.Request) {}
+}
+
+// HoldNextAnswer keeps the caller of the next commit waiting until it goes away.
+func (c *Chat) HoldNextAnswer() (committed <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	signal := make(chan struct{})
+	c.mishap = func(r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // until then the server doesn't watch the connection
+		close(signal)
+		<-r.Context().Done()
+	}
+	return signal
+}
+
+// Script queues an answer for Scripted, with a Retry-After of 7 seconds. Status 0 lets one request through.
+func (c *Chat) Script(status int, body string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.script = append(c.script, scripted{status, body})
+}
+
+// Scripted gives the next answer of the script, and reports whether it did.
+func (c *Chat) Scripted(w http.ResponseWriter) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.script) == 0 {
+		return false
+	}
+	next := c.script[0]
+	if c.script = c.script[1:]; next.status == 0 {
+		return false
+	}
+	w.Header().Set("Retry-After", "7")
+	w.WriteHeader(next.status)
+	_, _ = io.WriteString(w, next.body)
+	return true
+}

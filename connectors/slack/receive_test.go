@@ -1,0 +1,130 @@
+package slack_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/connectors/internal/farside"
+)
+
+func checkpoint(t *testing.T, inbox *channeltest.Inbox) string {
+	data, err := inbox.Checkpoint(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// downFor returns the inbox of a service that stopped that long ago.
+func downFor(t *testing.T, bot string, d time.Duration) *channeltest.Inbox {
+	inbox := channeltest.NewInbox()
+	if err := inbox.Accept(t.Context(), fmt.Appendf(nil, `{"bot_user_id":%q,"until":%q}`, bot, time.Now().Add(-d).Format(time.RFC3339))); err != nil {
+		t.Fatal(err)
+	}
+	return inbox
+}
+
+func wantTexts(t *testing.T, adapter channel.Adapter, inbox *channeltest.Inbox, texts ...string) {
+	t.Helper()
+	for _, want := range texts {
+		if got := farside.Next(t, adapter, inbox).Text; got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAnEventIsAcknowledgedOnlyOnceStored(t *testing.T) {
+	w, inbox := newWorkspace(t), channeltest.NewInbox()
+	adapter, ended := w.open(""), make(chan error, 1)
+	go func() { ended <- adapter.(channel.Receiver).Receive(t.Context(), inbox) }()
+	w.write(general, "<@UBOT> hi")
+	wantTexts(t, adapter, inbox, "@weir hi")
+	w.push(`{"type":"events_api","envelope_id":"odd","payload":"no object"}`)
+	if raw, err := inbox.Next(t.Context()); err != nil || string(raw.Data) != `"no object"` {
+		t.Errorf("an unreadable payload was stored as %s, %v", raw.Data, err)
+	}
+
+	full := errors.New("the disk is full")
+	inbox.Fail(full)
+	w.write(general, "refused")
+	if err := <-ended; !errors.Is(err, full) {
+		t.Errorf("got %v, want the inbox's error", err)
+	}
+	w.until("the socket is closed", func() bool { return w.socket == nil })
+	if want := []string{"<@UBOT> hi", "odd"}; !slices.Equal(w.acked, want) {
+		t.Errorf("acknowledged %q, want %q", w.acked, want)
+	}
+
+	inbox.Fail(nil)
+	farside.Receive(t, adapter, inbox)
+	wantTexts(t, adapter, inbox, "@weir hi", "refused")
+}
+
+func TestBackfill(t *testing.T) {
+	w := newWorkspace(t)
+	old := w.record(general, 3*time.Hour, entry{User: ada, Text: "an old thread"})
+	w.record(general, 2*time.Hour, entry{User: ada, Text: "seen", ThreadTS: old.TS})
+	w.record(dm, time.Minute, entry{User: ada, Text: "direct"})
+	w.record(general, time.Minute, entry{User: ada, Text: "1"})
+	w.record(general, time.Minute, entry{User: ada, Text: "2", ThreadTS: old.TS})
+	w.record(general, time.Minute, entry{User: botUser, Text: "our own"})
+	w.record(general, time.Minute, entry{User: ada, Text: "3"})
+	w.record(general, time.Minute, entry{User: ada, Text: "4"})
+	w.listHold = make(chan struct{})
+
+	adapter, inbox := w.open(""), downFor(t, botUser, time.Hour)
+	before := checkpoint(t, inbox)
+	farside.Receive(t, adapter, inbox)
+	w.write(general, "live")
+	// The live message is in history too, and its second copy is dropped later.
+	wantTexts(t, adapter, inbox, "1", "2", "3", "4", "live", "live")
+	if got := checkpoint(t, inbox); got != before {
+		t.Errorf("the checkpoint moved to %s while a conversation was unread", got)
+	}
+	close(w.listHold)
+	if got := farside.Next(t, adapter, inbox); got.Text != "direct" || got.Conversation.ID != dm || got.Conversation.SpaceID != "T1" {
+		t.Errorf("got %+v, want the direct message", got)
+	}
+	farside.Until(t, "the checkpoint moves", func() bool { return checkpoint(t, inbox) != before })
+}
+
+func TestOldMessagesAreLeftAlone(t *testing.T) {
+	for name, tc := range map[string]struct {
+		inbox   *channeltest.Inbox
+		options string
+	}{
+		"first start":   {channeltest.NewInbox(), ""},
+		"another bot":   {downFor(t, "UOTHER", time.Hour), ""},
+		"backfill off":  {downFor(t, botUser, time.Hour), "backfill: 0s"},
+		"past backfill": {downFor(t, botUser, time.Hour), "backfill: 10s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorkspace(t)
+			w.record(dm, 30*time.Second, entry{User: ada, Text: "old"})
+			adapter := w.open(tc.options)
+			farside.Receive(t, adapter, tc.inbox)
+			w.write(dm, "new")
+			wantTexts(t, adapter, tc.inbox, "new")
+		})
+	}
+}
+
+func TestDisconnect(t *testing.T) {
+	w, inbox := newWorkspace(t), channeltest.NewInbox()
+	adapter, ended := w.open(""), make(chan error, 1)
+	go func() { ended <- adapter.(channel.Receiver).Receive(t.Context(), inbox) }()
+	w.push(`{"type":"disconnect","reason":"refresh_requested"}`)
+	w.record(dm, 0, entry{User: ada, Text: "between sockets"})
+	w.until("a second socket is open", func() bool { return w.sockets == 2 })
+	wantTexts(t, adapter, inbox, "between sockets")
+	w.push(`{"type":"disconnect","reason":"link_disabled"}`)
+	if err := <-ended; !strings.Contains(fmt.Sprint(err), "Socket Mode turned off") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,36 @@
+package webhook_test
+
+import (
+	"testing"
+
+	"github.com/chatweir/chatweir/connectors/internal/farside"
+	"github.com/chatweir/chatweir/connectors/webhook"
+)
+
+const (
+	plain = `"id":"m1","text":"hi","sender":{"id":"u1"},"conversation":{"kind":"direct","id":"c1"}`
+	when  = `"timestamp":"2023-11-14T22:13:20Z"`
+)
+
+var mappings = []farside.Mapping{
+	{Name: "bare", Payload: "\uFEFF{" + plain + "}\r\n", Event: "{" + plain + "}"},
+	{Name: "in an envelope", Payload: `{"type":"message.received",` + when + `,"data":{` + plain + `}}`, Event: "{" + plain + "," + when + "}"},
+	{Name: "another type", Payload: `{"type":"message.send","data":{"to":"c1"}}`},
+	{
+		Name:    "numbers, capitals and nulls",
+		Payload: `{"id":9007199254740993,"kind":"Command","text":null,"sender":{"id":7},"conversation":{"kind":"GROUP","id":-1},"media":[{"message_id":3}]}`,
+		Event:   `{"id":"9007199254740993","kind":"command","sender":{"id":"7"},"conversation":{"kind":"group","id":"-1"},"media":[{"message_id":"3"}]}`,
+	},
+	{Name: "epoch seconds", Payload: "{" + plain + `,"timestamp":1700000000}`, Event: "{" + plain + "," + when + "}"},
+	{Name: "epoch milliseconds", Payload: "{" + plain + `,"timestamp":1700000000000}`, Event: "{" + plain + "," + when + "}"},
+	{Name: "context is unchanged", Payload: "{" + plain + `,"channel_context":{"timestamp":"x","kind":"A","n":1.0}}`, Event: "{" + plain + `,"channel_context":{"timestamp":"x","kind":"A","n":1.0}}`},
+	{Name: "bad time", Payload: "{" + plain + `,"timestamp":1e300}`, Error: "timestamp"},
+	{Name: "bad field", Payload: "{" + plain + `,"mentions":{"any":[]}}`, Error: "mentions.any"},
+	{Name: "no id", Payload: direct("hi"), Error: "id is missing"},
+	{Name: "no sender", Payload: `{"id":"m1","conversation":{"kind":"direct","id":"c1"}}`, Error: "sender.id"},
+	{Name: "many events", Payload: "[{" + plain + "}]", Error: "format: chatweir"},
+}
+
+func TestIngest(t *testing.T) { farside.Map(t, farside.Format(t, webhook.Connector(), ""), mappings) }
+
+func FuzzIngest(f *testing.F) { farside.Fuzz(f, farside.Format(f, webhook.Connector(), ""), mappings) }

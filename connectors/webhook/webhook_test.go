@@ -1,0 +1,200 @@
+package webhook_test
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/connectors/internal/farside"
+	"github.com/chatweir/chatweir/connectors/webhook"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const key, otherKey = "the key that both sides have", "a key that one side lacks"
+
+func secret(key string) string { return "whsec_" + base64.StdEncoding.EncodeToString([]byte(key)) }
+
+func sign(key, id, timestamp, body string) string {
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(id + "." + timestamp + "." + body))
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// site is a service that posts events, takes replies and drops repeats of a webhook-id.
+type site struct {
+	farside.Chat
+	url, listen  string
+	seen, typing sync.Map
+}
+
+func newSite(t *testing.T) *site {
+	s := new(site)
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer free.Close()
+	s.url, s.listen = server.URL+"/replies/?tenant=a", free.Addr().String()
+	return s
+}
+
+func (s *site) options(key string) string {
+	return fmt.Sprintf("secret: %s\nbase_url: %s\nlisten: %s\n", secret(key), s.url, s.listen)
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	if s.Scripted(w) {
+		return
+	}
+	id := r.Header.Get("webhook-id")
+	var event struct {
+		Type string
+		Data schemas.Part
+	}
+	switch {
+	case !slices.Contains(strings.Fields(r.Header.Get("webhook-signature")), sign(key, id, r.Header.Get("webhook-timestamp"), string(body))):
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	case json.Unmarshal(body, &event) != nil, strings.Contains(id, "."), r.RequestURI != "/replies/?tenant=a", event.Data.To == "gone":
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	_, repeat := s.seen.LoadOrStore(id, nil)
+	switch p := event.Data; {
+	case repeat:
+	case event.Type == "message.send":
+		s.Commit(r, p.To, channeltest.Message{ID: id, Text: p.Text, ThreadID: p.ThreadID, ReplyToID: p.ReplyToID, Media: len(p.Media), Silent: p.Silent})
+	case event.Type == "message.edit":
+		s.Edit(p.To, p.MessageID, p.Text)
+	case event.Type == "message.delete":
+		s.Delete(p.To, p.MessageID)
+	case event.Type == "typing":
+		s.typing.Store(p.To, nil)
+	}
+	if event.Type == "message.send" {
+		fmt.Fprintf(w, `{"message_id":%q}`, id)
+	}
+}
+
+// post returns the status that chatweir answers, once it listens.
+func (s *site) post(t *testing.T, key, id string, at time.Time, body string) (status int) {
+	t.Helper()
+	farside.Until(t, "the port is open", func() bool {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.listen, strings.NewReader(body))
+		timestamp := fmt.Sprint(at.Unix())
+		req.Close = true
+		req.Header = http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {timestamp}, "Webhook-Signature": {"v1a,x " + sign(key, id, timestamp, body)}}
+		response, err := http.DefaultClient.Do(req)
+		if err == nil {
+			status = response.StatusCode
+			response.Body.Close()
+		}
+		return err == nil
+	})
+	return status
+}
+
+func direct(text string) string {
+	return fmt.Sprintf(`{"text":%q,"sender":{"id":"u1"},"conversation":{"kind":"direct","id":"c1"}}`, text)
+}
+
+func TestConformance(t *testing.T) {
+	s := newSite(t)
+	adapter := farside.Open(t, webhook.Connector(), s.options(key))
+	profile := adapter.(channel.Profiler).Profile()
+	profile.Capabilities = append(profile.Capabilities, schemas.CanEdit, schemas.CanDelete, schemas.CanType)
+	profile.IdempotentFor = time.Hour
+	channeltest.Run(t, channeltest.Config{
+		Adapter: adapter, Profile: &profile, To: "c1", ThreadID: "t1", RejectedTo: "gone", Media: schemas.Media{URL: "https://t.example/a.png"},
+		Visible: s.Visible, LoseNextAnswer: s.LoseNextAnswer, Typing: func(to string) bool { _, ok := s.typing.Load(to); return ok },
+	})
+}
+
+func TestAnswers(t *testing.T) {
+	s := newSite(t)
+	adapter := farside.Open(t, webhook.Connector(), s.options(key))
+	for status, want := range map[int]string{
+		200: "sent", 204: "sent", 429: "not_dispatched rate_limited 7s", 401: "not_dispatched unauthorized account", 410: "not_dispatched gone account",
+		307: "rejected http_307", 403: "rejected http_403", 408: "unknown http_408", 503: "unknown http_503",
+	} {
+		s.Script(status, "thanks")
+		if got := farside.Outcome(adapter.Send(t.Context(), schemas.Part{To: "c1", Text: "hi"})); got != want {
+			t.Errorf("%d: got %s, want %s", status, got, want)
+		}
+	}
+	s.Script(201, `{"message_id":9007199254740993,"thread_id":4}`)
+	if got, err := adapter.Send(t.Context(), schemas.Part{}); err != nil || !slices.Equal(got.MessageIDs, []string{"9007199254740993"}) || got.ThreadID != "4" {
+		t.Errorf("ids as numbers: got %+v, %v", got, err)
+	}
+}
+
+func TestCheckAndRotation(t *testing.T) {
+	s := newSite(t)
+	if err := farside.Open(t, webhook.Connector(), s.options(otherKey)).(channel.Checker).Check(t.Context()); !strings.Contains(fmt.Sprint(err), "same secret") {
+		t.Errorf("with the wrong secret: %v", err)
+	}
+	rotating := farside.Open(t, webhook.Connector(), s.options(otherKey)+"previous_secret: "+secret(key))
+	if err := rotating.(channel.Checker).Check(t.Context()); err != nil {
+		t.Errorf("with both secrets: %v", err)
+	}
+	farside.Receive(t, rotating, channeltest.NewInbox())
+	for _, key := range []string{key, otherKey} {
+		if got := s.post(t, key, "w1", time.Now(), direct("hi")); got != http.StatusAccepted {
+			t.Errorf("signed with %q: got %d", key, got)
+		}
+	}
+}
+
+func TestOnlyWhatIsSignedAndStoredIsAcknowledged(t *testing.T) {
+	s, inbox, now := newSite(t), channeltest.NewInbox(), time.Now()
+	adapter := farside.Open(t, webhook.Connector(), s.options(key))
+	farside.Receive(t, adapter, inbox)
+	got := []int{
+		s.post(t, otherKey, "w1", now, direct("forged")),
+		s.post(t, key, "w2", now.Add(-6*time.Minute), direct("old")),
+		s.post(t, key, "", now, direct("no id")),
+		s.post(t, key, "w3", now, direct(strings.Repeat("x", schemas.MaxEventBytes))),
+	}
+	inbox.Fail(errors.New("the disk is full"))
+	got = append(got, s.post(t, key, "w4", now, direct("hi")))
+	inbox.Fail(nil)
+	got = append(got, s.post(t, key, "w4", now, direct("hi")))
+	if want := []int{401, 401, 401, 413, 503, 202}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if event := farside.Next(t, adapter, inbox); event.ID != "w4" || event.Text != "hi" {
+		t.Errorf("the first stored event is %+v, want w4", event)
+	}
+	if err := adapter.(channel.Receiver).Receive(t.Context(), inbox); !strings.Contains(fmt.Sprint(err), "listen address of its own") {
+		t.Errorf("a second listener: %v", err)
+	}
+}
+
+func TestBadOptions(t *testing.T) {
+	good := "secret: " + secret(key) + "\n"
+	for options, want := range map[string]string{
+		"": "secret:", "secret: whsec_": "secret:", "secret: not base64": "secret:", good + "previous_secret: '?'": "previous_secret:",
+		good: "base_url:", good + "base_url: http://t.example\nlisten: localhost": "listen:",
+	} {
+		if _, err := webhook.Connector().Open(channeltest.Account(t, options)); !strings.HasPrefix(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want an error about %s", options, err, want)
+		}
+	}
+}
