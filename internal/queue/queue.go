@@ -239,6 +239,18 @@ func (q *Queue) Second(r step.Reader, l Lane) []byte {
 	return nil
 }
 
+// Behind visits the items behind a lane's first, in order.
+func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		row, _ := parseLane(r.Get(q.laneKey(l)))
+		for n := row.next; n < row.tail; n++ {
+			if !yield(r.Get(q.itemKey(l, n))) {
+				return
+			}
+		}
+	}
+}
+
 // DropSecond removes the item behind a lane's first.
 func (q *Queue) DropSecond(tx step.Tx, l Lane) {
 	if row, _ := parseLane(tx.Get(q.laneKey(l))); row.next < row.tail {
