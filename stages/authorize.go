@@ -29,8 +29,8 @@ const botRunsPerMinute = 20
 func authorizeUnit(env Env) step.Unit {
 	m := &authorize{
 		front:   newFront(env, record.Authorize),
-		skipped: queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }},
-		windows: queue.Recent{Prefix: "w", Retention: func() time.Duration { return time.Hour }},
+		skipped: queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned(),
+		windows: queue.Recent{Prefix: "w", Retention: func() time.Duration { return time.Hour }}.Owned(),
 	}
 	unit := m.withErase(m.unit(m), erasePairings)
 	unit.Queries[ops.PairingList] = listPairings
@@ -116,9 +116,7 @@ func passAuthorized(tx step.Tx, r *record.Record, admission schemas.Admission, a
 			return err
 		}
 	}
-	if r.Admission = admission; address.Command != "" {
-		r.Hint = "chatweir carries out /" + string(address.Command) + " itself; any other command goes to the agent."
-	}
+	r.Admission = admission
 	tx.Emit(r)
 	return nil
 }

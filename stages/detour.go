@@ -16,6 +16,9 @@ const (
 	detourTimeout = 30 * time.Second
 	// detourConcurrency is how many callbacks one account may have under way in one stage.
 	detourConcurrency = 64
+	// detourBatch and detourBatchBytes bound what one effect of a batched detour takes.
+	detourBatch      = 256
+	detourBatchBytes = 512 << 10
 )
 
 // detour takes the events whose adapter has a callback for a stage out of that
@@ -24,6 +27,11 @@ const (
 type detour struct {
 	queue   *queue.Queue
 	running map[string]int // by account
+	// batched lets one effect call for many records of a lane, in order, so that
+	// they share a commit. It suits a callback that is quick and may be repeated.
+	batched bool
+	// singly counts, for a lane whose batch timed out, the records still to take one at a time.
+	singly map[queue.Lane]int
 	// call runs on its own goroutine: it calls the adapter with a copy of the
 	// record, and returns the step that carries the event on.
 	call func(ctx context.Context, r *record.Record) (step.Step, error)
@@ -33,7 +41,7 @@ type detour struct {
 
 // newDetour returns a detour whose failures end the event as adapter_error. It uses the keys that start with ">".
 func (b *base) newDetour(call func(context.Context, *record.Record) (step.Step, error)) *detour {
-	return &detour{queue: queue.New(">"), running: map[string]int{}, call: call, failed: func(tx step.Tx, r *record.Record, cause error) {
+	return &detour{queue: queue.New(">"), running: map[string]int{}, singly: map[queue.Lane]int{}, call: call, failed: func(tx step.Tx, r *record.Record, cause error) {
 		b.fail(tx, r, schemas.ReasonAdapterError, cause.Error())
 	}}
 }
@@ -58,42 +66,97 @@ func (d *detour) pump(tx step.Tx) error {
 	return nil
 }
 
-func (d *detour) begin(tx step.Tx, lane queue.Lane, item []byte) {
-	key := ">" + lane.Group + "\x00" + lane.Key
-	finish := func(next step.Step, cause error) step.Step {
+// detourResult is what a call returned.
+type detourResult struct {
+	next  step.Step
+	cause error
+}
+
+func (d *detour) begin(tx step.Tx, lane queue.Lane, first []byte) {
+	key, items := ">"+lane.Group+"\x00"+lane.Key, d.gather(tx, lane, first)
+	finish := func(results []detourResult) step.Step {
 		return func(tx step.Tx) error {
 			tx.Unwake(key)
 			tx.Cancel(key)
 			if d.running[lane.Group]--; d.running[lane.Group] == 0 {
 				delete(d.running, lane.Group)
 			}
-			// Read again: an erase may have changed it meanwhile.
-			queued, err := record.Decode(d.queue.First(tx, lane))
-			if d.queue.Done(tx, lane); err != nil || queued.Kind == record.Note {
-				return err
+			if len(results) < len(items) { // which call hung is not known, so each gets a time of its own
+				d.singly[lane] = len(items)
+				d.queue.Requeue(tx, lane)
+				return nil
 			}
-			if cause == nil && next != nil {
-				cause = tx.Try(next)
+			if d.singly[lane]--; d.singly[lane] <= 0 {
+				delete(d.singly, lane)
 			}
-			if cause != nil {
-				d.failed(tx, queued, cause)
-			}
-			return nil
+			return d.settle(tx, lane, results)
 		}
 	}
 	d.running[lane.Group]++
-	tx.Wake(key, tx.Now().Add(detourTimeout), finish(nil, errors.New("the adapter gave no answer in "+detourTimeout.String())))
+	tx.Wake(key, tx.Now().Add(detourTimeout), finish([]detourResult{{cause: errors.New("the adapter gave no answer in " + detourTimeout.String())}}))
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
-		var next step.Step
-		err := step.Guard(func() error {
-			r, err := record.Decode(item)
-			if err == nil && r.Kind != record.Note {
-				next, err = d.call(ctx, r)
+		var results []detourResult
+		for _, item := range items {
+			var result detourResult
+			result.cause = step.Guard(func() error {
+				r, err := record.Decode(item)
+				if err == nil && r.Kind != record.Note {
+					result.next, err = d.call(ctx, r)
+				}
+				return err
+			})
+			if results = append(results, result); ctx.Err() != nil {
+				break
 			}
-			return err
-		})
-		return finish(next, err)
+		}
+		return finish(results)
 	})
+}
+
+// gather returns the items at the front of a lane that one effect takes.
+func (d *detour) gather(r step.Reader, lane queue.Lane, first []byte) [][]byte {
+	items, size := [][]byte{first}, len(first)
+	if !d.batched || d.singly[lane] > 0 {
+		return items
+	}
+	for item := range d.queue.Behind(r, lane) {
+		if size += len(item); len(items) >= detourBatch || size > detourBatchBytes {
+			break
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+// settle takes an item off the lane for each result, and carries its event on.
+func (d *detour) settle(tx step.Tx, lane queue.Lane, results []detourResult) error {
+	for i, result := range results {
+		// Read again: an erase may have changed it meanwhile.
+		var item []byte
+		if i == 0 {
+			item = d.queue.First(tx, lane)
+		} else {
+			item = d.queue.Second(tx, lane)
+			d.queue.DropSecond(tx, lane)
+		}
+		if i == len(results)-1 {
+			d.queue.Done(tx, lane)
+		}
+		queued, err := record.Decode(item)
+		if err != nil {
+			return err
+		}
+		if queued.Kind == record.Note {
+			continue
+		}
+		if result.cause == nil && result.next != nil {
+			result.cause = tx.Try(result.next)
+		}
+		if result.cause != nil {
+			d.failed(tx, queued, result.cause)
+		}
+	}
+	return nil
 }
 
 // eraser ends the sender's waiting events as dropped, and leaves an empty Note in the place of each.

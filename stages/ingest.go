@@ -34,6 +34,7 @@ var errUntrustedRoute = errors.New("route: the account does not have trust_route
 func ingestUnit(env Env) step.Unit {
 	m := &ingest{calling: calling{front: newFront(env, record.Ingest)}}
 	m.onDetour(m.callIngester)
+	m.detour.batched = true // an account is one lane, which would otherwise take a commit per payload
 	unit := m.withErase(m.unit(m))
 	unit.Split = parse.Split
 	unit.Commands[ops.Prepare] = m.prepare
@@ -94,17 +95,13 @@ func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *r
 	if err != nil {
 		return nil, err
 	}
-	// The adapter gets copies: the record may yet be quarantined as it arrived.
+	// The adapter gets a copy: the record may yet be quarantined as it arrived.
 	events, refusal := account.Ingester.Ingest(ctx, channel.Raw{Data: append([]byte(nil), r.Body...), Meta: *meta})
 	if refusal == nil && len(events) > maxPayloadEvents {
 		refusal = fmt.Errorf("the payload holds %d events: want at most %d", len(events), maxPayloadEvents)
 	}
 	if refusal != nil {
-		cause := refusal.Error()
-		return func(tx step.Tx) error {
-			m.quarantine(tx, r, schemas.ReasonInvalid, cause, thenRetry("Check the account's connector and format", r))
-			return nil
-		}, nil
+		return m.refusePayload(r, refusal.Error()), nil
 	}
 
 	checked, causes := make([]*schemas.Event, len(events)), make([]error, len(events))
@@ -126,6 +123,13 @@ func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *r
 		}
 		return nil
 	}, nil
+}
+
+func (m *ingest) refusePayload(r *record.Record, cause string) step.Step {
+	return func(tx step.Tx) error {
+		m.quarantine(tx, r, schemas.ReasonInvalid, cause, thenRetry("Check the account's connector and format", r))
+		return nil
+	}
 }
 
 func checkpointKey(call step.Call) string {

@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -110,6 +111,20 @@ func TestIngesterKeepsOrderAndHoldsUpNoOtherAccount(t *testing.T) {
 	f.Restart()
 	f.Advance(2 * time.Minute)
 	f.wantOutcomes("x dispatch", "slow dispatch", "a dispatch", "drop adapter_error", "b dispatch")
+}
+
+func TestIngesterPayloadsShareCommits(t *testing.T) {
+	f := startFront(t, frontConfig(frontOpen+", connector: go"), frontIngester{})
+	var payloads, want []string
+	for i := range 600 {
+		payloads, want = append(payloads, fmt.Sprint("m", i)), append(want, fmt.Sprint("m", i, " drop empty"))
+	}
+	before := f.Logs[record.Ingest].Last()
+	f.send(strings.Join(payloads, "\n"))
+	f.wantOutcomes(want...)
+	if frames := f.Logs[record.Ingest].Last() - before; frames > 5 {
+		t.Errorf("600 payloads took %d commits", frames)
+	}
 }
 
 func frontCall[Row, Body any](f *frontRig, op, account string, body Body) ([]Row, error) {

@@ -36,7 +36,7 @@ const (
 
 func preflightUnit(env Env) step.Unit {
 	m := &preflight{calling: calling{front: newFront(env, record.Preflight)}}
-	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}
+	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.bursts = newBursts(&m.front)
 	m.onDetour(m.callPreflighter)
 	return m.withErase(m.unit(m), m.detour.eraser(&m.base), m.bursts.erase)

@@ -30,9 +30,17 @@ func TestDuplicates(t *testing.T) {
 func TestDedupeForgetsAfterItsRetention(t *testing.T) {
 	f := startFront(t, frontConfig(frontOpen, "retention: {dedupe: 1m}"))
 	f.send(frontDM("m1", "ana", "hi"))
-	f.Advance(61 * time.Second)
-	f.send(frontDM("m1", "ana", "hi"))
-	f.wantOutcomes("m1 dispatch", "m1 dispatch")
+	// Each copy is judged by a machine that has just started, or by one that saw generations pass.
+	for i := range 6 {
+		f.Advance(61 * time.Second)
+		f.send(frontDM("m1", "ana", "hi"))
+		f.wantLast("dispatch")
+		if f.Advance(59 * time.Second); i%2 == 0 {
+			f.Restart()
+		}
+		f.send(frontDM("m1", "ana", "hi"))
+		f.wantLast("drop duplicate")
+	}
 }
 
 func TestTwinRunsExactlyOnce(t *testing.T) {

@@ -143,7 +143,7 @@ func elements(array []byte) (items [][]byte, ok bool) {
 		if rest = bytes.TrimLeft(rest, " \t\r\n"); len(rest) == 0 {
 			return nil, false
 		}
-		end, depth := 0, 0
+		var end, depth int
 		switch rest[0] {
 		case '{', '[':
 			end, depth = extent(rest, len(rest))
