@@ -1,0 +1,137 @@
+package servertest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// Bot is an adapter with an inbox that outlasts its runs, as the service's does.
+type Bot struct {
+	channel.Adapter
+	*channeltest.Inbox
+	t        testing.TB
+	refusals atomic.Int32
+}
+
+// NewBot opens an adapter with options in YAML.
+func NewBot(t testing.TB, connector channel.Connector, options string) *Bot {
+	t.Helper()
+	b := &Bot{t: t, Inbox: channeltest.NewInbox()}
+	b.Reopen(connector, options)
+	return b
+}
+
+// Reopen replaces the adapter and keeps the inbox, as a restart does.
+func (b *Bot) Reopen(connector channel.Connector, options string) {
+	b.t.Helper()
+	adapter, err := connector.Open(channeltest.Account(b.t, options))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	if closer, ok := adapter.(io.Closer); ok {
+		b.t.Cleanup(func() { closer.Close() })
+	}
+	b.Adapter = adapter
+}
+
+// Start calls Receive, and again whenever it returns, until stop is called or the test ends.
+func (b *Bot) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	receiver := b.Adapter.(channel.Receiver)
+	var group sync.WaitGroup
+	group.Go(func() {
+		for ctx.Err() == nil {
+			b.t.Log("Receive:", receiver.Receive(ctx, b))
+			select {
+			case <-time.After(50 * time.Millisecond):
+			case <-ctx.Done():
+			}
+		}
+	})
+	stop = func() {
+		cancel()
+		group.Wait()
+	}
+	b.t.Cleanup(stop)
+	return stop
+}
+
+// Refuse makes the next n calls of Accept that have events fail.
+func (b *Bot) Refuse(n int32) { b.refusals.Store(n) }
+
+// Accept is the inbox's, but for refusals.
+func (b *Bot) Accept(ctx context.Context, checkpoint []byte, events ...channel.Raw) error {
+	if len(events) > 0 && b.refusals.Add(-1) >= 0 {
+		return errors.New("the log is full")
+	}
+	return b.Inbox.Accept(ctx, checkpoint, events...)
+}
+
+// AwaitCheckpoint returns once there is a checkpoint.
+func (b *Bot) AwaitCheckpoint() {
+	b.t.Helper()
+	Until(b.t, "a checkpoint", func() bool {
+		checkpoint, _ := b.Checkpoint(b.t.Context())
+		return checkpoint != nil
+	})
+}
+
+// Next returns the event of the next stored payload that has one.
+func (b *Bot) Next() schemas.Event {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.t.Context(), Patience)
+	defer cancel()
+	for {
+		raw, err := b.Inbox.Next(ctx)
+		if err != nil {
+			b.t.Fatal("no event came")
+		}
+		events, err := b.Adapter.(channel.Ingester).Ingest(ctx, raw)
+		if err != nil || len(events) > 1 {
+			b.t.Fatalf("Ingest(%s) = %v, %v", raw.Data, events, err)
+		}
+		if len(events) == 1 {
+			return events[0]
+		}
+	}
+}
+
+// Expect fails the test unless the next events have these texts, and returns the last.
+func (b *Bot) Expect(texts ...string) (last schemas.Event) {
+	b.t.Helper()
+	for _, text := range texts {
+		if last = b.Next(); last.Text != text {
+			b.t.Fatalf("the next event says %q, want %q", last.Text, text)
+		}
+	}
+	return last
+}
+
+// Outcome returns how a call ended, as "status" or "status code".
+func Outcome(result channel.Result, err error) string {
+	answer := channel.Answer(result, err)
+	if answer.Code == "" {
+		return string(answer.Status)
+	}
+	return string(answer.Status) + " " + answer.Code
+}
+
+// CheckEvents fails the test unless what Ingest returned is an error, or events that the service can take.
+func CheckEvents(t testing.TB, events []schemas.Event, err error) {
+	t.Helper()
+	for _, e := range events {
+		if _, unwritable := json.Marshal(e); err != nil || unwritable != nil || e.ID == "" || e.Sender.ID == "" || e.Conversation.ID == "" || e.Conversation.Kind == "" {
+			t.Errorf("Ingest = %+v, %v; as JSON: %v", e, err, unwritable)
+		}
+	}
+}

@@ -1,0 +1,99 @@
+// Package servertest starts real chat servers on loopback for connector tests.
+package servertest
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Program returns the path of a server's program. If it is not on PATH the test
+// is skipped, or fails where CHATWEIR_TEST_ALL=1 says that nothing may be.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CHATWEIR_TEST_ALL") == "1" {
+		t.Fatalf("%s is not on PATH: .ci/install-servers installs it", name)
+	} else if err != nil {
+		t.Skipf("%s is not on PATH: .ci/install-servers installs it", name)
+	}
+	return path
+}
+
+// FreeAddress returns a loopback address that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// WriteFile writes a file into dir and returns its path.
+func WriteFile(t testing.TB, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Start runs a program in dir until the test ends or stop is called, and
+// returns once it listens on address.
+func Start(t testing.TB, dir, address, program string, args ...string) (stop func()) {
+	t.Helper()
+	output, err := os.Create(filepath.Join(dir, "output.log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer output.Close()
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	stop = func() {
+		_ = cmd.Process.Kill()
+		<-exited
+	}
+	t.Cleanup(stop)
+
+	for timeout := time.After(Patience); ; {
+		if socket, err := net.Dial("tcp", address); err == nil {
+			socket.Close()
+			return stop
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+			continue
+		case <-exited:
+		case <-timeout:
+		}
+		said, _ := os.ReadFile(output.Name())
+		t.Fatalf("%s does not listen on %s:\n%s", program, address, said)
+	}
+}
+
+// Patience is how long a test waits for something that should happen at once.
+const Patience = time.Minute
+
+// Until polls done, for state that nothing announces.
+func Until(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}
