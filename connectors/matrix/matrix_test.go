@@ -1,0 +1,310 @@
+package matrix_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/connectors/internal/servertest"
+	"github.com/chatweir/chatweir/connectors/matrix"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// scene is a bot, behind a proxy, in a room with Ada.
+type scene struct {
+	*homeserver
+	ada, weir      *person
+	room, mediaDir string
+	proxy          *servertest.Proxy
+	bot            *servertest.Bot
+}
+
+func newScene(t *testing.T, h *homeserver) *scene {
+	s := &scene{homeserver: h, ada: h.register(t, "ada"), weir: h.register(t, "weir"), mediaDir: t.TempDir(), proxy: servertest.NewProxy(t, h.address)}
+	s.room = s.ada.createRoom(`{"name":"Ops","preset":"public_chat"}`)
+	s.weir.join(s.room)
+	s.ada.messages(s.room, s.ada)
+	s.bot = servertest.NewBot(t, matrix.Connector(), botOptions(s.proxy.Address, s.weir)+"media_dir: "+s.mediaDir)
+	return s
+}
+
+func (s *scene) start() (stop func()) {
+	stop = s.bot.Start()
+	s.bot.AwaitCheckpoint()
+	return stop
+}
+
+func (s *scene) send(t *testing.T, part schemas.Part, want string) channel.Result {
+	t.Helper()
+	result, err := s.bot.Send(t.Context(), part)
+	if got := servertest.Outcome(result, err); got != want {
+		t.Fatalf("Send(%s) = %s (%v), want %s", part.Key, got, err, want)
+	}
+	return result
+}
+
+func TestDendrite(t *testing.T) {
+	t.Parallel()
+	h := startDendrite(t)
+	for name, test := range map[string]func(*testing.T, *scene){
+		"catching up":    testCatchingUp,
+		"conformance":    testConformance,
+		"invites":        testInvites,
+		"relations":      testRelations,
+		"sending":        testSending,
+		"media":          testMedia,
+		"largest edit":   testLargestEdit,
+		"refusals":       testRefusals,
+		"revoked tokens": testRevokedToken,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, newScene(t, h)) })
+	}
+}
+
+func testCatchingUp(t *testing.T, s *scene) {
+	s.ada.say(s.room, "before the first start")
+	s.ada.messages(s.room, s.ada)
+	stop := s.start()
+	s.bot.Refuse(1)
+	s.weir.say(s.room, "the bot's own")
+	id := s.ada.say(s.room, "live")
+	want := schemas.Conversation{Kind: schemas.Group, ID: s.room, Label: "Ops"}
+	if e := s.bot.Expect("live"); e.ID != id || e.Conversation != want || e.Sender.ID != s.ada.ID || e.Sender.Name == "" {
+		t.Errorf("got %+v", e)
+	}
+	// The sync token now points into another room, as it mostly does.
+	other := s.weir.createRoom(`{"preset":"public_chat"}`)
+	s.ada.join(other)
+	s.ada.say(other, "elsewhere")
+	id = s.bot.Expect("elsewhere").ID
+	stop()
+
+	var missed []string // more than a timeline and a page of history hold
+	for i := range 130 {
+		missed = append(missed, fmt.Sprint("missed ", i))
+		s.ada.say(s.room, missed[i])
+	}
+	s.start()
+	e := s.bot.Next()
+	if e.ID == id { // stopped between the event and its checkpoint
+		e = s.bot.Next()
+	}
+	if e.Text != missed[0] {
+		t.Fatalf("catching up began with %q", e.Text)
+	}
+	s.bot.Expect(missed[1:]...)
+}
+
+func testInvites(t *testing.T, s *scene) {
+	s.start()()
+	direct := s.ada.createRoom(`{"is_direct":true,"preset":"trusted_private_chat","invite":[%q]}`, s.weir.ID)
+	var early []string
+	for i := range 30 {
+		early = append(early, fmt.Sprint("before the join ", i))
+		s.ada.say(direct, early[i])
+	}
+	stop := s.start()
+	if e := s.bot.Expect(early...); e.Conversation.Kind != schemas.Direct {
+		t.Errorf("a direct chat is %+v", e.Conversation)
+	}
+	s.send(t, schemas.Part{Key: "k", To: s.ada.ID, Text: "by user id"}, "sent")
+	if got := s.ada.texts(direct, s.weir); !slices.Equal(got, []string{"by user id"}) {
+		t.Errorf("the direct chat has %q", got)
+	}
+
+	old := s.ada.createRoom(`{"preset":"private_chat"}`)
+	s.ada.say(old, "before the invite")
+	s.ada.invite(old, s.weir)
+	s.ada.say(old, "after the invite")
+	s.bot.Expect("after the invite")
+
+	// The room is still direct after a restart, until a third member joins.
+	stop()
+	s.start()
+	for _, want := range []schemas.ConversationKind{schemas.Direct, schemas.Group} {
+		if want == schemas.Group {
+			bo := s.register(t, "bo")
+			s.ada.invite(direct, bo)
+			bo.join(direct)
+		}
+		id := s.ada.say(direct, "which kind?")
+		e := s.bot.Next()
+		if e.Text == "after the invite" {
+			e = s.bot.Next()
+		}
+		if e.ID != id || e.Conversation.Kind != want {
+			t.Errorf("got %+v, want it %s", e, want)
+		}
+	}
+}
+
+func testRelations(t *testing.T, s *scene) {
+	s.start()
+	preflight := func(text string) schemas.Event {
+		t.Helper()
+		e, err := s.bot.Adapter.(channel.Preflighter).Preflight(t.Context(), s.bot.Expect(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return e
+	}
+	root := s.weir.say(s.room, "the bot's words")
+	s.ada.post(s.room, `"body":"why?","m.relates_to":{"m.in_reply_to":{"event_id":%q}}`, root)
+	if e := preflight("why?"); !e.Mentions.Implicit || e.Supplemental.Quote.Text != "the bot's words" {
+		t.Errorf("a reply to the bot is %+v", e)
+	}
+
+	const edit = `"body":"* x","m.new_content":{"msgtype":"m.text","body":%q},"m.relates_to":{"rel_type":"m.replace","event_id":%q}`
+	original := s.ada.post(s.room, `"body":"tpyo","m.relates_to":{"rel_type":"m.thread","event_id":%q}`, root)
+	s.bot.Expect("tpyo")
+	revision := s.ada.post(s.room, edit, "typo", original)
+	if e := preflight("typo"); e.ID != original || e.Revision != revision || e.Conversation.ThreadID != root || e.Admission != nil {
+		t.Errorf("an edit in a thread is %+v", e)
+	}
+	s.ada.post(s.room, edit, "not hers", root)
+	if e := preflight("not hers"); e.Admission == nil || e.Admission.Kind != schemas.Drop {
+		t.Errorf("an edit of another's message is %+v", e)
+	}
+}
+
+func testSending(t *testing.T, s *scene) {
+	question := s.ada.say(s.room, "question")
+	part := schemas.Part{Key: "k1", To: s.room, ThreadID: question, Text: markup.Parts(markup.Matrix, "**a** < b", 0)[0]}
+	first, again := s.send(t, part, "sent"), s.send(t, part, "sent")
+	if !slices.Equal(first.MessageIDs, again.MessageIDs) {
+		t.Errorf("one key gave %v and %v", first.MessageIDs, again.MessageIDs)
+	}
+	s.send(t, schemas.Part{Key: "k2", To: s.room, ReplyToID: question, Text: "quiet", Silent: true}, "sent")
+	part.MessageID = first.MessageIDs[0]
+	for _, part.Text = range []string{"draft", "final"} {
+		if result, err := s.bot.Adapter.(channel.Editor).Edit(t.Context(), part); err != nil || !slices.Equal(result.MessageIDs, first.MessageIDs) {
+			t.Fatalf("Edit = %+v, %v", result, err)
+		}
+	}
+	const edit = `{"msgtype":"m.text","body":"* %[1]s","m.mentions":{},"m.relates_to":{"rel_type":"m.replace","event_id":%[2]q},
+		"m.new_content":{"msgtype":"m.text","body":%[1]q,"m.mentions":{}}}`
+	var got, want []map[string]any
+	if err := json.Unmarshal(fmt.Appendf(nil, `[
+		{"msgtype":"m.text","body":"a < b","format":"org.matrix.custom.html","formatted_body":"<strong>a</strong> &lt; b","m.mentions":{},
+			"m.relates_to":{"rel_type":"m.thread","event_id":%[1]q,"is_falling_back":true,"m.in_reply_to":{"event_id":%[1]q}}},
+		{"msgtype":"m.notice","body":"quiet","m.mentions":{},"m.relates_to":{"m.in_reply_to":{"event_id":%[1]q}}}, %s, %s]`,
+		question, fmt.Sprintf(edit, "draft", part.MessageID), fmt.Sprintf(edit, "final", part.MessageID)), &want); err != nil {
+		t.Fatal(err)
+	}
+	for _, e := range s.ada.messages(s.room, s.weir) {
+		delete(e.Content, "io.github.chatweir.txn")
+		got = append(got, e.Content)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func testMedia(t *testing.T, s *scene) {
+	servertest.WriteFile(t, s.mediaDir, "cat.png", "pixels")
+	outside := servertest.WriteFile(t, t.TempDir(), "secret.txt", "secret")
+	s.send(t, schemas.Part{Key: "k1", To: s.room, Text: "x", Media: []schemas.Media{{Path: "cat.png"}, {Path: outside}}}, "rejected media_denied")
+	s.send(t, schemas.Part{Key: "k2", To: s.room, Text: "look", Media: []schemas.Media{{Path: "cat.png"}, {URL: "https://t.example/?a=1&b=2"}}}, "sent")
+	if got, want := s.ada.texts(s.room, s.weir), []string{"cat.png", "look\nhttps://t.example/?a=1&b=2"}; !slices.Equal(got, want) {
+		t.Fatalf("the room has %q, want %q", got, want)
+	}
+	image := s.ada.messages(s.room, s.weir)[0].Content
+	_, data := s.ada.fetch("GET", "/_matrix/media/v3/download/"+strings.TrimPrefix(fmt.Sprint(image["url"]), "mxc://"), "")
+	if image["msgtype"] != "m.image" || string(data) != "pixels" {
+		t.Errorf("the image is %v, and holds %q", image, data)
+	}
+}
+
+func testLargestEdit(t *testing.T, s *scene) {
+	part := schemas.Part{Key: "k", To: s.room, Text: markup.Parts(markup.Matrix, strings.Repeat("<é&", 20000), 0)[0]}
+	part.MessageID = s.send(t, part, "sent").MessageIDs[0]
+	if _, err := s.bot.Adapter.(channel.Editor).Edit(t.Context(), part); err != nil {
+		t.Error(err)
+	}
+}
+
+func testRefusals(t *testing.T, s *scene) {
+	s.send(t, schemas.Part{Key: "k1", To: s.ada.createRoom(`{}`), Text: "x"}, "rejected forbidden")
+	s.send(t, schemas.Part{Key: "k2", To: s.room, Text: strings.Repeat("x", 70000)}, "rejected bad_json")
+	s.send(t, schemas.Part{Key: "k3", To: "#nowhere:hs.test", Text: "x"}, "rejected not_found")
+	s.send(t, schemas.Part{Key: "k4", To: s.ada.ID, Text: "x"}, "rejected no_direct_room")
+	s.send(t, schemas.Part{Key: "k5", To: "../..", Text: "x"}, "rejected bad_target")
+}
+
+func testRevokedToken(t *testing.T, s *scene) {
+	checker := s.bot.Adapter.(channel.Checker)
+	if err := checker.Check(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.weir.call("POST", "/logout", "{}", nil)
+	if err := checker.Check(t.Context()); err == nil {
+		t.Error("Check passed with a revoked token")
+	}
+	part := schemas.Part{Key: "k", To: s.room, Text: "x"}
+	if answer := channel.Answer(s.bot.Send(t.Context(), part)); answer.Status != schemas.AttemptNotDispatched || answer.Scope != schemas.ScopeAccount {
+		t.Errorf("Send = %+v", answer)
+	}
+	if got := servertest.Outcome(s.bot.Adapter.(channel.Reconciler).Reconcile(t.Context(), part)); got != "unknown search_failed" {
+		t.Errorf("Reconcile = %s, though it could not look", got)
+	}
+}
+
+func TestALostAnswerIsFoundAfterTheServerRestarts(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, startDendrite(t))
+	part := schemas.Part{Key: "k", To: s.room, Text: "only-once", FirstAttemptAt: time.Now()}
+	reconciler := s.bot.Adapter.(channel.Reconciler)
+	if got := servertest.Outcome(reconciler.Reconcile(t.Context(), part)); got != "not_dispatched not_found" {
+		t.Errorf("before the send, Reconcile = %s", got)
+	}
+	s.proxy.Drop("only-once")
+	s.send(t, part, "unknown connection_lost")
+	id := s.ada.messages(s.room, s.weir)[0].ID
+	for range 110 { // a whole page without the bot
+		s.ada.say(s.room, "later")
+	}
+	s.restart()
+	if result, err := reconciler.Reconcile(t.Context(), part); err != nil || !slices.Equal(result.MessageIDs, []string{id}) {
+		t.Errorf("Reconcile = %+v, %v; want %s", result, err, id)
+	}
+}
+
+func TestAnswersThatDendriteCannotBeMadeToGive(t *testing.T) {
+	for _, tc := range []struct {
+		status           int
+		retryAfter, body string
+		want             schemas.ConnectorAnswer
+	}{
+		{429, "7", `{"errcode":"M_LIMIT_EXCEEDED"}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 7000}},
+		{429, "", `{"retry_after_ms":250}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 250}},
+		{403, "", `{"errcode":"M_CONSENT_NOT_GIVEN"}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "consent_not_given", Scope: "account"}},
+		{400, "", `{"errcode":"M_free text","error":"s3cret-token"}`, schemas.ConnectorAnswer{Status: "rejected", Code: "http_400"}},
+		{502, "", `<html>`, schemas.ConnectorAnswer{Status: "unknown", Code: "http_502"}},
+		{200, "", `<html>`, schemas.ConnectorAnswer{Status: "unknown", Code: "bad_answer"}},
+		{200, "", `{}`, schemas.ConnectorAnswer{Status: "unknown", Code: "bad_answer"}},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", tc.retryAfter)
+			w.WriteHeader(tc.status)
+			fmt.Fprint(w, tc.body)
+		}))
+		bot := servertest.NewBot(t, matrix.Connector(), "token: s3cret-token\nbase_url: "+server.URL)
+		got := channel.Answer(bot.Send(t.Context(), schemas.Part{To: "!r:hs.test", Text: "x"}))
+		server.Close()
+		if tc.want.Error = got.Error; !cmp.Equal(got, tc.want) || strings.Contains(got.Error, "s3cret") {
+			t.Errorf("%d %s gave %+v", tc.status, tc.body, got)
+		}
+	}
+}
