@@ -1,0 +1,165 @@
+package discord
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const (
+	// userAgent has the form that Discord demands.
+	userAgent   = "DiscordBot (https://github.com/chatweir/chatweir, 1)"
+	readTimeout = 30 * time.Second
+	// everyRoute is the route of the global limit.
+	everyRoute = ""
+)
+
+// client makes REST calls. Its errors are [*channel.SendError]s.
+type client struct {
+	http        *http.Client
+	base, token string
+
+	mu sync.Mutex
+	// spent holds the routes whose limit is used up, and until when. Calling
+	// them anyway counts towards a ban of the host's address.
+	spent map[string]time.Time
+}
+
+// call sends body and reads into answer. Either may be nil.
+func (c *client) call(ctx context.Context, method, path string, body, answer any) error {
+	req, err := web.NewRequest(ctx, method, c.base+path, "", nil)
+	if body != nil {
+		req, err = web.NewJSON(ctx, method, c.base+path, body)
+	}
+	if err != nil {
+		return err
+	}
+	return c.do(req, answer)
+}
+
+func (c *client) do(req *http.Request, answer any) error {
+	// Limits are kept by channel, whichever of its messages a call names.
+	route, _, _ := strings.Cut(req.Method+" "+req.URL.Path, "/messages/")
+	if wait := c.wait(route); wait > 0 {
+		return channel.RateLimited(wait, errors.New("the call would pass Discord's rate limit"))
+	}
+	req.Header.Set("Authorization", "Bot "+c.token)
+	req.Header.Set("User-Agent", userAgent)
+	response, err := web.Do(c.http, req, c.token)
+	if response == nil {
+		return err
+	}
+	if response.Header.Get("X-RateLimit-Remaining") == "0" {
+		seconds, _ := strconv.ParseFloat(response.Header.Get("X-RateLimit-Reset-After"), 64)
+		c.spend(route, web.Seconds(seconds))
+	}
+	switch {
+	case !response.OK():
+		failure := refusal(response)
+		if failure.WholeAccount {
+			route = everyRoute
+		}
+		c.spend(route, failure.RetryAfter)
+		return web.Redact(failure, c.token)
+	case err != nil || answer == nil:
+		return err
+	}
+	if err := json.Unmarshal(response.Body, answer); err != nil {
+		return channel.Unknown("bad_answer", fmt.Errorf("read Discord's answer: %w", err))
+	}
+	return nil
+}
+
+// wait is rounded up, since the outbox counts in milliseconds and takes none as no wait.
+func (c *client) wait(route string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if wait := max(time.Until(c.spent[route]), time.Until(c.spent[everyRoute])); wait > 0 {
+		return wait.Truncate(time.Millisecond) + time.Millisecond
+	}
+	return 0
+}
+
+func (c *client) spend(route string, wait time.Duration) {
+	if wait <= 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(c.spent, func(_ string, until time.Time) bool { return until.Before(now) })
+	if c.spent == nil {
+		c.spent = map[string]time.Time{}
+	}
+	c.spent[route] = now.Add(wait)
+}
+
+const codeUnknownMessage = "unknown_message"
+
+var codes = map[int]string{
+	10003: "unknown_channel", 10008: codeUnknownMessage, 10013: "unknown_user", 40005: "too_large",
+	50001: "missing_access", 50006: "empty_message", 50007: "dms_closed", 50013: "missing_permissions",
+	50035: "invalid_body", 50083: "thread_archived",
+}
+
+func refusal(response *web.Response) *channel.SendError {
+	var body struct {
+		Code       int     `json:"code"`
+		Message    string  `json:"message"`
+		RetryAfter float64 `json:"retry_after"`
+		Global     bool    `json:"global"`
+	}
+	_ = json.Unmarshal(response.Body, &body) // a proxy's page has only its status to tell
+	err := fmt.Errorf("HTTP %d from Discord, code %d: %.300q", response.Status, body.Code, body.Message)
+	code := cmp.Or(codes[body.Code], fmt.Sprint("http_", response.Status))
+	switch response.Status {
+	case http.StatusTooManyRequests:
+		failure := channel.RateLimited(max(cmp.Or(web.Seconds(body.RetryAfter), web.RetryAfter(response.Header), time.Second), time.Millisecond), err)
+		failure.WholeAccount = body.Global
+		return failure
+	case http.StatusUnauthorized:
+		return channel.AccountDown("unauthorized", fmt.Errorf("%w; check token", err))
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge:
+		return channel.Rejected(code, err)
+	}
+	return channel.Unknown(code, err)
+}
+
+// isRejected reports whether Discord would give the same refusal again.
+func isRejected(err error) bool {
+	failure, ok := errors.AsType[*channel.SendError](err)
+	return ok && failure.Status == schemas.AttemptRejected
+}
+
+// read is a GET for the inbound side, where no outbox stands behind to try again.
+func (c *client) read(ctx context.Context, path string, answer any) error {
+	for try := 1; ; try++ {
+		limited, cancel := context.WithTimeout(ctx, readTimeout)
+		err := c.call(limited, http.MethodGet, path, nil, answer)
+		cancel()
+		failure, ok := errors.AsType[*channel.SendError](err)
+		if !ok || try == 4 || isRejected(err) || failure.Code == "unauthorized" ||
+			web.Sleep(ctx, cmp.Or(failure.RetryAfter, time.Duration(try)*250*time.Millisecond)) != nil {
+			return err
+		}
+	}
+}
+
+func (c *client) me(ctx context.Context) (me user, err error) {
+	if err = c.call(ctx, http.MethodGet, "/users/@me", nil, &me); err == nil && me.ID == 0 {
+		err = errors.New("base_url does not lead to Discord's API")
+	}
+	return me, err
+}
