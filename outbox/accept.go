@@ -52,7 +52,7 @@ func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
 		if reply := &(*replies)[i]; reply.Op == record.Deliver {
 			d := fromReply(tx, r, reply)
 			if d.state = failure; tx.Get(statePrefix+d.id) == nil {
-				saveBody(tx, d)
+				m.saveBody(tx, d)
 				m.save(tx, d)
 			}
 			note(tx, d, string(schemas.Failed))
@@ -82,12 +82,14 @@ func fromReply(tx step.Tx, r *record.Record, reply *record.Reply) *delivery {
 }
 
 func (m *machine) deliver(tx step.Tx, d *delivery) error {
-	known, err := read(tx, d.id)
-	if err != nil {
-		return err
-	}
-	if known != nil {
-		return m.finishPreview(tx, known, d)
+	if d.id <= m.newest {
+		known, err := read(tx, d.id)
+		if err != nil {
+			return err
+		}
+		if known != nil {
+			return m.finishPreview(tx, known, d)
+		}
 	}
 	a := m.account(tx, d.group())
 	if refusal := m.admit(tx, a, channel.Live, d); refusal != nil {
@@ -105,7 +107,7 @@ func turnAway(tx step.Tx, d *delivery, why *refusal) {
 
 // create stores an admitted delivery. It joins its lane now, or at due if that is later.
 func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) error {
-	saveBody(tx, d)
+	m.saveBody(tx, d)
 	later := due.After(tx.Now())
 	if later {
 		m.setAlarm(tx, d, due)
@@ -114,7 +116,7 @@ func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) err
 		m.join(tx, d)
 	}
 	d.Expires, d.Fresh = d.Until, at(due)
-	m.reviewBy(tx, d.expiry(a.settings))
+	m.watchExpiry(tx, d.expiry(a.settings))
 	if a.removed {
 		m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
 		return nil

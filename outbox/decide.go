@@ -119,7 +119,7 @@ func (m *machine) erase(r step.Reader, tx step.Tx, _ time.Time, call step.Call) 
 
 func (m *machine) blank(tx step.Tx, d *delivery) error {
 	d.Erased, d.Text, d.Media, d.Context, d.Error = true, "", nil, nil, ""
-	saveBody(tx, d)
+	m.saveBody(tx, d)
 	dropChunks(tx, d)
 	if d.Preview != nil {
 		d.Preview.Posted = ""

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/queue"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -84,7 +83,10 @@ func (m *machine) serve(tx step.Tx, a *account) error {
 		}
 		if !d.holds(ticket) {
 			m.lanes.Done(tx, lane)
-		} else if err := m.advance(tx, a, d); err != nil {
+			continue
+		}
+		d.front = true
+		if err := m.advance(tx, a, d); err != nil {
 			return err
 		}
 	}
@@ -196,7 +198,7 @@ func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
 	if d.Until > d.Fresh {
 		d.Expires = d.Until
 	}
-	m.reviewBy(tx, d.expiry(a.settings))
+	m.watchExpiry(tx, d.expiry(a.settings))
 	if a.removed {
 		d.Status, d.Reason = schemas.Held, schemas.ReasonAccountRemoved
 	}
@@ -206,14 +208,10 @@ func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
 // leave takes a delivery out of its lane, and lets the next go.
 func (m *machine) leave(tx step.Tx, d *delivery) {
 	m.clearAlarm(tx, d)
-	if lane := d.lane(); d.InLane && m.isFirst(tx, lane, d) {
+	if lane := d.lane(); d.InLane && (d.front || bytes.Equal(m.lanes.First(tx, lane), d.item())) {
 		m.lanes.Done(tx, lane)
 	}
-	d.InLane, d.Due = false, 0
-}
-
-func (m *machine) isFirst(tx step.Tx, lane queue.Lane, d *delivery) bool {
-	return bytes.Equal(m.lanes.First(tx, lane), d.item())
+	d.InLane, d.front, d.Due = false, false, 0
 }
 
 // requeue sends a delivery's lane to the end of the account's line, which is what keeps lanes fair.

@@ -68,6 +68,8 @@ type machine struct {
 	// rolled back never read it, and saving another copy of a row drops the entry.
 	rows  map[string]*delivery
 	fresh []string // the entries that this frame's new rows made
+	// newest is at or after every row's id, so a later id is new without a read.
+	newest string
 
 	pauses    rules
 	pauseData []byte
@@ -136,6 +138,10 @@ func (m *machine) Start(tx step.Tx) error {
 	tx.Set(bootKey, binary.AppendUvarint(nil, m.boot))
 	for range tx.Scan(denyPrefix, step.End(denyPrefix), step.Ascending) {
 		m.anyDenied = true
+		break
+	}
+	for key := range tx.Scan(statePrefix, step.End(statePrefix), step.Descending) {
+		m.newest = key[len(statePrefix):]
 		break
 	}
 	m.lanes.Start(tx)

@@ -3,6 +3,7 @@ package outbox_test
 import (
 	"context"
 	"errors"
+	"iter"
 	"testing"
 	"time"
 
@@ -205,4 +206,41 @@ func TestAPayloadWaitsForItsHook(t *testing.T) {
 			w.is(id, "sent")
 		})
 	}
+}
+
+// counting counts the keys that a machine's Start reads.
+type counting struct {
+	step.Machine
+	step.Tx
+	reads *int
+}
+
+func (c counting) Start(tx step.Tx) error {
+	c.Tx = tx
+	return c.Machine.Start(c)
+}
+
+func (c counting) Get(key string) []byte {
+	*c.reads++
+	return c.Tx.Get(key)
+}
+
+func (c counting) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for key, value := range c.Tx.Scan(lo, hi, order) {
+			if *c.reads++; !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+func TestAStartDoesNotReadTheBacklog(t *testing.T) {
+	w := start(t, "")
+	w.do(ops.OutboxPause, request{})
+	w.sayToMany(1000)
+	reads := 0
+	w.wrap = func(m step.Machine) step.Machine { return counting{Machine: m, reads: &reads} }
+	w.Restart()
+	w.want("a few reads", reads > 0 && reads < 20, true)
 }

@@ -166,7 +166,7 @@ func (m *machine) obey(tx step.Tx, a *account, d *delivery, i int, answer schema
 		return nil
 	case schemas.HookRewrite:
 		d.Text = answer.Text
-		saveBody(tx, d)
+		m.saveBody(tx, d)
 		if len(d.Media) == 0 && strings.TrimSpace(d.Text) == "" {
 			d.Hook = decidingHooks[i]
 			return m.suppress(tx, a, d, schemas.ReasonEmpty)

@@ -112,7 +112,7 @@ func (m *machine) showPreview(tx step.Tx, draft *delivery) error {
 
 // revise stores a changed body, to be rendered again.
 func (m *machine) revise(tx step.Tx, d *delivery) {
-	saveBody(tx, d)
+	m.saveBody(tx, d)
 	dropChunks(tx, d)
 	d.Parts = 0
 	d.Preview.Revision++

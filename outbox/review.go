@@ -26,6 +26,8 @@ type review struct {
 	running bool
 	// due is when the next pass should start, or zero; expiry is the earliest that this pass has seen.
 	due, expiry millis
+	// rested is the earliest start of a pass that only looks for expiry.
+	rested millis
 	// The pass goes through the lanes and then the index; after is its place in the one that it has reached.
 	inIndex bool
 	after   string
@@ -38,6 +40,17 @@ func (m *machine) reviewBy(tx step.Tx, when millis) {
 		if v.due = when; !v.running {
 			tx.Wake(reviewKey, when.time(), m.reviewPage)
 		}
+	}
+}
+
+// watchExpiry asks for a pass when a delivery expires, or as soon after as the review has rested.
+func (m *machine) watchExpiry(tx step.Tx, expiry millis) {
+	switch v := &m.review; {
+	case expiry == 0:
+	case !v.running:
+		m.reviewBy(tx, max(expiry, v.rested))
+	case v.expiry == 0 || expiry < v.expiry:
+		v.expiry = expiry
 	}
 }
 
@@ -74,10 +87,8 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	}
 
 	due := v.due
-	v.running, v.due = false, 0
-	if v.expiry != 0 {
-		m.reviewBy(tx, max(v.expiry, notBefore(tx.Now().Add(time.Duration(v.visited)*restPerRow))))
-	}
+	v.running, v.due, v.rested = false, 0, notBefore(tx.Now().Add(time.Duration(v.visited)*restPerRow))
+	m.watchExpiry(tx, v.expiry)
 	m.reviewBy(tx, due)
 	return err
 }
@@ -118,9 +129,9 @@ func (m *machine) reviewRow(tx step.Tx, d *delivery) error {
 			return err
 		}
 	}
-	if v, expiry := &m.review, d.expiry(a.settings); expiry != 0 && !a.removed && (v.expiry == 0 || expiry < v.expiry) {
+	if expiry := d.expiry(a.settings); expiry != 0 && !a.removed {
 		// One that is past its expiry and still here is in flight or being reconciled.
-		v.expiry = max(expiry, at(tx.Now().Add(time.Second)))
+		m.watchExpiry(tx, max(expiry, at(tx.Now().Add(time.Second))))
 	}
 	return nil
 }

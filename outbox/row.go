@@ -55,6 +55,8 @@ type delivery struct {
 	state `json:"-"`
 	// filed is what the counters and indexes now say of it.
 	filed filing
+	// front is true if it is known to be the first of its lane, which spares a read.
+	front bool
 }
 
 // body is the part of a row that only a hook's rewrite, a preview or erase changes.

@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/internal/steptest"
 	"github.com/chatweir/chatweir/outbox"
 	"github.com/chatweir/chatweir/schemas"
@@ -349,4 +351,31 @@ func TestLateFinalization(t *testing.T) {
 			w.want("sends", len(w.calls), 1)
 		})
 	}
+}
+
+func TestARepeatedReplyIsSentOnce(t *testing.T) {
+	w := start(t, "")
+	reply := w.reply("c1", "a")
+	w.write(reply, reply)
+	w.Restart()
+	w.write(reply)
+	w.shows("c1", "a")
+}
+
+// breaking fails every record after it has done its work.
+type breaking struct{ step.Machine }
+
+func (b breaking) Record(tx step.Tx, r *record.Record) error {
+	return errors.Join(b.Machine.Record(tx, r), errors.New("a bug"))
+}
+
+func TestAReplyWhoseRecordFailsIsKeptForAReplay(t *testing.T) {
+	w := start(t, "")
+	w.wrap = func(m step.Machine) step.Machine { return breaking{m} }
+	w.Restart()
+	id := w.say("c1", "a")
+	w.want("events", w.events(id), "[failed internal_error]")
+	w.shows("c1")
+	w.do("outbox.replay", request{})
+	w.shows("c1", "a")
 }

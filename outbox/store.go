@@ -37,7 +37,10 @@ func (m *machine) cached(tx step.Tx, id string) (*delivery, error) {
 	return read(tx, id)
 }
 
-func saveBody(tx step.Tx, d *delivery) { step.Save(tx, bodyPrefix+d.id, &d.body) }
+func (m *machine) saveBody(tx step.Tx, d *delivery) {
+	m.newest = max(m.newest, d.id)
+	step.Save(tx, bodyPrefix+d.id, &d.body)
+}
 
 // save writes a row's state as changed now.
 func (m *machine) save(tx step.Tx, d *delivery) {
