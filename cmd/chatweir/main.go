@@ -23,6 +23,7 @@ type commands struct {
 	Serve   serveCmd   `cmd:"" group:"Run" local:"" help:"Run the service."`
 	Outbox  outboxCmd  `cmd:"" group:"Act" help:"Look at deliveries, and decide about them."`
 	Inbound inboundCmd `cmd:"" group:"Act" help:"Look at quarantined events and failed runs, and retry them."`
+	Bench   benchCmd   `cmd:"" group:"Other" local:"" help:"Measure this machine: rate, latency and memory."`
 	Version versionCmd `cmd:"" group:"Other" local:"" help:"Print the version."`
 
 	JSON   bool   `help:"Print one JSON object a line, and nothing else, on stdout."`
