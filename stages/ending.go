@@ -95,7 +95,7 @@ func (m *dispatcher) emitEnding(tx step.Tx, u *run, end ending) {
 	r, sent := *u.event, u.progress
 	if u.visible {
 		replies := make([]record.Reply, 0, len(end.payloads))
-		if u.typing || (u.kind == jobRun && u.agent == nil && m.mayBeTyping(u)) {
+		if u.typing || (u.kind == jobRun && m.mayBeTyping(u)) {
 			replies = append(replies, u.signal(record.StopTyping))
 		}
 		for _, payload := range end.payloads {
