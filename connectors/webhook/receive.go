@@ -55,7 +55,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = server.Shutdown(grace)
-	<-served
+	_ = <-served // always ErrServerClosed
 	return ctx.Err()
 }
 
