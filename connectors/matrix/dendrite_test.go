@@ -1,7 +1,6 @@
 package matrix_test
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
@@ -151,14 +150,6 @@ func (p *person) texts(room string, author *person) (texts []string) {
 		texts = append(texts, fmt.Sprint(e.Content["body"]))
 	}
 	return texts
-}
-
-func (p *person) awaitMember(room string, member *person) {
-	p.t.Helper()
-	servertest.Until(p.t, "a join", func() bool {
-		_, members := p.fetch("GET", "/_matrix/client/v3/rooms/"+room+"/joined_members", "")
-		return bytes.Contains(members, []byte(member.ID))
-	})
 }
 
 func botOptions(address string, user *person) string {
