@@ -1,0 +1,7 @@
+agents:
+  helper: {type: nats}
+channels:
+  terminal:
+    main:
+      connector: nats
+      dm: {policy: open}
