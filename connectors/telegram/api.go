@@ -18,9 +18,9 @@ import (
 
 // request is one call of the Bot API.
 type request struct {
-	method  string
-	fields  url.Values
-	uploads []upload
+	method string
+	fields url.Values
+	upload *upload
 }
 
 // upload is a local file, sent as one field of a multipart form.
@@ -115,32 +115,21 @@ func (r *refusal) code() string {
 	return "bad_request"
 }
 
-// encode returns the request's body. Files are read only as it is sent.
+// encode returns the request's body. A file is read only as it is sent.
 func (r request) encode() (contentType string, body io.Reader, size int64) {
-	if len(r.uploads) == 0 {
+	if r.upload == nil {
 		form := r.fields.Encode()
 		return "application/x-www-form-urlencoded", strings.NewReader(form), int64(len(form))
 	}
-	var (
-		text   bytes.Buffer // writes to it can't fail
-		pieces []io.Reader
-	)
-	cut := func() {
-		size += int64(text.Len())
-		pieces = append(pieces, strings.NewReader(text.String()))
-		text.Reset()
-	}
+	var text bytes.Buffer // writes to it can't fail
 	form := multipart.NewWriter(&text)
 	for name := range r.fields {
 		_ = form.WriteField(name, r.fields.Get(name))
 	}
-	for _, file := range r.uploads {
-		_, _ = form.CreateFormFile(file.field, file.name)
-		cut()
-		size += file.size
-		pieces = append(pieces, io.NewSectionReader(file.content, 0, file.size))
-	}
+	_, _ = form.CreateFormFile(r.upload.field, r.upload.name)
+	fileAt := text.Len()
 	_ = form.Close()
-	cut()
-	return form.FormDataContentType(), io.MultiReader(pieces...), size
+	head, tail := bytes.NewReader(text.Bytes()[:fileAt]), bytes.NewReader(text.Bytes()[fileAt:])
+	body = io.MultiReader(head, io.NewSectionReader(r.upload.content, 0, r.upload.size), tail)
+	return form.FormDataContentType(), body, int64(text.Len()) + r.upload.size
 }

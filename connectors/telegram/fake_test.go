@@ -39,7 +39,7 @@ type botAPI struct {
 
 	mu      sync.Mutex
 	updates []pending
-	// calls holds each send's method and then its files: an address, or "name=content".
+	// calls holds each send's method and then its file: an address, or "name=content".
 	calls []string
 }
 
@@ -148,63 +148,39 @@ func (api *botAPI) serve(r *http.Request, method, chat string) (result string, e
 	return api.send(r, method, chat)
 }
 
-type item struct {
-	Media, Caption string
-	ParseMode      string `json:"parse_mode"`
-}
-
 func (api *botAPI) send(r *http.Request, method, chat string) (string, error) {
-	field, limit := strings.ToLower(strings.TrimPrefix(method, "send")), 1024
-	items := []item{{r.FormValue(field), r.FormValue("caption"), r.FormValue("parse_mode")}}
-	switch {
-	case method == "sendMessage":
-		items[0].Caption, limit = r.FormValue("text"), 4096
-	case method == "sendMediaGroup":
-		items = nil
-		if json.Unmarshal([]byte(r.FormValue("media")), &items) != nil || len(items) < 2 || len(items) > 10 {
-			return "", errors.New("wrong number of media")
-		}
-	case items[0].Media == "":
-		items[0].Media = "attach://" + field
+	field, limit := "caption", 1024
+	if method == "sendMessage" {
+		field, limit = "text", 4096
+	}
+	text, err := parse(r.FormValue(field), r.FormValue("parse_mode"), limit)
+	if err != nil {
+		return "", err
 	}
 	var reply struct {
 		ID json.Number `json:"message_id"`
 	}
 	_ = json.Unmarshal([]byte(r.FormValue("reply_parameters")), &reply) // it may be absent
-	call, thread := []string{method}, r.FormValue("message_thread_id")
-	var shown []channeltest.Message
-	var results []string
-	for _, it := range items {
-		text, err := parse(it.Caption, it.ParseMode, limit)
-		if err != nil {
-			return "", err
-		}
-		if field, ok := strings.CutPrefix(it.Media, "attach://"); ok {
-			file, header, err := r.FormFile(field)
-			if err != nil {
-				return "", err
-			}
-			content, _ := io.ReadAll(file)
-			it.Media = header.Filename + "=" + string(content)
-		}
-		m := channeltest.Message{ID: fmt.Sprint(api.lastID.Add(1)), Text: text, ThreadID: thread, ReplyToID: reply.ID.String(), Silent: r.FormValue("disable_notification") == "true"}
-		if it.Media != "" {
-			m.Media, call = 1, append(call, it.Media)
-		}
-		topic := ""
-		if thread != "" {
-			topic = `,"is_topic_message":true,"message_thread_id":` + thread
-		}
-		shown, results = append(shown, m), append(results, fmt.Sprintf(`{"message_id":%s,"chat":{"id":%s}%s}`, m.ID, chat, topic))
+	m := channeltest.Message{
+		ID: fmt.Sprint(api.lastID.Add(1)), Text: text, ThreadID: r.FormValue("message_thread_id"),
+		ReplyToID: reply.ID.String(), Silent: r.FormValue("disable_notification") == "true",
+	}
+	call, kind := method, strings.ToLower(strings.TrimPrefix(method, "send"))
+	if file, header, err := r.FormFile(kind); err == nil {
+		content, _ := io.ReadAll(file)
+		m.Media, call = 1, call+" "+header.Filename+"="+string(content)
+	} else if remote := r.FormValue(kind); remote != "" {
+		m.Media, call = 1, call+" "+remote
 	}
 	api.mu.Lock()
-	api.calls = append(api.calls, strings.Join(call, " "))
+	api.calls = append(api.calls, call)
 	api.mu.Unlock()
-	api.Commit(r, chat, shown...)
-	if len(results) > 1 {
-		return "[" + strings.Join(results, ",") + "]", nil
+	api.Commit(r, chat, m)
+	topic := ""
+	if m.ThreadID != "" {
+		topic = `,"is_topic_message":true,"message_thread_id":` + m.ThreadID
 	}
-	return results[0], nil
+	return fmt.Sprintf(`{"message_id":%s,"chat":{"id":%s}%s}`, m.ID, chat, topic), nil
 }
 
 // parse returns the text that a reader sees.

@@ -1,9 +1,7 @@
 package telegram
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +12,6 @@ import (
 )
 
 const (
-	maxAlbum = 10
 	maxPhoto = 10 << 20
 	// A Bot API server of one's own takes larger files than Telegram's.
 	maxCloudUpload, maxLocalUpload = 50 << 20, 2000 << 20
@@ -93,59 +90,12 @@ func kindOf(m schemas.Media) string {
 	return "document"
 }
 
-// albumKinds says what may share an album. The kinds that it lacks go alone.
-var albumKinds = map[string]string{"photo": "visual", "video": "visual", "audio": "audio", "document": "document"}
-
-// albums cuts files, in order, into the groups that one call can send.
-func albums(files []attachment) (groups [][]attachment) {
-	for len(files) > 0 {
-		n, kind := 1, albumKinds[files[0].kind]
-		for kind != "" && n < min(len(files), maxAlbum) && albumKinds[files[n].kind] == kind {
-			n++
-		}
-		groups, files = append(groups, files[:n]), files[n:]
-	}
-	return groups
-}
-
-// single makes r send a text, or the one file with that caption.
-func (r *request) single(files []attachment, text, parseMode string) {
-	if len(files) == 0 {
-		r.method = "sendMessage"
-		maps.Copy(r.fields, form("text", text, "parse_mode", parseMode))
+// attach makes r send the file.
+func (r *request) attach(f *attachment) {
+	r.method = "send" + strings.ToUpper(f.kind[:1]) + f.kind[1:]
+	if f.file == nil {
+		r.fields.Set(f.kind, f.remote)
 		return
 	}
-	f := files[0]
-	r.method = "send" + strings.ToUpper(f.kind[:1]) + f.kind[1:]
-	maps.Copy(r.fields, form(f.kind, f.remote, "caption", text, "parse_mode", parseMode))
-	if f.file != nil {
-		r.attach(f.kind, f)
-	}
-}
-
-// album makes r send the files as one album, with a caption.
-func (r *request) album(files []attachment, caption, parseMode string) {
-	type inputMedia struct {
-		Type      string `json:"type"`
-		Media     string `json:"media"`
-		Caption   string `json:"caption,omitempty"`
-		ParseMode string `json:"parse_mode,omitempty"`
-	}
-	items := make([]inputMedia, len(files))
-	for i, f := range files {
-		items[i] = inputMedia{Type: f.kind, Media: f.remote}
-		if f.file != nil {
-			field := fmt.Sprint("file", i)
-			items[i].Media = "attach://" + field
-			r.attach(field, f)
-		}
-	}
-	items[0].Caption, items[0].ParseMode = caption, parseMode
-	list, _ := json.Marshal(items) // strings always encode
-	r.method = "sendMediaGroup"
-	r.fields.Set("media", string(list))
-}
-
-func (r *request) attach(field string, f attachment) {
-	r.uploads = append(r.uploads, upload{field: field, name: filepath.Base(f.file.Name()), content: f.file, size: f.size})
+	r.upload = &upload{field: f.kind, name: filepath.Base(f.file.Name()), content: f.file, size: f.size}
 }

@@ -15,14 +15,14 @@ import (
 
 const maxCaption = 1024
 
-// post is one call that makes something visible: a text, a file or an album.
+// post is one call that makes something visible: a text, or a file with its caption.
 type post struct {
-	text  string
-	files []attachment
+	text string
+	file *attachment
 }
 
-// Send posts a part. That takes one call, unless its media fit no one album or
-// its text no caption; a failure after the first call is partial.
+// Send posts a part. That takes one call, unless it has several files or a
+// text that fits no caption; a failure after the first call is partial.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
 	files, err := a.openAll(part.Media)
 	defer closeAll(files)
@@ -31,15 +31,13 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	}
 	var result channel.Result
 	for i, p := range plan(part.Text, files) {
-		sent, err := mend(&part, func(plain bool) ([]message, error) { return a.post(ctx, part, p, plain) })
+		sent, err := mend(&part, func(plain bool) (message, error) { return a.post(ctx, part, p, plain) })
 		if failure, ok := errors.AsType[*channel.SendError](err); ok && i > 0 {
 			return channel.Result{}, channel.Partial(result, failure.Code, failure.Err)
 		} else if err != nil {
 			return channel.Result{}, err
 		}
-		for _, m := range sent {
-			result.MessageIDs, result.ThreadID = append(result.MessageIDs, m.id()), m.topic()
-		}
+		result.MessageIDs, result.ThreadID = append(result.MessageIDs, sent.id()), sent.topic()
 		part.ReplyToID = ""
 	}
 	return result, nil
@@ -47,8 +45,8 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 
 func plan(text string, files []attachment) []post {
 	var posts []post
-	for _, album := range albums(files) {
-		posts = append(posts, post{files: album})
+	for i := range files {
+		posts = append(posts, post{file: &files[i]})
 	}
 	switch {
 	case len(posts) == 0:
@@ -100,24 +98,24 @@ func form(pairs ...string) url.Values {
 	return fields
 }
 
-func (a *adapter) post(ctx context.Context, part schemas.Part, p post, plain bool) (sent []message, err error) {
+func (a *adapter) post(ctx context.Context, part schemas.Part, p post, plain bool) (message, error) {
 	text, parseMode := written(p.text, plain)
-	r := request{fields: form("chat_id", part.To, "message_thread_id", part.ThreadID)}
+	textField := "text"
+	if p.file != nil {
+		textField = "caption"
+	}
+	r := request{method: "sendMessage", fields: form("chat_id", part.To, "message_thread_id", part.ThreadID, textField, text, "parse_mode", parseMode)}
 	if id, err := strconv.ParseInt(part.ReplyToID, 10, 64); err == nil {
 		r.fields.Set("reply_parameters", fmt.Sprintf(`{"message_id":%d,"allow_sending_without_reply":true}`, id))
 	}
 	if part.Silent {
 		r.fields.Set("disable_notification", "true")
 	}
-	if len(p.files) > 1 {
-		r.album(p.files, text, parseMode)
-		sent, err = call[[]message](ctx, a, r)
-	} else {
-		r.single(p.files, text, parseMode)
-		sent = make([]message, 1)
-		sent[0], err = call[message](ctx, a, r)
+	if p.file != nil {
+		r.attach(p.file)
 	}
-	if err == nil && (len(sent) == 0 || sent[0].Chat.ID == 0) {
+	sent, err := call[message](ctx, a, r)
+	if err == nil && sent.Chat.ID == 0 {
 		err = channel.Unknown("unreadable_answer", errors.New("the answer of Telegram holds no message"))
 	}
 	return sent, err

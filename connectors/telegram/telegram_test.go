@@ -111,8 +111,7 @@ func TestMedia(t *testing.T) {
 	}{
 		{"an upload", "hi", media{{Path: "c.pdf"}}, "sent", []string{"sendDocument c.pdf=PDF"}},
 		{"a file that came in", "hi", media{{Kind: "sticker", URL: "telegram-file:F1"}}, "sent", []string{"sendSticker F1", "sendMessage"}},
-		{"an album and a document", "hi", media{picture, {Path: "b.png"}, {Path: "c.pdf"}}, "sent", []string{"sendMediaGroup " + picture.URL + " b.png=PNG", "sendDocument c.pdf=PDF"}},
-		{"eleven pictures", "hi", slices.Repeat(media{picture}, 11), "sent", []string{"sendMediaGroup" + strings.Repeat(" "+picture.URL, 10), "sendPhoto " + picture.URL}},
+		{"several files", "hi", media{picture, {Path: "b.png"}}, "sent", []string{"sendPhoto " + picture.URL, "sendPhoto b.png=PNG"}},
 		{"the longest caption", strings.Repeat("🚀", 512), media{picture}, "sent", []string{"sendPhoto " + picture.URL}},
 		{"a longer text", strings.Repeat("🚀", 513), media{picture}, "sent", []string{"sendPhoto " + picture.URL, "sendMessage"}},
 		{"a path outside", "hi", media{picture, {Path: "../c.pdf"}}, "rejected media_denied", nil},

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/chatweir/chatweir/channel/channeltest"
 )
@@ -25,13 +26,13 @@ type scripted struct {
 	body   string
 }
 
-// Commit shows the messages. If a mishap is due, the handler of r ends here with no answer.
-func (c *Chat) Commit(r *http.Request, to string, messages ...channeltest.Message) {
+// Commit shows the message. If a mishap is due, the handler of r ends here with no answer.
+func (c *Chat) Commit(r *http.Request, to string, m channeltest.Message) {
 	c.mu.Lock()
 	if c.shown == nil {
 		c.shown = map[string][]channeltest.Message{}
 	}
-	c.shown[to] = append(c.shown[to], messages...)
+	c.shown[to] = append(c.shown[to], m)
 	mishap := c.mishap
 	c.mishap = nil
 	c.mu.Unlock()
@@ -83,16 +84,16 @@ func (c *Chat) LoseNextAnswer() {
 }
 
 // HoldNextAnswer keeps the caller of the next commit waiting until it goes away.
-func (c *Chat) HoldNextAnswer() (committed <-chan struct{}) {
+func (c *Chat) HoldNextAnswer() (committed func() bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	signal := make(chan struct{})
+	var held atomic.Bool
 	c.mishap = func(r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // until then the server doesn't watch the connection
-		close(signal)
+		held.Store(true)
 		<-r.Context().Done()
 	}
-	return signal
+	return held.Load
 }
 
 // Script queues an answer for Scripted, with a Retry-After of 7 seconds. Status 0 lets one request through.
