@@ -18,8 +18,18 @@ const (
 	eventRunning = "running"
 )
 
-// queryOpen is the op trace, for the events that dispatch still holds.
+// queryOpen is the op trace, for the events that dispatch still holds. It
+// reads the whole backlog, unless the filter asks for outcomes only.
 func (m *dispatcher) queryOpen(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+	open := func(status string) bool {
+		return slices.Contains([]string{eventWaiting, eventRunning, string(schemas.Dispatch), string(schemas.ObserveOnly)}, status)
+	}
+	if call.Reason != "" || (len(call.Status) > 0 && !slices.ContainsFunc(call.Status, open)) {
+		return step.Page{}, nil
+	}
+	if len(call.IDs) == 1 && call.Ref == "" {
+		call.Ref = call.IDs[0] // which mayMatch can look for
+	}
 	return queue.Paged(m.lanes, r, call, func(e queue.Entry) (*schemas.Trace, error) {
 		if !mayMatch(e.Item, call.Filter) {
 			return nil, nil

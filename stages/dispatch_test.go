@@ -378,6 +378,8 @@ func TestDispatchTracesOpenEvents(t *testing.T) {
 		}
 	}
 	backWant(t, "waiting", len(b.traces(schemas.Filter{Status: []string{"waiting"}})), 2)
+	backWant(t, "by admission", len(b.traces(schemas.Filter{Status: []string{"dispatch"}})), 3)
+	backWant(t, "outcomes", b.traces(schemas.Filter{Status: []string{"done", "error"}}), nil)
 	backWant(t, "by ref", b.traces(schemas.Filter{}, b.refs["m3"]), []schemas.Trace{b.trace("m3")})
 }
 
