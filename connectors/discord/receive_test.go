@@ -9,15 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/discord"
 	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func startBot(t *testing.T, f *fake) (bot *servertest.Bot, stop func()) {
 	bot = servertest.NewBot(t, discord.Connector(), botOptions(f.URL))

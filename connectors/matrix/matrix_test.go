@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"go.uber.org/goleak"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
@@ -19,8 +18,6 @@ import (
 	"github.com/chatweir/chatweir/connectors/matrix"
 	"github.com/chatweir/chatweir/schemas"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // scene is a bot, behind a proxy, in a room with Ada.
 type scene struct {

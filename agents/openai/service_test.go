@@ -1,0 +1,47 @@
+package openai_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chatweir/chatweir/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func TestService(t *testing.T) {
+	// The model repeats the whole conversation, and its first stream breaks off.
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var request struct{ Messages []struct{ Content string } }
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			t.Error(err)
+		}
+		for _, m := range request.Messages {
+			fmt.Fprint(w, delta("("+m.Content+")"))
+		}
+		if calls.Add(1) > 1 {
+			fmt.Fprint(w, finish("stop"))
+		}
+	}))
+	defer server.Close()
+	node := rig.Start(t, fmt.Sprintf(`
+agents: {helper: {type: openai, base_url: %q, api_key: %s, model: m, system_prompt: rules}}
+channels: {demo: {main: {dm: {policy: open}}}}
+`, server.URL, apiKey))
+	platform := node.Platform()
+	node.Publish("demo.main", rig.DM("m1", "ada", "one"), rig.DM("m2", "ada", "two"))
+	rig.Eventually(t, "two replies", func() bool { return len(platform.Posts()) == 2 })
+	if got := platform.Texts("ada"); !slices.Equal(got, []string{"(rules)(one)", "(rules)(one)((rules)(one))(two)"}) {
+		t.Errorf("the chat has %q", got)
+	}
+	if node.Stop(); strings.Contains(node.Log(), apiKey) {
+		t.Error("the log holds the key")
+	}
+}

@@ -1,0 +1,57 @@
+package irc_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/chatweir/chatweir/connectors/internal/servertest"
+	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func TestService(t *testing.T) {
+	onEachServer(t, func(t *testing.T, address string) {
+		ada, proxy := connectPerson(t, address, "ada"), servertest.NewProxy(t, address)
+		node := rig.Start(t, fmt.Sprintf(`
+agents: {helper: {type: echo}}
+channels:
+  irc:
+    main:
+      connector: irc
+      server: irc://%s
+      nick: weir
+      password: %s
+      channels: ["#ops"]
+      groups: {allow: ["#ops"]}
+      delivery: {rate: 100}
+`, proxy.Address, serverPassword))
+		ask := func(question, want string) {
+			t.Helper()
+			ada.write("PRIVMSG #ops :%s", question)
+			if got := ada.await("PRIVMSG").Params; !slices.Equal(got, []string{"#ops", want}) {
+				t.Fatalf("the reply to %q is %q", question, got)
+			}
+		}
+		ada.await("JOIN")
+		ada.write("PRIVMSG #ops :not for the bot")
+		ask("weir: **one**", "weir: one")
+
+		withheld := proxy.Withhold("two")
+		ask("weir: two", "weir: two")
+		<-withheld
+		node.Kill()
+		ada.await("QUIT")
+		node.Start()
+		ada.await("JOIN")
+		ask("weir: three", "weir: three") // it leaves in order, so a second "two" would come first
+
+		unknown := rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "unknown")
+		if len(unknown) != 1 || unknown[0].Text != "weir: two" {
+			t.Errorf("the unknown deliveries are %+v", unknown)
+		}
+		node.Stop()
+	})
+}
