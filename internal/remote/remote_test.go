@@ -15,6 +15,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/internal/natstest"
 	"github.com/chatweir/chatweir/internal/remote"
 	"github.com/chatweir/chatweir/schemas"
@@ -235,6 +236,20 @@ func TestSendOutlastsAReconnect(t *testing.T) {
 	}()
 	if _, err := r.adapter.Send(t.Context(), schemas.Part{}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestConformanceCatchesAConnectorThatSendsLate(t *testing.T) {
+	r := setup(t)
+	r.serve("cw.out.demo.main.send", func(m *nats.Msg) { _ = m.Respond([]byte(`{"status":"sent"}`)) })
+	var failed []string
+	for _, finding := range channeltest.Check(t.Context(), channeltest.Config{Adapter: r.adapter, To: "c1"}) {
+		if finding.Level == "error" {
+			failed = append(failed, finding.Check)
+		}
+	}
+	if diff := cmp.Diff([]string{"deadline"}, failed); diff != "" {
+		t.Error(diff)
 	}
 }
 
