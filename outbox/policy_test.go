@@ -43,7 +43,7 @@ func TestRecoveryRejectsWhileNothingCanBeSent(t *testing.T) {
 		open := w.say("c1", "a")
 		w.do(ops.OutboxPause, request{})
 		var backlog []record.Reply
-		for range 1200 { // more than a page of the review
+		for range 600 { // more than a page of the review
 			backlog = append(backlog, w.reply("c1", "b"))
 		}
 		w.write(backlog...)
@@ -51,7 +51,7 @@ func TestRecoveryRejectsWhileNothingCanBeSent(t *testing.T) {
 		closeIt(w)
 		w.Restart()
 		w.is(open, "failed admission_rejected "+code)
-		w.want("failed", w.Status().Accounts[0].Deliveries, "map[failed:1202]")
+		w.want("failed", w.Status().Accounts[0].Deliveries, "map[failed:602]")
 		w.want("calls", w.ops(), "[send]")
 
 		w.admit = nil

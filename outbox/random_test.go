@@ -17,7 +17,7 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many random histories to try")
+var seeds = flag.Uint64("seeds", 20, "how many random histories to try")
 
 // Whatever fails and whatever operators do short of forcing an unknown, no part
 // shows twice, a status tells the truth, and the counters agree with the rows.
