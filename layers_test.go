@@ -14,7 +14,7 @@ var layers = [][]string{
 	{"cmd", "examples"},
 	{"internal/bench", "internal/rig", "internal/sim"},
 	{"."},
-	{"internal/admin", "internal/console", "internal/telemetry", "internal/doctor", "internal/wiring"},
+	{"internal/admin", "internal/console", "internal/sandbox", "internal/telemetry", "internal/doctor", "internal/wiring"},
 	{"recovery"},
 	{"stages", "outbox"},
 	{"streams", "internal/steptest"},
