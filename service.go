@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/admin"
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/console"
 	"github.com/chatweir/chatweir/internal/remote"
 	"github.com/chatweir/chatweir/internal/roster"
 	"github.com/chatweir/chatweir/internal/telemetry"
@@ -43,6 +45,7 @@ type Service struct {
 	metrics  *telemetry.Metrics
 	tracing  *telemetry.Tracing // nil when it is off
 	listener net.Listener
+	httpTLS  atomic.Pointer[tls.Config]
 	stop     context.CancelCauseFunc
 	done     chan struct{}
 	err      error
@@ -240,6 +243,10 @@ func (s *Service) reload() error {
 	if err := old.Config.Frozen(cfg); err != nil {
 		return err
 	}
+	secure, err := console.ServerTLS(cfg.HTTP.TLS)
+	if err != nil {
+		return err
+	}
 	next, err := roster.New(cfg, old.Registry, old)
 	if err != nil {
 		return err
@@ -251,6 +258,7 @@ func (s *Service) reload() error {
 		}
 	}
 	s.roster.Store(next)
+	s.httpTLS.Store(secure)
 	for _, p := range s.owned {
 		p.receivers.match(next)
 		p.Poke()

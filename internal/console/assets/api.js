@@ -1,0 +1,46 @@
+// The HTTP API. URLs are relative, so that the console also works under a proxy's prefix.
+
+// signals gets "unauthorized" when the browser is not, or no longer, signed in.
+export const signals = new EventTarget();
+
+export async function call(method, path, { body, signal, keepalive } = {}) {
+  let response;
+  try {
+    response = await fetch("api/v1/" + path, {
+      method, signal, keepalive,
+      headers: body && { "Content-Type": "application/json" },
+      body: body && JSON.stringify(body),
+    });
+  } catch (cause) {
+    throw new Error("chatweir does not answer. Check that it is running and that you can reach it.", { cause });
+  }
+  if (response.ok) return response.status === 204 ? null : response.json();
+  if (response.status === 401 && path !== "sign-in") signals.dispatchEvent(new Event("unauthorized"));
+  const problem = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(problem.error ?? `The answer was ${response.status} ${response.statusText}.`), { status: response.status });
+}
+
+export const op = (name, request, signal) => call("POST", "ops/" + name, { body: request, signal });
+
+// pages follows an op's cursor. A page may be empty and still have a next one.
+export async function* pages(name, request, signal) {
+  let cursor = request.cursor;
+  do {
+    const page = await op(name, { ...request, cursor }, signal);
+    yield page;
+    cursor = page.next;
+  } while (cursor);
+}
+
+// rows collects an op's rows, until it has the most that are wanted.
+export async function rows(name, request, signal, most = 1000) {
+  const all = [];
+  for await (const page of pages(name, request, signal)) {
+    if (page.unreachable && !page.rows.length && !all.length) throw new Error(unreachable(page.unreachable));
+    if (all.push(...page.rows) >= most) break;
+  }
+  return all;
+}
+
+export const unreachable = (partitions) =>
+  `No node answered for partition ${partitions.join(", ")}, so its rows are missing. Run chatweir doctor.`;
