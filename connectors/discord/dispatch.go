@@ -70,15 +70,15 @@ func (r *receiver) ready(f frame) error {
 	} else if ready.User.ID == 0 {
 		return errors.New("it names no user")
 	}
-	behind := map[snowflake]snowflake{}
+	gaps := behind{}
 	if ready.User.ID == r.Bot.ID {
 		for _, g := range append(ready.Guilds, guild{ID: directChats}) {
-			behind[g.ID] = cmp.Or(r.Behind[g.ID], r.Newest, r.Started)
+			gaps[g.ID] = cmp.Or(r.Behind[g.ID], r.Newest, r.Started)
 		}
 	} else { // the first start: what was said before is not for the bot
 		r.checkpoint = checkpoint{Login: r.Login, Started: snowflakeAt(time.Now())}
 	}
-	r.Session, r.Bot, r.Behind = session{ID: ready.Session, URL: ready.URL}, ready.User, behind
+	r.Session, r.Bot, r.Behind = session{ID: ready.Session, URL: ready.URL}, ready.User, gaps
 	r.log.Info("connected to Discord", "bot", r.Bot.Username, "guilds", len(ready.Guilds))
 	return nil
 }

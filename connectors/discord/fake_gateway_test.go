@@ -93,9 +93,13 @@ func (f *fake) obey(socket *websocket.Conn, op int, data object) websocket.Statu
 			return 4014
 		}
 		f.session, f.replay, f.socket = fmt.Sprint("session-", f.identifies), nil, socket
+		guilds := []object{{"id": guildID, "unavailable": true}}
+		for i := range 2499 { // the most that one connection serves; these stay unavailable
+			guilds = append(guilds, object{"id": fmt.Sprint(1<<60 + i), "unavailable": true})
+		}
 		f.dispatch("READY", object{
 			"session_id": f.session, "resume_gateway_url": f.socketURL(), "user": author(botID),
-			"guilds": []object{{"id": guildID, "unavailable": true}},
+			"guilds": guilds,
 		})
 		f.dispatch("GUILD_CREATE", object{
 			"id": guildID, "joined_at": "2020-01-01T00:00:00+00:00", "description": strings.Repeat("large ", 10_000),

@@ -3,6 +3,7 @@ package discord
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,16 +12,40 @@ import (
 // This file reads what was said between two sessions. A guild stays in Behind
 // until all of that is stored, so a crash in between only repeats messages.
 
+// behind holds, by guild or directChats, the message after which history has yet to be read.
+type behind map[snowflake]snowflake
+
+// MarshalJSON packs the guilds that share a message, eight bytes each, so that 2,500 fit a checkpoint.
+func (b behind) MarshalJSON() ([]byte, error) {
+	packed := map[uint64][]byte{}
+	for guildID, after := range b {
+		packed[uint64(after)] = binary.BigEndian.AppendUint64(packed[uint64(after)], uint64(guildID))
+	}
+	return json.Marshal(packed)
+}
+
+func (b *behind) UnmarshalJSON(data []byte) error {
+	var packed map[uint64][]byte
+	err := json.Unmarshal(data, &packed)
+	*b = behind{}
+	for after, ids := range packed {
+		for ; len(ids) >= 8; ids = ids[8:] {
+			(*b)[snowflake(binary.BigEndian.Uint64(ids))] = snowflake(after)
+		}
+	}
+	return err
+}
+
 func (r *receiver) catchUpGuild(ctx context.Context, g guild) error {
 	if g.Unavailable || g.ID == 0 {
 		return nil
 	}
-	after, behind := r.Behind[g.ID]
+	after, isBehind := r.Behind[g.ID]
 	after = max(after, snowflakeAt(g.JoinedAt))
 	for _, p := range slices.Concat(g.Channels, g.Threads) {
 		r.remember(p)
 		const forum, media = 15, 16 // their last "message" is a thread
-		if behind && p.LastMessage > after && p.Type != forum && p.Type != media {
+		if isBehind && p.LastMessage > after && p.Type != forum && p.Type != media {
 			if err := r.catchUp(ctx, g.ID, p.ID, after); err != nil {
 				return err
 			}
@@ -31,8 +56,8 @@ func (r *receiver) catchUpGuild(ctx context.Context, g guild) error {
 }
 
 func (r *receiver) catchUpDirect(ctx context.Context) error {
-	after, behind := r.Behind[directChats]
-	if !behind {
+	after, isBehind := r.Behind[directChats]
+	if !isBehind {
 		return nil
 	}
 	for _, id := range r.Direct {

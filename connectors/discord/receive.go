@@ -41,8 +41,7 @@ type checkpoint struct {
 	// Started is when the bot first connected, and Newest the newest message that the gateway has brought.
 	Started snowflake `json:"started"`
 	Newest  snowflake `json:"newest"`
-	// Behind holds, by guild or directChats, the message after which history has yet to be read.
-	Behind map[snowflake]snowflake `json:"behind,omitempty"`
+	Behind  behind    `json:"behind,omitempty"`
 	// Direct are the latest direct chats. Discord gives a bot no list of them.
 	Direct []snowflake `json:"direct,omitempty"`
 	Echoes []echo      `json:"echoes,omitempty"`

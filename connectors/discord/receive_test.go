@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/discord"
 	"github.com/chatweir/chatweir/connectors/internal/servertest"
@@ -83,7 +85,8 @@ func TestASessionIsResumed(t *testing.T) {
 }
 
 func TestARestartResumes(t *testing.T) {
-	t.Parallel()
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, before) })
 	f := newFake(t)
 	bot, stop := startBot(t, f)
 	f.say(direct, "one")

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"go.uber.org/goleak"
+
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/connectors/internal/servertest"
@@ -192,4 +194,11 @@ func TestOptions(t *testing.T) {
 			t.Errorf("Open(%s) = %v, want %q", options, err, want)
 		}
 	}
+}
+
+func TestStoppingLeavesNoGoroutine(t *testing.T) {
+	address := startServer(t, "ngircd")
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	_, stop := startBot(t, address)
+	stop()
 }

@@ -55,3 +55,20 @@ channels:
 		node.Stop()
 	})
 }
+
+func TestAnOutsidePublisher(t *testing.T) {
+	t.Parallel()
+	node := rig.Start(t, `
+agents: {helper: {type: echo}}
+channels: {irc: {main: {format: irc, nick: weir, groups: {policy: open}}}}
+`)
+	platform := node.Platform()
+	const repeated = "@msgid=m1 :ada!u@h PRIVMSG #ops :weir: caf\xe9\r\n"
+	if _, err := node.JS.Publish(t.Context(), "chatweir.raw.irc.main", []byte(repeated+repeated+":ada!u@h PRIVMSG #ops :weir: two\r\n")); err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "two replies", func() bool { return len(platform.Posts()) >= 2 })
+	if got := platform.Texts("#ops"); !slices.Equal(got, []string{"weir: café", "weir: two"}) {
+		t.Errorf("the channel has %q", got)
+	}
+}

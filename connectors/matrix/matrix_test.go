@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -304,4 +305,29 @@ func TestAnswersThatDendriteCannotBeMadeToGive(t *testing.T) {
 			t.Errorf("%d %s gave %+v", tc.status, tc.body, got)
 		}
 	}
+}
+
+func TestAFloodOfInvitesIsTakenUp(t *testing.T) {
+	const invites = 300
+	var joins atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/whoami"):
+			fmt.Fprint(w, `{"user_id":"@weir:hs.test"}`)
+		case strings.HasSuffix(r.URL.Path, "/join"):
+			joins.Add(1)
+		case r.FormValue("since") != "":
+			<-r.Context().Done()
+		default:
+			rooms := map[string]struct{}{}
+			for i := range invites {
+				rooms[fmt.Sprintf("!%0240d:hs.test", i)] = struct{}{}
+			}
+			list, _ := json.Marshal(rooms)
+			fmt.Fprintf(w, `{"next_batch":"1","rooms":{"invite":%s}}`, list)
+		}
+	}))
+	t.Cleanup(server.Close)
+	servertest.NewBot(t, matrix.Connector(), "token: t\nbase_url: "+server.URL).Start()
+	servertest.Until(t, "every join", func() bool { return joins.Load() == invites })
 }

@@ -18,9 +18,10 @@ const (
 		`"timeline":{"limit":20},"state":{"types":["m.room.name"],"lazy_load_members":true},` +
 		`"ephemeral":{"not_types":["*"]},"account_data":{"not_types":["*"]}}}`
 
-	acceptAtOnce = 100
-	maxInvites   = 1000
-	maxJoinTries = 10
+	acceptAtOnce   = 100
+	maxInvites     = 10_000
+	maxInviteBytes = 32 << 10
+	maxJoinTries   = 10
 )
 
 // checkpoint is stored after the events that came before Since.
@@ -123,11 +124,22 @@ func (r *receiver) sync(ctx context.Context) error {
 		return nil
 	}
 	r.Since = answer.NextBatch
-	stored, err := json.Marshal(r.checkpoint)
-	if err != nil {
-		return err
+	return r.inbox.Accept(ctx, r.encode())
+}
+
+// encode leaves out the invites that don't fit, so that a flood of them can't
+// stop the bot. They are still taken up, unless a crash comes first.
+func (c checkpoint) encode() []byte {
+	all, room := c.Invites, maxInviteBytes
+	c.Invites = map[string]invite{}
+	for id, in := range all {
+		entry, _ := json.Marshal(map[string]invite{id: in}) // strings and numbers can't fail
+		if room -= len(entry); room >= 0 {
+			c.Invites[id] = in
+		}
 	}
-	return r.inbox.Accept(ctx, stored)
+	data, _ := json.Marshal(c)
+	return data
 }
 
 func (r *receiver) store(ctx context.Context, room string, t timeline) error {

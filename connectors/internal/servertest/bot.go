@@ -74,6 +74,9 @@ func (b *Bot) Accept(ctx context.Context, checkpoint []byte, events ...channel.R
 	if len(events) > 0 && b.refusals.Add(-1) >= 0 {
 		return errors.New("the log is full")
 	}
+	if len(checkpoint) > 64<<10 {
+		b.t.Errorf("a checkpoint of %d bytes is more than the service stores", len(checkpoint))
+	}
 	return b.Inbox.Accept(ctx, checkpoint, events...)
 }
 
