@@ -50,3 +50,27 @@ channels:
 		t.Errorf("the log holds a secret:\n%s", log)
 	}
 }
+
+func TestServiceReadsUpdatesFromAnOutsidePublisher(t *testing.T) {
+	node := rig.Start(t, `
+agents: {helper: {type: echo}}
+channels:
+  telegram:
+    main: {format: telegram, bot_id: 99, bot_username: weir_bot, groups: {policy: open}}
+`)
+	platform := node.Platform()
+	for _, fields := range []string{
+		`"message_id":1,"text":"/status@otherbot"`,
+		`"message_id":2,"media_group_id":"g1","photo":[{"file_id":"A"}],"caption":"@weir_bot look","caption_entities":[{"type":"mention","offset":0,"length":9}]`,
+		`"message_id":3,"media_group_id":"g1","photo":[{"file_id":"B"}]`,
+	} {
+		_, err := node.JS.Publish(t.Context(), "chatweir.raw.telegram.main", []byte(inGroup(fields)))
+		rig.Must(t, err)
+	}
+	for id, want := range map[string]string{"1": "other_bot", "2": schemas.ReasonMerged, "3": ""} {
+		if got := node.Outcome(id); got.Reason != want {
+			t.Errorf("message %s ended as %+v, want the reason %q", id, got, want)
+		}
+	}
+	rig.Eventually(t, "the album is answered once", func() bool { return strings.Join(platform.Texts("-100"), ",") == "@weir_bot look" })
+}

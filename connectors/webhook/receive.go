@@ -55,7 +55,9 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = server.Shutdown(grace)
-	_ = <-served // always ErrServerClosed
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return ctx.Err()
 }
 
