@@ -26,6 +26,7 @@ type Inbox interface {
 	// Accept stores the events and then, unless it is nil, the checkpoint.
 	// Acknowledge to the platform only after it returns nil. After an error
 	// offer the same events again: what was stored twice is dropped as a duplicate.
+	// A checkpoint holds at most 64 KiB.
 	Accept(ctx context.Context, checkpoint []byte, events ...Raw) error
 	// Checkpoint returns the last checkpoint that was stored, on any node, or nil.
 	Checkpoint(ctx context.Context) ([]byte, error)
