@@ -118,6 +118,7 @@ func (c *Client) outcome(ctx context.Context, channel, account string, start fun
 	if err != nil {
 		return schemas.Trace{}, err
 	}
+	ended := schemas.Filter{Channel: channel, Account: account, Status: []string{schemas.EventDone, schemas.EventDrop, schemas.EventHandled, schemas.EventError}}
 	for {
 		select {
 		case <-ctx.Done():
@@ -126,11 +127,9 @@ func (c *Client) outcome(ctx context.Context, channel, account string, start fun
 		case <-time.After(time.Second):
 		}
 		var traces []schemas.Trace
-		traces, err = admin.All[schemas.Trace](ctx, c.api, ops.Trace, schemas.OpRequest{IDs: []string{ref}, Filter: schemas.Filter{Channel: channel, Account: account}})
-		for _, trace := range traces {
-			if n := len(trace.Stages); n > 0 && trace.Stages[n-1].Stage == record.Finalize.String() {
-				return trace, nil
-			}
+		traces, err = admin.All[schemas.Trace](ctx, c.api, ops.Trace, schemas.OpRequest{IDs: []string{ref}, Filter: ended})
+		if len(traces) > 0 {
+			return traces[0], nil
 		}
 	}
 }

@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"os"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/chatweir/chatweir/internal/admin"
 	"github.com/chatweir/chatweir/internal/commit"
@@ -42,6 +40,8 @@ func (s *Service) units(store *commit.Store) []step.Unit {
 // own runs a partition for as long as this node holds its lease, starting it again after a fault.
 func (s *Service) own(lease *streams.Lease) {
 	defer s.starting.Add(-1)
+	s.stateLocks[lease.Partition].Lock()
+	defer s.stateLocks[lease.Partition].Unlock()
 	log := s.log.With("partition", lease.Partition)
 	held, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -88,13 +88,8 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 		return err
 	}
 	defer logs.Close()
-	stored := &recovery.Partition{
-		StoreID: s.bus.StoreID, Raw: logs.Raw, Snapshots: logs.Snapshots, Parallel: int(record.Stages),
-		Dir: filepath.Join(cfg.DataDir, "state", fmt.Sprint(lease.Partition)), FS: vfs.Default, Cache: s.cache, Logger: log,
-	}
-	for stage, stageLog := range logs.Stages {
-		stored.Logs[stage] = stageLog
-	}
+	stored := recovery.Stored(s.bus, logs, cfg.DataDir, log)
+	stored.Cache = s.cache
 	var writer commit.Writer
 	rand.Read(writer[:])
 	store, err := stored.Takeover(held, writer, rebuild)
@@ -161,12 +156,29 @@ func (p *partition) call(ctx context.Context, stage record.Stage, call step.Call
 			step.Add(&page, step.Number(uint64(status.Partition)), status)
 		}
 	default:
-		err = step.UsageError(fmt.Sprintf("there is no op %q", call.Op))
+		ctx, done := p.While(ctx)
+		defer done()
+		err = p.Read(func() error { return p.maintain(ctx, call) })
 	}
 	if errors.Is(err, streams.ErrStopped) {
 		err = admin.ErrNoAnswer
 	}
 	return page, err
+}
+
+func (p *partition) maintain(ctx context.Context, call step.Call) error {
+	switch call.Op {
+	case ops.Hold:
+		return p.keeper.Hold(ctx, call.Job, call.After != "")
+	case ops.Release:
+		p.keeper.Release(call.Job)
+		return nil
+	case ops.Settle:
+		return p.Settle(ctx)
+	case ops.Scrub:
+		return p.keeper.Scrub(ctx, call.Channel, call.Account)
+	}
+	return step.UsageError(fmt.Sprintf("there is no op %q", call.Op))
 }
 
 func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
@@ -176,4 +188,13 @@ func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
 	}
 	status.Owner, status.Version, status.Since = p.node, version.String(), p.since
 	return status, p.Read(func() error { status.Disk = p.keeper.Disk(); return nil })
+}
+
+// forgetState removes what this node still has of a partition that another runs now. It may hold erased text.
+func (s *Service) forgetState(partition int) error {
+	if !s.stateLocks[partition].TryLock() {
+		return nil
+	}
+	defer s.stateLocks[partition].Unlock()
+	return os.RemoveAll(recovery.StateDir(s.config().DataDir, partition))
 }

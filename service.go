@@ -59,6 +59,8 @@ type Service struct {
 
 	mu    sync.Mutex // held during a reload
 	owned map[int]*partition
+	// stateLocks has a lock for each partition's folder, held while the node has its lease.
+	stateLocks []sync.Mutex
 }
 
 // cacheBytes is the block cache that all partitions' Pebbles share. Their memtables count towards it.
@@ -76,6 +78,7 @@ func New(cfg *Config, options ...Option) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{node: nodeName(), log: opened.Log, peers: peers, owned: map[int]*partition{}, up: make(chan struct{})}
+	s.stateLocks = make([]sync.Mutex, opened.Config.Partitions)
 	s.roster.Store(opened)
 	return s, nil
 }
@@ -145,6 +148,9 @@ func (s *Service) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.bus.Close()
+	if s.bus.HalfRestored {
+		return errors.New("a restore into this store did not finish; run `chatweir restore` again")
+	}
 	if err := s.peers.Bind(s.bus.Conn); err != nil {
 		return err
 	}
@@ -159,7 +165,7 @@ func (s *Service) serve(ctx context.Context) (err error) {
 
 	s.admin, err = admin.Start(admin.Options{
 		Conn: s.bus.Conn, Space: s.bus.Space, Partitions: cfg.Partitions, Node: s.node, Units: s.units(nil),
-		Reload: s.Reload, Nodes: s.countNodes, Doctor: s.doctor, Logger: s.log,
+		Reload: s.Reload, ForgetState: s.forgetState, Nodes: s.countNodes, Doctor: s.doctor, Logger: s.log,
 	})
 	if err != nil {
 		return fmt.Errorf("start the operator API: %w", err)

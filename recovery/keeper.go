@@ -41,6 +41,7 @@ type Keeper struct {
 	trimmedTo    [record.Stages]uint64
 	logsAfter    int64 // the least that the logs have held since that snapshot
 	nextSnapshot time.Time
+	holds        map[string]time.Time // by backup, until when nothing is trimmed
 	rawTrimmed   struct {
 		at     time.Time
 		bytes  int64
@@ -75,6 +76,8 @@ func (k *Keeper) Run(ctx context.Context) error {
 		err := k.keep(ctx)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, commit.ErrStateDamaged) {
 			k.Stored.Logger.Warn("the logs could not be trimmed; trying again soon", "error", err)
+			k.mu.Lock()
+			defer k.mu.Unlock()
 			k.nextSnapshot = time.Now().Add(5 * time.Second)
 			return nil
 		}
@@ -120,6 +123,9 @@ func (k *Keeper) watchIntake() error {
 func (k *Keeper) keep(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.held() {
+		return nil
+	}
 	if err := k.trimRaw(ctx, false); err != nil {
 		return err
 	}
@@ -130,7 +136,7 @@ func (k *Keeper) keep(ctx context.Context) error {
 	if (disk.Logs-k.logsAfter >= due || disk.IntakePaused) && time.Now().After(k.nextSnapshot) {
 		began := time.Now()
 		if disk.IntakePaused { // what has been deleted may be all that stands in the way
-			if err := k.Running.Store.DB.Compact(ctx, []byte{0}, []byte{0xff}, false); err != nil {
+			if err := k.compact(ctx); err != nil {
 				return err
 			}
 		}
@@ -142,6 +148,10 @@ func (k *Keeper) keep(ctx context.Context) error {
 		}
 	}
 	return k.trimLogs(ctx)
+}
+
+func (k *Keeper) compact(ctx context.Context) error {
+	return k.Running.Store.DB.Compact(ctx, []byte{0}, []byte{0xff}, false)
 }
 
 func (k *Keeper) snapshot(ctx context.Context) error {

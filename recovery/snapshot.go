@@ -108,30 +108,32 @@ func readSnapshot(r io.Reader, fn func(key, value []byte) error) error {
 	}
 
 	in := bufio.NewReader(s2.NewReader(r))
-	read := func(into []byte) ([]byte, error) {
-		n, err := binary.ReadUvarint(in)
-		if err != nil {
-			return nil, bad(err)
-		} else if n > maxEntry {
-			return nil, errBadSnapshot
-		}
-		into = slices.Grow(into[:0], int(n))[:n]
-		_, err = io.ReadFull(in, into)
-		return into, bad(err)
-	}
 	var key, value []byte
 	for {
 		var err error
-		if key, err = read(key); err != nil || len(key) == 0 {
-			return err
+		if key, err = readBytes(in, key); err != nil || len(key) == 0 {
+			return bad(err)
 		}
-		if value, err = read(value); err != nil {
-			return err
+		if value, err = readBytes(in, value); err != nil {
+			return bad(err)
 		}
 		if err := fn(key, value); err != nil {
 			return err
 		}
 	}
+}
+
+// readBytes reads length-prefixed bytes, reusing into.
+func readBytes(in *bufio.Reader, into []byte) ([]byte, error) {
+	n, err := binary.ReadUvarint(in)
+	if err != nil {
+		return nil, err
+	} else if n > maxEntry {
+		return nil, io.ErrUnexpectedEOF
+	}
+	into = slices.Grow(into[:0], int(n))[:n]
+	_, err = io.ReadFull(in, into)
+	return into, err
 }
 
 // loadSnapshot fills an empty store.

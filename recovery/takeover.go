@@ -12,7 +12,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/commit"
 	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/streams"
 )
 
 // Snapshots is where a partition's snapshots are kept, each under a number that only grows.
@@ -45,6 +48,23 @@ type Partition struct {
 	// Parallel is how many logs are worked on at once. With 0 or 1 no goroutine is started.
 	Parallel int
 	Logger   *slog.Logger
+}
+
+// StateDir returns the folder of a partition's working state.
+func StateDir(dataDir string, partition int) string {
+	return filepath.Join(dataDir, "state", strconv.Itoa(partition))
+}
+
+// Stored returns the partition whose logs are in JetStream and whose state is on the local disk.
+func Stored(bus *streams.Bus, logs *streams.Logs, dataDir string, logger *slog.Logger) *Partition {
+	p := &Partition{
+		StoreID: bus.StoreID, Raw: logs.Raw, Snapshots: logs.Snapshots,
+		Dir: StateDir(dataDir, logs.Partition), FS: vfs.Default, Parallel: int(record.Stages), Logger: logger,
+	}
+	for stage, log := range logs.Stages {
+		p.Logs[stage] = log
+	}
+	return p
 }
 
 // storeIDKey lies before every stage's keys. It is written once a snapshot is wholly loaded.

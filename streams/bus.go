@@ -29,6 +29,8 @@ type Bus struct {
 	StoreID string
 	// Budget is limits.disk, or less if the disk is smaller.
 	Budget int64
+	// HalfRestored is true if a restore into this store did not finish.
+	HalfRestored bool
 
 	config *config.Config
 	log    *slog.Logger

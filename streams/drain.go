@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/record"
@@ -64,4 +65,20 @@ func (p *Partition) waitFor(ctx context.Context, runners []*runner, cond func(*r
 			_ = sleep(ctx, 5*time.Millisecond) // the next round sees its end
 		}
 	}
+}
+
+// Settle returns once each stage has read what its source held when the stage before had settled.
+func (p *Partition) Settle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for stage, r := range p.runners {
+		last, err := r.source.last(ctx)
+		if err != nil {
+			return err
+		}
+		if p.waitFor(ctx, p.runners[stage:stage+1], func(r *runner) bool { return r.stage.Cursor().Next > last }); ctx.Err() != nil {
+			return fmt.Errorf("%s has not caught up with its input; see `chatweir status`", r.unit.Stage)
+		}
+	}
+	return nil
 }

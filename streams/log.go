@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -22,10 +21,8 @@ type Log struct {
 	stream string
 	// subject is what a stage's log is written on. filter selects a partition of the raw stream.
 	subject, filter string
-	logger          *slog.Logger
 	// bytes is the size that Bounds last saw, plus what was appended since.
-	bytes      atomic.Int64
-	lastWarned atomic.Int64
+	bytes atomic.Int64
 }
 
 // Append implements [commit.Log].
@@ -161,9 +158,9 @@ func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *
 	}
 	name := consumer.CachedInfo().Name
 	defer func() { _ = l.js.Conn().Publish("$JS.API.CONSUMER.DELETE."+l.stream+"."+name, nil) }() // or it expires
-	// A pull smaller than the next message would stall, and it is renewed when half is used.
-	pull := max(2<<20, 2*int(l.js.Conn().MaxPayload())+8192)
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(pull), jetstream.PullExpiry(10*time.Second),
+	// A pull smaller than the next message would stall. With a byte limit alone, the client sets aside room for a million messages.
+	pull := jetstream.PullMaxMessagesWithBytesLimit(512, int(l.js.Conn().MaxPayload())+1<<20)
+	messages, err := consumer.Messages(pull, jetstream.PullExpiry(10*time.Second),
 		jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	if err != nil {
 		return from, err
@@ -194,9 +191,6 @@ func (l *Log) Pause(ctx context.Context, err error) error {
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("stream %s: %w", l.stream, err)
-	}
-	if now := time.Now().Unix(); now-l.lastWarned.Swap(now) > 10 {
-		l.logger.Debug("waiting for a stream", "stream", l.stream, "error", err)
 	}
 	return sleep(ctx, 100*time.Millisecond)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/record"
 )
 
@@ -17,29 +18,41 @@ type Logs struct {
 	Stages    [record.Stages]*Log
 	Snapshots *Snapshots
 
-	bus  *Bus
-	conn *nats.Conn
+	space names.Space
+	conn  *nats.Conn
 }
 
-// Logs opens a partition's streams.
+// Logs opens a partition's streams for its owner.
 func (b *Bus) Logs(ctx context.Context, partition int) (*Logs, error) {
 	conn, js, err := b.connect(fmt.Sprint("partition ", partition))
 	if err != nil {
 		return nil, err
 	}
-	l := &Logs{Partition: partition, bus: b, conn: conn, Raw: &Log{js: js, stream: b.Space.RawStream(), logger: b.log}}
-	if b.config.Partitions > 1 {
-		l.Raw.filter = b.Space.Partitioned(partition)
+	l, err := ReadLogs(ctx, js, b.Space, partition, b.config.Partitions)
+	if err != nil {
+		conn.Close()
+		return nil, err
 	}
 	for stage := range record.Stages {
-		l.Stages[stage] = &Log{js: js, stream: b.Space.LogStream(partition, stage), subject: b.Space.Log(partition, stage, b.StoreID), logger: b.log}
+		l.Stages[stage].subject = b.Space.Log(partition, stage, b.StoreID)
 	}
-	var bucket jetstream.ObjectStore
-	if bucket, err = js.ObjectStore(ctx, b.Space.SnapshotBucket()); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("open %s: %w", b.Space.SnapshotBucket(), err)
+	return l, nil
+}
+
+// ReadLogs opens a partition's streams for reading, on the caller's connection.
+func ReadLogs(ctx context.Context, js jetstream.JetStream, space names.Space, partition, partitions int) (*Logs, error) {
+	l := &Logs{Partition: partition, space: space, conn: js.Conn(), Raw: &Log{js: js, stream: space.RawStream()}}
+	if partitions > 1 {
+		l.Raw.filter = space.Partitioned(partition)
 	}
-	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: b.Space.SnapshotBucket(), prefix: fmt.Sprint(partition, "-")}
+	for stage := range record.Stages {
+		l.Stages[stage] = &Log{js: js, stream: space.LogStream(partition, stage)}
+	}
+	bucket, err := js.ObjectStore(ctx, space.SnapshotBucket())
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", space.SnapshotBucket(), err)
+	}
+	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: space.SnapshotBucket(), prefix: fmt.Sprint(partition, "-")}
 	return l, nil
 }
 
@@ -54,5 +67,5 @@ func (l *Logs) source(stage record.Stage) *Log {
 	return l.Raw
 }
 
-// pieceLimit is the most that one message may hold, with room for its headers.
-func (l *Logs) pieceLimit() int { return min(int(l.conn.MaxPayload()), 1<<20) - 512 }
+// PieceLimit is the most that one message may hold, with room for its headers.
+func (l *Logs) PieceLimit() int { return min(int(l.conn.MaxPayload()), 1<<20) - 512 }

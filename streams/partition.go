@@ -52,7 +52,7 @@ func Run(options Options) (*Partition, error) {
 	p := &Partition{Logs: options.Logs, Store: options.Store}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.effects = effects{ctx: p.ctx, leased: options.Leased, began: time.Now(), work: make(chan work)}
-	events := &publisher{js: p.Logs.Raw.js, space: p.Logs.bus.Space, limit: p.Logs.pieceLimit(), arrived: make(chan struct{}, 1), observe: options.Observe}
+	events := &publisher{js: p.Logs.Raw.js, space: p.Logs.space, limit: p.Logs.PieceLimit(), arrived: make(chan struct{}, 1), observe: options.Observe}
 	signal(events.arrived)
 
 	for _, unit := range options.Units {
@@ -60,7 +60,7 @@ func Run(options Options) (*Partition, error) {
 		crypto.Read(seed[:])
 		log := p.Logs.Stages[unit.Stage]
 		stage, err := commit.Start(unit, commit.Options{
-			Store: p.Store, Log: log, Writer: options.Writer, PieceLimit: p.Logs.pieceLimit(),
+			Store: p.Store, Log: log, Writer: options.Writer, PieceLimit: p.Logs.PieceLimit(),
 			Now: time.Now, Random: rand.NewChaCha8(seed), Logger: options.Logger,
 		})
 		if err != nil {
@@ -101,8 +101,8 @@ func (p *Partition) Stop() {
 	defer p.queries.Unlock()
 }
 
-// while returns a context that also ends when the partition stops.
-func (p *Partition) while(ctx context.Context) (context.Context, func()) {
+// While returns a context that also ends when the partition stops.
+func (p *Partition) While(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(p.ctx, func() { cancel(ErrStopped) })
 	return ctx, func() { stop(); cancel(nil) }
@@ -132,7 +132,7 @@ func (p *Partition) Call(ctx context.Context, stage record.Stage, call step.Call
 		})
 		return page, err
 	}
-	ctx, done := p.while(ctx)
+	ctx, done := p.While(ctx)
 	defer done()
 	var answer struct {
 		page step.Page
@@ -149,7 +149,7 @@ func (p *Partition) Call(ctx context.Context, stage record.Stage, call step.Call
 
 // Commit runs fn (unless nil) as a step of a stage, and writes a frame even if that changes nothing.
 func (p *Partition) Commit(ctx context.Context, stage record.Stage, fn step.Step) error {
-	ctx, done := p.while(ctx)
+	ctx, done := p.While(ctx)
 	defer done()
 	r := p.runners[stage]
 	return r.do(ctx, func() error {
@@ -190,7 +190,7 @@ func (p *Partition) Progress() (stages [record.Stages]Progress, rawBytes int64) 
 
 // Status returns the machines' part of the partition's status.
 func (p *Partition) Status(ctx context.Context) (*schemas.Status, error) {
-	ctx, done := p.while(ctx)
+	ctx, done := p.While(ctx)
 	defer done()
 	status := &schemas.Status{Partition: p.Logs.Partition, Agents: []schemas.AgentStatus{}, Accounts: []schemas.AccountStatus{}}
 	for stage, r := range p.runners {

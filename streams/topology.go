@@ -47,8 +47,7 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 	stream(jetstream.StreamConfig{Name: b.Space.EventStream(), Subjects: []string{b.Space.Subject("events", ">")}, MaxBytes: events})
 	for partition := range b.config.Partitions {
 		for stage := range record.Stages {
-			// No limit of any kind: only chatweir knows what has been read and is safe to trim.
-			stream(jetstream.StreamConfig{Name: b.Space.LogStream(partition, stage), Subjects: []string{b.Space.Log(partition, stage, b.StoreID)}, MaxBytes: -1})
+			stream(b.logConfig(partition, stage))
 		}
 	}
 	ensure(b.Space.SnapshotBucket(), func(ctx context.Context) error {
@@ -62,6 +61,18 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
+}
+
+// The server keeps a log in files of LogBlockBytes, and any stream in files of at most BlockBytes.
+const LogBlockBytes, BlockBytes = 4 << 20, 8 << 20
+
+func (b *Bus) logConfig(partition int, stage record.Stage) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: b.Space.LogStream(partition, stage), Subjects: []string{b.Space.Log(partition, stage, b.StoreID)}, Replicas: b.config.NATS.Replicas,
+		// No limit that can be reached: only chatweir knows what is safe to trim. Naming
+		// one per subject makes the server halve its block size, and so its buffers.
+		MaxBytes: -1, MaxMsgsPerSubject: 1 << 62,
+	}
 }
 
 // fitBudgets sets Budget and returns that of stage events, both shrunk to what the local disk can hold.
@@ -116,6 +127,7 @@ func (b *Bus) ensureRaw(ctx context.Context) error {
 	case meta[names.MetaPartitions] != partitions:
 		return fmt.Errorf("the log was made with partitions: %s, and that can't change", meta[names.MetaPartitions])
 	}
+	b.HalfRestored = meta[names.MetaRestoring] != ""
 	b.StoreID, config.Metadata = meta[names.MetaStoreID], meta
 	// A limit below what is stored would make the server delete accepted events.
 	config.MaxBytes = max(config.MaxBytes, int64(stored.State.Bytes))

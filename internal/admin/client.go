@@ -42,6 +42,9 @@ func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (p
 	if described.Changes && !request.DryRun {
 		tries, wait = 1, time.Minute
 	}
+	if op == ops.Erase {
+		wait = maintenanceWait
+	}
 	var answer *nats.Msg
 	for range tries {
 		try, cancel := context.WithTimeout(ctx, wait)

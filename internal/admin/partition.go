@@ -32,6 +32,8 @@ var (
 const (
 	ownerWait  = 8 * time.Second
 	answerWait = 8 * time.Second
+	// maintenanceWait is for the calls that take a snapshot.
+	maintenanceWait = time.Hour
 )
 
 type partitionRequest struct {
@@ -104,7 +106,7 @@ func (s *Server) ask(ctx context.Context, number int, stage record.Stage, call s
 // waitFor returns how long an owner may take over a call.
 func waitFor(stage record.Stage, call step.Call) time.Duration {
 	if stage == Whole && call.Op != ops.Status {
-		return time.Hour
+		return maintenanceWait
 	}
 	return answerWait
 }

@@ -31,6 +31,8 @@ type Options struct {
 	Units []step.Unit
 	// Reload reads this node's config again.
 	Reload func() error
+	// ForgetState removes this node's copy of a partition's state, unless it runs the partition.
+	ForgetState func(partition int) error
 	// Nodes counts the live nodes.
 	Nodes func(context.Context) (int, error)
 	// Doctor checks the service. It may call the server.
@@ -96,8 +98,8 @@ func Start(options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	reloads, err := s.Conn.Subscribe(s.reloadSubject(), s.serveReload)
-	s.subscriptions = []*nats.Subscription{sends, reloads}
+	nodes, err := s.Conn.Subscribe(s.nodeSubject("*"), s.serveNode)
+	s.subscriptions = []*nats.Subscription{sends, nodes}
 	return s, errors.Join(err, s.Conn.Flush())
 }
 
@@ -179,7 +181,12 @@ func (s *Server) Do(ctx context.Context, name string, request schemas.OpRequest)
 	case ops.Doctor:
 		return pageOf(s.Doctor(ctx, s)), nil
 	case ops.Reload:
-		return s.reloadAll(ctx, request.DryRun)
+		if request.DryRun {
+			return schemas.OpPage{}, step.UsageError("reload has no dry run; use `chatweir config check`")
+		}
+		return s.askNodes(ctx, ops.Reload, "")
+	case ops.Erase:
+		return s.erase(ctx, request)
 	}
 	page, err := s.fanOut(ctx, step.Call{Op: name, OpRequest: request})
 	if name == ops.ReplayList {

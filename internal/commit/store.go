@@ -42,7 +42,7 @@ const positionKey = "\x00position"
 func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store, error) {
 	s := new(Store)
 	options := &pebble.Options{
-		FS: fs, Cache: cache, Logger: pebbleLog{log},
+		FS: fs, Cache: cache, Logger: pebbleLog{log}, Cleaner: noReuse{},
 		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		MemTableSize:          16 << 20,
@@ -174,6 +174,16 @@ func (r reader) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] 
 		}
 	}
 }
+
+// noReuse deletes Pebble's old files as usual, but keeps it from setting old
+// WAL files aside for reuse, with erased text still in them. Pebble doesn't
+// reuse when its cleaner is an archiver; the shallower Clean is the one that runs.
+type noReuse struct {
+	pebble.DeleteCleaner
+	archiver
+}
+
+type archiver struct{ pebble.ArchiveCleaner }
 
 // pebbleLog keeps Pebble's chatter out of the service's log.
 type pebbleLog struct{ log *slog.Logger }

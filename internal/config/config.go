@@ -52,6 +52,8 @@ type NATS struct {
 	TLS      TLS    `yaml:"tls"`
 	Replicas int    `yaml:"replicas"`
 	Users    []User `yaml:"users"`
+	// Monitor lists the monitoring URLs of outside servers, where doctor can see whether they sync.
+	Monitor []string `yaml:"monitor"`
 }
 
 // TLS names PEM files: a listener's own certificate, or a client's and the authority that it trusts.

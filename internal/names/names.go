@@ -31,6 +31,7 @@ const (
 	MetaFormat     = "chatweir_format"
 	MetaPartitions = "chatweir_partitions"
 	MetaStoreID    = "chatweir_store"
+	MetaRestoring  = "chatweir_restoring"
 )
 
 // RefSkew is how far the time in a RefHeader may be from the server's.

@@ -15,6 +15,17 @@ const (
 	GetCheckpoint = "checkpoint.get"
 )
 
+// The ops that chatweir itself puts to a partition as a whole.
+const (
+	// Hold stops trimming for the backup named by Job. Release, with the same Job, lets it go on.
+	Hold    = "hold"
+	Release = "release"
+	// Settle returns once the stages have read all that was accepted before it.
+	Settle = "settle"
+	// Scrub removes from the disk what the stages have erased.
+	Scrub = "scrub"
+)
+
 // Prepared is an event whose context a channel has built itself.
 type Prepared struct {
 	Context schemas.Context `json:"context"`

@@ -1,0 +1,133 @@
+package recovery
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/commit"
+)
+
+// A backup file is a magic line and a format byte, an S2 stream of entries, and
+// the SHA-256 of all that. An entry is a kind, a number and a length-prefixed
+// body. After the summary, each partition has its snapshot, its logs and its unread raw messages.
+const backupMagic = "chatweir backup\n"
+
+type entryKind uint64
+
+const (
+	entrySummary   entryKind = iota // the body is a Summary
+	entryPartition                  // the number is the partition's
+	entrySnapshot                   // the number is the snapshot's, the body its next bytes
+	entryLog                        // the number is the stage's
+	entryMessage                    // the number is a sequence of that log
+	entryRaw                        // the body is a streams.RawMessage
+	entryEnd
+)
+
+type entry struct {
+	kind   entryKind
+	number uint64
+	body   []byte
+}
+
+// Summary describes a backup.
+type Summary struct {
+	Time       time.Time `json:"time"`
+	Version    string    `json:"version"`
+	Partitions int       `json:"partitions"`
+}
+
+type archiveWriter struct {
+	file    io.Writer
+	sum     hash.Hash
+	entries *s2.Writer
+}
+
+func newArchiveWriter(file io.Writer) (*archiveWriter, error) {
+	w := &archiveWriter{file: file, sum: sha256.New()}
+	summed := io.MultiWriter(file, w.sum)
+	w.entries = s2.NewWriter(summed, s2.WriterConcurrency(1))
+	_, err := summed.Write(append([]byte(backupMagic), commit.Format))
+	return w, err
+}
+
+func (w *archiveWriter) add(kind entryKind, number uint64, body []byte) error {
+	_, err := w.entries.Write(codec.AppendBytes(binary.AppendUvarint([]byte{byte(kind)}, number), body))
+	return err
+}
+
+func (w *archiveWriter) close() error {
+	if err := errors.Join(w.add(entryEnd, 0, nil), w.entries.Close()); err != nil {
+		return err
+	}
+	_, err := w.file.Write(w.sum.Sum(nil))
+	return err
+}
+
+var errBadBackup = errors.New("the backup is damaged or cut short")
+
+type archiveReader struct {
+	in *bufio.Reader
+	// entry is the one that next read last.
+	entry
+}
+
+// openArchive checks the whole file before it returns any of it.
+func openArchive(file io.ReaderAt, size int64) (*archiveReader, error) {
+	header := make([]byte, len(backupMagic)+1)
+	if _, err := file.ReadAt(header, 0); err != nil || string(header[:len(backupMagic)]) != backupMagic {
+		return nil, errors.New("this is not a chatweir backup")
+	}
+	if format := int(header[len(backupMagic)]); format > commit.Format {
+		return nil, &commit.FormatError{What: "the backup", Found: format}
+	}
+	end, sum, want := size-sha256.Size, sha256.New(), make([]byte, sha256.Size)
+	if end < int64(len(header)) {
+		return nil, errBadBackup
+	}
+	_, readErr := file.ReadAt(want, end)
+	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, end)); err != nil || readErr != nil {
+		return nil, errors.Join(err, readErr)
+	}
+	if !bytes.Equal(sum.Sum(nil), want) {
+		return nil, fmt.Errorf("%w: its checksum is wrong", errBadBackup)
+	}
+	r := &archiveReader{in: bufio.NewReader(s2.NewReader(io.NewSectionReader(file, int64(len(header)), end-int64(len(header)))))}
+	return r, r.next()
+}
+
+func (r *archiveReader) next() error {
+	kind, kindErr := binary.ReadUvarint(r.in)
+	number, numberErr := binary.ReadUvarint(r.in)
+	body, bodyErr := readBytes(r.in, nil)
+	if errors.Join(kindErr, numberErr, bodyErr) != nil {
+		return errBadBackup
+	}
+	r.entry = entry{entryKind(kind), number, body}
+	return nil
+}
+
+// Read returns the bodies of the snapshot entries that come next.
+func (r *archiveReader) Read(p []byte) (int, error) {
+	for r.kind == entrySnapshot && len(r.body) == 0 {
+		if err := r.next(); err != nil {
+			return 0, err
+		}
+	}
+	if r.kind != entrySnapshot {
+		return 0, io.EOF
+	}
+	n := copy(p, r.body)
+	r.body = r.body[n:]
+	return n, nil
+}
