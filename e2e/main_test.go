@@ -1,0 +1,9 @@
+package e2e_test
+
+import (
+	"testing"
+
+	"github.com/chatweir/chatweir/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
