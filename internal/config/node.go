@@ -204,6 +204,11 @@ func (b *builder) buildMapping(pairs []*ast.MappingValueNode, at place) (*node, 
 	return n, nil
 }
 
+// UnsetError names an environment variable that a config needs.
+type UnsetError string
+
+func (e UnsetError) Error() string { return "the environment variable " + string(e) + " is not set" }
+
 var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
 // expand replaces ${VAR} and ${file:PATH}. $${ stands for a literal ${.
@@ -227,7 +232,7 @@ func expand(text string, at place) (n *node, err error) {
 		}
 		value, ok := os.LookupEnv(name)
 		if !ok {
-			err = at.errorf("the environment variable %s is not set", name)
+			err = at.errorf("%w", UnsetError(name))
 		}
 		return value
 	})
