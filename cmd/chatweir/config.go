@@ -5,10 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/chatweir/chatweir"
+	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/agents/echo"
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/remote"
+	"github.com/chatweir/chatweir/internal/roster"
 )
 
 const defaultConfig = "chatweir.yaml"
@@ -36,8 +46,86 @@ func (c configFlag) load() (*chatweir.Config, error) {
 }
 
 func explainConfig(err error) error {
+	if unset, ok := errors.AsType[config.UnsetError](err); ok {
+		return fmt.Errorf("%w\nSet it first: export %s=…", err, string(unset))
+	}
 	if _, placed := errors.AsType[*config.Error](err); err == nil || placed {
 		return err
 	}
 	return fmt.Errorf("%w\nName the file with --config, or write one with `chatweir init`", err)
+}
+
+// openConfig reads a config and opens its connectors and agents, which check their options and contact nothing.
+func openConfig(path string) (*roster.Roster, error) {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	peers, err := remote.New(nil, cfg.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	registry := roster.Registry{Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Log: slog.New(slog.DiscardHandler)}
+	for _, option := range builtins(chatweir.WithConnectors(peers.Connector()), chatweir.WithAgentTypes(peers.AgentType(), echo.Type())) {
+		option(&registry)
+	}
+	return roster.New(cfg, registry, nil)
+}
+
+type configCmd struct {
+	Check configCheckCmd `cmd:"" help:"Read a config as serve would, with its secrets. Nothing is started or contacted."`
+}
+
+type configCheckCmd struct {
+	File string `arg:"" optional:"" help:"The same as --config."`
+	configFlag
+}
+
+// checkedConfig is what a config comes to. It holds no secret.
+type checkedConfig struct {
+	File     string           `json:"file"`
+	Agents   []checkedAgent   `json:"agents"`
+	Accounts []checkedAccount `json:"accounts"`
+}
+
+type checkedAgent struct {
+	Agent   string `json:"agent"`
+	Type    string `json:"type"`
+	Default bool   `json:"default,omitempty"`
+}
+
+type checkedAccount struct {
+	Channel   string        `json:"channel"`
+	Account   string        `json:"account"`
+	Connector string        `json:"connector"`
+	DM        config.Policy `json:"dm"`
+	Groups    config.Policy `json:"groups"`
+}
+
+func (c *configCheckCmd) Run(a *app) error {
+	if c.File != "" && c.Config != "" {
+		return usagef("name the file once")
+	}
+	checked := checkedConfig{File: cmp.Or(c.File, c.path())}
+	opened, err := openConfig(checked.File)
+	if err != nil {
+		return explainConfig(err)
+	}
+	defer opened.Close(nil)
+	cfg := opened.Config
+	a.Printf("%s %s is valid.\n", a.mark("ok"), screen.Safe(checked.File))
+	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
+		agent := checkedAgent{name, cfg.Agents[name].Type, name == cfg.DefaultAgent}
+		checked.Agents = append(checked.Agents, agent)
+		a.Printf("  agent %s: %s%s\n", name, agent.Type, map[bool]string{true: ", the default"}[agent.Default])
+	}
+	for _, channelName := range slices.Sorted(maps.Keys(cfg.Channels)) {
+		for _, name := range slices.Sorted(maps.Keys(cfg.Channels[channelName])) {
+			account := cfg.Channels[channelName][name]
+			checked.Accounts = append(checked.Accounts, checkedAccount{channelName, name, account.Connector, account.DM.Policy, account.Groups.Policy})
+			a.Printf("  account %s: %s\n", address(channelName, name),
+				screen.Safe(strings.Join([]string{account.Connector, "dm " + string(account.DM.Policy), "groups " + string(account.Groups.Policy)}, ", ")))
+		}
+	}
+	return a.Object(checked)
 }

@@ -141,19 +141,19 @@ func (w *word) Decode(ctx *kong.DecodeContext) error {
 	return nil
 }
 
-// refuseEmpty finds a filter or an id that is empty, as an unset shell variable
+// refuseEmpty finds a flag or an id that is empty, as an unset shell variable
 // makes it. Taken as absent, it would widen a change to every row.
 func refuseEmpty(parsed *kong.Context) error {
 	for _, element := range parsed.Path {
 		var value *kong.Value
-		if element.Flag != nil && element.Flag.Group != nil && element.Flag.Group.Key == "Filters" {
+		if element.Flag != nil && element.Flag.Name != "server" {
 			value = element.Flag.Value
 		} else if value = element.Positional; value == nil {
 			continue
 		}
 		list, _ := reflect.TypeAssert[[]string](value.Target)
 		if slices.Contains(list, "") || (value.Target.Kind() == reflect.String && value.Target.String() == "") {
-			return usagef("%s is empty", value.ShortSummary())
+			return usagef("%s is empty", strings.Trim(value.ShortSummary(), "[] ."))
 		}
 	}
 	return nil

@@ -9,7 +9,9 @@ import (
 )
 
 type inboundCmd struct {
-	List inboundListCmd `cmd:"" help:"List quarantined events and failed runs."`
+	List    inboundListCmd    `cmd:"" help:"List quarantined events and failed runs."`
+	Retry   inboundRetryCmd   `cmd:"" help:"Start them again, under the present config and with their refs."`
+	Discard inboundDiscardCmd `cmd:"" help:"Forget them. Their traces stay."`
 }
 
 type inboundListCmd struct {
@@ -27,4 +29,27 @@ func (c *inboundListCmd) Run(ctx context.Context, a *app) error {
 			return []string{e.Ref, clock(e.Time), address(e.Channel, e.Account), e.MessageID, e.Reason, e.Error}
 		},
 	}.list(ctx, a, ops.InboundList, c.request(c.filter()))
+}
+
+// someEvents selects quarantined events and failed runs for a change.
+type someEvents struct {
+	Refs []string `arg:"" optional:"" name:"ref" help:"Events. With none, all that match the filters."`
+	eventFilter
+	bulkFlags
+}
+
+func (s someEvents) change(op, verb, done string) change {
+	return s.bulk(change{op: op, verb: verb, done: done, kind: eventRows, request: schemas.OpRequest{IDs: s.Refs, Filter: s.filter()}})
+}
+
+type inboundRetryCmd struct{ someEvents }
+
+func (c *inboundRetryCmd) Run(ctx context.Context, a *app) error {
+	return c.change(ops.InboundRetry, "retry", "Retrying").run(ctx, a)
+}
+
+type inboundDiscardCmd struct{ someEvents }
+
+func (c *inboundDiscardCmd) Run(ctx context.Context, a *app) error {
+	return c.change(ops.InboundDiscard, "discard", "Discarded").run(ctx, a)
 }

@@ -59,8 +59,8 @@ type view[Row any] struct {
 func (v view[Row]) list(ctx context.Context, a *app, op string, request schemas.OpRequest) error {
 	table, rows := a.Table(slices.Clone(v.columns)...), 0
 	err := each(ctx, a, op, request, func(row *Row, raw json.RawMessage) error {
-		if !a.JSON {
-			table.Add(v.cells(row)...)
+		if cells := v.cells(row); !a.JSON {
+			table.Add(cells...)
 		}
 		if err := a.Object(raw); err != nil {
 			return err

@@ -20,11 +20,32 @@ import (
 // commands has a line for each command. A command is a struct of its flags with
 // a method Run(context.Context, *app) error. One tagged `local` needs no running service.
 type commands struct {
+	Demo   demoCmd   `cmd:"" group:"Start" local:"" help:"Chat with a throw-away service, and watch each stage."`
+	Init   initCmd   `cmd:"" group:"Start" local:"" help:"Write a config for a platform and an agent."`
+	Config configCmd `cmd:"" group:"Start" local:"" help:"Check a config file."`
+	Try    tryCmd    `cmd:"" group:"Start" local:"" help:"Run a file of events through a config, sending nothing."`
+
 	Serve   serveCmd   `cmd:"" group:"Run" local:"" help:"Run the service."`
-	Outbox  outboxCmd  `cmd:"" group:"Act" help:"Look at deliveries, and decide about them."`
-	Inbound inboundCmd `cmd:"" group:"Act" help:"Look at quarantined events and failed runs, and retry them."`
-	Bench   benchCmd   `cmd:"" group:"Other" local:"" help:"Measure this machine: rate, latency and memory."`
-	Version versionCmd `cmd:"" group:"Other" local:"" help:"Print the version."`
+	Reload  reloadCmd  `cmd:"" group:"Run" help:"Have every node read its config and secrets again."`
+	Publish publishCmd `cmd:"" group:"Run" help:"Publish a file of events."`
+	Send    sendCmd    `cmd:"" group:"Run" help:"Send a message that answers none."`
+
+	Status  statusCmd  `cmd:"" group:"Look" help:"Show the backlog, the agents and the accounts."`
+	Doctor  doctorCmd  `cmd:"" group:"Look" help:"Find what is wrong, and say what to do about it."`
+	Trace   traceCmd   `cmd:"" group:"Look" help:"Tell what became of a message, and why."`
+	Events  eventsCmd  `cmd:"" group:"Look" help:"Print or follow the stage events."`
+	Log     logCmd     `cmd:"" group:"Look" help:"Print a stage's log, or the raw stream, as JSON."`
+	Actions actionsCmd `cmd:"" group:"Look" help:"List what operators have changed."`
+
+	Outbox   outboxCmd   `cmd:"" group:"Act" help:"List, replay, cancel or pause deliveries."`
+	Inbound  inboundCmd  `cmd:"" group:"Act" help:"List or retry quarantined events and failed runs."`
+	Pairing  pairingCmd  `cmd:"" group:"Act" help:"Decide who may write direct messages."`
+	Sessions sessionsCmd `cmd:"" group:"Act" help:"List, reset or take over sessions."`
+
+	Connector  connectorCmd  `cmd:"" group:"Other" help:"Check a connector that you wrote."`
+	Bench      benchCmd      `cmd:"" group:"Other" local:"" help:"Measure this machine: rate, latency and memory."`
+	Completion completionCmd `cmd:"" group:"Other" local:"" help:"Print a shell's completion script."`
+	Version    versionCmd    `cmd:"" group:"Other" local:"" help:"Print the version."`
 
 	JSON   bool   `help:"Print one JSON object a line, and nothing else, on stdout."`
 	Target target `embed:"" group:"Connection"`
@@ -58,18 +79,25 @@ func newParser(cli *commands) *kong.Kong {
 
 // applies reports whether a flag means anything to a command.
 func applies(flag *kong.Flag, command *kong.Node) bool {
-	return command == nil || !command.Tag.Has("local") || flag.Group == nil || flag.Group.Key != "Connection"
+	if command == nil || command.Parent == nil || flag.Group == nil || flag.Group.Key != "Connection" {
+		return true
+	}
+	return !command.Tag.Has("local") && applies(flag, command.Parent)
 }
 
 func run(args []string) int {
+	var cli commands
+	parser := newParser(&cli)
 	switch {
+	case len(args) > 1 && args[0] == completeCommand:
+		fmt.Print(strings.Join(append(complete(parser.Model.Node, args[1:]), ""), "\n"))
+		return 0
 	case len(args) == 0 || args[0] == "help":
 		args = append(args[min(1, len(args)):], "--help")
 	case slices.Equal(args, []string{"--version"}):
 		args = []string{"version"}
 	}
-	var cli commands
-	parsed, err := newParser(&cli).Parse(args)
+	parsed, err := parser.Parse(args)
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
 		parsed, err = wrong.Context, step.UsageError(err.Error())
 	}

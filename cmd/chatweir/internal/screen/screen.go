@@ -144,7 +144,7 @@ func StyleOf(word string) Style {
 		return Green
 	case "error", "failed", "partial_failed", "unknown", "rejected", "partial":
 		return Red
-	case "drop", "warning", "unverified", "held", "retrying", "not_dispatched", "skip", "paused", "pending":
+	case "drop", "warning", "unverified", "held", "retrying", "not_dispatched", "skip", "paused", "pending", "away", "waiting":
 		return Yellow
 	}
 	return Plain

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+type doctorCmd struct{ configFlag }
+
+func (doctorCmd) Help() string {
+	return "A running service checks itself. If none answers, that is an error, and this command reads the config and tries its credentials with the platforms. It exits 1 if any finding is an error."
+}
+
+func (c *doctorCmd) Run(ctx context.Context, a *app) error {
+	var findings []schemas.Finding
+	err := each(ctx, a, ops.Doctor, schemas.OpRequest{}, func(finding *schemas.Finding, _ json.RawMessage) error {
+		findings = append(findings, *finding)
+		return nil
+	})
+	if _, usage := errors.AsType[step.UsageError](err); usage || ctx.Err() != nil {
+		return err
+	} else if err != nil {
+		findings = append(append(findings, c.alone(ctx)...), faultFinding("service", a.explain(err), ""))
+	}
+	return a.printFindings(findings)
+}
+
+// faultFinding makes a finding of an error, whose second line, if it has one, is the fix.
+func faultFinding(check string, err error, fix string) schemas.Finding {
+	message, next, ok := strings.Cut(err.Error(), "\n")
+	if ok {
+		fix = next
+	}
+	return schemas.Finding{Check: check, Level: "error", Message: message, Fix: fix}
+}
+
+// alone makes the checks that need no service.
+func (c *doctorCmd) alone(ctx context.Context) []schemas.Finding {
+	if c.absent() {
+		return []schemas.Finding{{Check: "config", Level: "unverified", Message: "There is no chatweir.yaml here.", Fix: "Name the file with --config, or write one with `chatweir init`."}}
+	}
+	opened, err := openConfig(c.path())
+	if err != nil {
+		return []schemas.Finding{faultFinding("config", explainConfig(err), "Correct that line.")}
+	}
+	defer opened.Close(nil)
+	return append([]schemas.Finding{{Check: "config", Level: "ok", Message: c.path() + " is valid."}}, tryCredentials(ctx, opened)...)
+}
+
+func tryCredentials(ctx context.Context, opened *roster.Roster) []schemas.Finding {
+	checkers := map[string]channel.Checker{}
+	for _, account := range opened.Named() {
+		if checker, ok := account.Adapter.(channel.Checker); ok {
+			checkers["account "+address(account.Channel, account.Name)] = checker
+		}
+	}
+	for name := range opened.Config.Agents {
+		if checker, ok := opened.Agent(name).Runner.(channel.Checker); ok {
+			checkers["agent "+name] = checker
+		}
+	}
+	findings := make([]schemas.Finding, len(checkers))
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, name := range slices.Sorted(maps.Keys(checkers)) {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+			defer cancel()
+			findings[i] = schemas.Finding{Check: name, Level: "ok", Message: "Its address and credentials work."}
+			if err := step.Guard(func() error { return checkers[name].Check(ctx) }); err != nil {
+				findings[i] = faultFinding(name, err, "Check its address and credentials in the config.")
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // faults are findings
+	return findings
+}
+
+// printFindings returns an error if any finding is one.
+func (a *app) printFindings(findings []schemas.Finding) error {
+	width, faults := 0, 0
+	for _, finding := range findings {
+		width = min(max(width, len(finding.Check)), 32)
+	}
+	for _, finding := range findings {
+		if finding.Level == "error" {
+			faults++
+		}
+		a.Printf("%s  %s  %s\n", a.Paint(screen.StyleOf(finding.Level), screen.Pad(screen.Safe(finding.Level), len("unverified"))),
+			screen.Pad(screen.Safe(finding.Check), width), screen.Safe(finding.Message))
+		a.printNext(strings.Repeat(" ", len("unverified")+width+4), finding.Fix)
+		if err := a.Object(finding); err != nil {
+			return err
+		}
+	}
+	if faults > 0 {
+		return fmt.Errorf("%s failed; each finding says what to do", count(faults, "check"))
+	}
+	return nil
+}
