@@ -52,7 +52,13 @@ func ReadLogs(ctx context.Context, js jetstream.JetStream, space names.Space, pa
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", space.SnapshotBucket(), err)
 	}
-	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: space.SnapshotBucket(), prefix: fmt.Sprint(partition, "-")}
+	raw, err := js.Stream(ctx, space.RawStream())
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", space.RawStream(), err)
+	}
+	// The store's id is in the names for the same reason as in a log's subject.
+	prefix := fmt.Sprintf("%s-%d-", raw.CachedInfo().Config.Metadata[names.MetaStoreID], partition)
+	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: space.SnapshotBucket(), prefix: prefix}
 	return l, nil
 }
 

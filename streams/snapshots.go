@@ -16,7 +16,7 @@ import (
 
 // Snapshots is one partition's snapshots in the object store.
 //
-// A snapshot is a run of small objects, "<partition>-<number>-<index>". The
+// A snapshot is a run of small objects, "<store>-<partition>-<number>-<index>". The
 // store's Put doesn't wait for its chunks, so small objects are what paces a
 // large snapshot; and nothing is ever replaced, since a failed replace loses the old object.
 type Snapshots struct {
