@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -38,7 +39,6 @@ type Remote struct {
 
 	mu     sync.Mutex
 	calls  map[uint64]waiter
-	token  uint64
 	closed bool
 	unbind func()
 }
@@ -113,7 +113,7 @@ func (r *Remote) loseAll(final bool) {
 	}
 }
 
-// route hands an answer to its call. Tokens are never reused, so a late answer finds none.
+// route hands an answer to its call. Tokens are 64 random bits, so a late answer finds none.
 func (r *Remote) route(msg *nats.Msg) {
 	token, err := strconv.ParseUint(msg.Subject[len(r.inbox):], 36, 64)
 	if err != nil {
@@ -129,9 +129,9 @@ func (r *Remote) route(msg *nats.Msg) {
 
 // begin registers w and returns its reply subject. The caller must end the token.
 func (r *Remote) begin(w waiter) (token uint64, reply string) {
+	// Any peer may publish under the inbox, so only the token keeps it from answering another's call.
+	token = mathrand.Uint64() // ChaCha8, seeded by the system
 	r.mu.Lock()
-	r.token++
-	token = r.token
 	r.calls[token] = w
 	r.mu.Unlock()
 	var buffer [96]byte
