@@ -151,6 +151,9 @@ func (k *Keeper) keep(ctx context.Context) error {
 }
 
 func (k *Keeper) compact(ctx context.Context) error {
+	if err := k.Running.Store.Flush(); err != nil {
+		return err
+	}
 	return k.Running.Store.DB.Compact(ctx, []byte{0}, []byte{0xff}, false)
 }
 

@@ -31,7 +31,7 @@ const maxEntry = 256 << 20
 // Snapshot stores the state as it is now, reads it back, and only then deletes
 // the older snapshots. It returns each stage's position in it.
 func (p *Partition) Snapshot(ctx context.Context, store *commit.Store) (positions [record.Stages]commit.Position, err error) {
-	state := store.DB.NewSnapshot()
+	state := store.Snapshot()
 	defer state.Close()
 	var number uint64 // every frame makes it grow, on whichever node
 	for stage := range record.Stages {

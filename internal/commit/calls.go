@@ -74,7 +74,7 @@ func Query(store *Store, unit step.Unit, now time.Time, call step.Call) (page st
 	if query == nil {
 		return page, errors.ErrUnsupported
 	}
-	snapshot := store.DB.NewSnapshot()
+	snapshot := store.Snapshot()
 	defer snapshot.Close()
 	err = step.Guard(func() (err error) {
 		page, err = query(store.ReaderAt(snapshot, unit.Stage), now.UTC(), call)

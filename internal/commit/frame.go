@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/chatweir/chatweir/internal/codec"
 )
@@ -58,6 +61,7 @@ const (
 	flagFirst = 1 << iota
 	flagLast
 	flagFence
+	flagPacked // the body is one S2 block
 
 	pieceHeader = 2 + len(Writer{})
 )
@@ -67,16 +71,19 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Hash returns the checksum that ties the working state to a piece of the log.
 func Hash(piece []byte) uint32 { return crc32.Checksum(piece, castagnoli) }
 
-// Pieces encodes the frame as messages of at most limit bytes, reusing buffer if it is large enough.
-func (f *Frame) Pieces(limit int, buffer []byte) [][]byte {
-	size := pieceHeader + 4*binary.MaxVarintLen64 + len(f.Changes)
-	for _, r := range f.Records {
-		size += len(r) + binary.MaxVarintLen32
+// packFrom is the size from which a frame's body is compressed. Its records are
+// much alike, and each byte is copied, hashed, synced and perhaps replicated.
+const packFrom = 4 << 10
+
+// Buffers is memory that encoding one frame after another can reuse.
+type Buffers struct{ plain, packed []byte }
+
+// Pieces encodes the frame as messages of at most limit bytes. They are valid until buffers, which may be nil, is used again.
+func (f *Frame) Pieces(limit int, buffers *Buffers) [][]byte {
+	if buffers == nil {
+		buffers = new(Buffers)
 	}
-	if cap(buffer) < size {
-		buffer = make([]byte, 0, size)
-	}
-	whole := append(append(buffer[:0], Format, flagFirst|flagLast), f.Writer[:]...)
+	whole := append(append(buffers.plain[:0], Format, flagFirst|flagLast), f.Writer[:]...)
 	if f.Fence {
 		whole[1] |= flagFence
 		return [][]byte{whole}
@@ -87,14 +94,26 @@ func (f *Frame) Pieces(limit int, buffer []byte) [][]byte {
 	for _, r := range f.Records {
 		whole = codec.AppendBytes(whole, r)
 	}
-	if whole = append(whole, f.Changes...); len(whole) <= limit {
+	whole = append(whole, f.Changes...)
+	buffers.plain = whole
+	if body := whole[pieceHeader:]; len(body) >= packFrom {
+		buffers.packed = slices.Grow(append(buffers.packed[:0], whole[:pieceHeader]...), s2.MaxEncodedLen(len(body)))
+		if packed := s2.Encode(buffers.packed[pieceHeader:cap(buffers.packed)], body); len(packed) < len(body)/8*7 {
+			whole = buffers.packed[:pieceHeader+len(packed)]
+			whole[1] |= flagPacked
+		}
+	}
+	if cap(buffers.plain) > 2*frameBudget { // one huge frame must not keep its memory
+		*buffers = Buffers{}
+	}
+	if len(whole) <= limit {
 		return [][]byte{whole}
 	}
 
 	var pieces [][]byte
 	for body := whole[pieceHeader:]; len(body) > 0; {
 		n := min(len(body), limit-pieceHeader)
-		pieces = append(pieces, append(append([]byte{Format, 0}, f.Writer[:]...), body[:n]...))
+		pieces = append(pieces, append(append([]byte{Format, whole[1] & flagPacked}, f.Writer[:]...), body[:n]...))
 		body = body[n:]
 	}
 	pieces[0][1] |= flagFirst
@@ -140,6 +159,9 @@ func (a *Assembler) Add(seq uint64, piece []byte) (*Frame, error) {
 	if f.Fence {
 		return f, nil
 	}
+	if flags&flagPacked != 0 {
+		in.Rest, in.Err = unpack(in.Rest)
+	}
 	f.Cursor, f.Published = Cursor{Next: in.Uint(), Skip: in.Uint()}, in.Uint()
 	f.Records = make([][]byte, in.Count())
 	for i := range f.Records {
@@ -149,6 +171,16 @@ func (a *Assembler) Add(seq uint64, piece []byte) (*Frame, error) {
 		return nil, fmt.Errorf("%w: the frame at sequence %d: %w", ErrDamaged, seq, in.Err)
 	}
 	return f, nil
+}
+
+// maxFrameBytes is far above any frame that a stage writes.
+const maxFrameBytes = 1 << 30
+
+func unpack(packed []byte) ([]byte, error) {
+	if size, err := s2.DecodedLen(packed); err != nil || size > maxFrameBytes {
+		return nil, s2.ErrCorrupt
+	}
+	return s2.Decode(nil, packed)
 }
 
 // ChangeOp is what a change does to the state.

@@ -27,7 +27,7 @@ type Stage struct {
 	cursor   Cursor
 	answers  []func()
 	changes  []byte
-	buffer   []byte
+	buffers  Buffers
 }
 
 // Options is what a [Stage] runs on.
@@ -187,7 +187,7 @@ func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Fram
 	s.changes = s.tx.take(s.changes[:0])
 	if force || len(s.changes) > 0 || len(s.tx.ends) > 0 {
 		frame = &Frame{Writer: s.options.Writer, Cursor: s.cursor, Published: published, Records: s.takeRecords(), Changes: s.changes}
-		pieces := frame.Pieces(s.options.PieceLimit, s.buffer)
+		pieces := frame.Pieces(s.options.PieceLimit, &s.buffers)
 		if err := Append(ctx, s.options.Log, s.position.Seq, frame, pieces); err != nil {
 			return nil, nil, fmt.Errorf("commit %s: %w", s.unit.Stage, err)
 		}
@@ -195,7 +195,7 @@ func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Fram
 		if s.position, err = s.options.Store.Apply(s.unit.Stage, s.position, frame); err != nil {
 			return nil, nil, err
 		}
-		frame.Changes, s.buffer = nil, pieces[0]
+		frame.Changes = nil
 	}
 	for _, answer := range s.answers {
 		answer()

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -13,7 +14,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/chatweir/chatweir/internal/codec"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 )
@@ -22,8 +22,10 @@ import (
 // of the stage that alone writes it. It is never synced, because the logs can
 // always bring it back.
 type Store struct {
-	DB    *pebble.DB
-	fault atomic.Pointer[error]
+	// DB may lack the newest frames: read it through Reader or Snapshot.
+	DB     *pebble.DB
+	stages [record.Stages]pending
+	fault  atomic.Pointer[error]
 }
 
 // Position says which frame of its log a stage's state reflects. It is written in the same batch as that frame's changes.
@@ -57,11 +59,31 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 	if s.DB, err = pebble.Open(dir, options); err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
+	for stage := range record.Stages {
+		s.stages[stage] = pending{stored: reader{s, s.DB, letter(stage)}, changed: map[string][]byte{}, cached: map[string][]byte{}}
+	}
 	return s, nil
 }
 
-// Close closes the Pebble.
-func (s *Store) Close() error { return s.DB.Close() }
+// Flush gives Pebble all that has been applied.
+func (s *Store) Flush() (err error) {
+	for stage := range s.stages {
+		err = cmp.Or(err, s.stages[stage].flush())
+	}
+	return err
+}
+
+// Snapshot returns the state as it is now. If that fails, Err says so.
+func (s *Store) Snapshot() *pebble.Snapshot {
+	_ = s.Flush()
+	return s.DB.NewSnapshot()
+}
+
+// Close flushes and closes the Pebble.
+func (s *Store) Close() error {
+	_ = s.Flush() // what it couldn't write is in the logs
+	return s.DB.Close()
+}
 
 // Err returns the first read that failed. Reads report absence when they fail,
 // so nothing decided after one may be committed or answered.
@@ -80,7 +102,7 @@ func (s *Store) fail(err error) {
 var ErrStateDamaged = errors.New("the working state is unusable")
 
 // Reader returns a live, read-only view of one stage's state.
-func (s *Store) Reader(stage record.Stage) step.Reader { return s.ReaderAt(s.DB, stage) }
+func (s *Store) Reader(stage record.Stage) step.Reader { return &s.stages[stage] }
 
 // ReaderAt is Reader on a Pebble snapshot.
 func (s *Store) ReaderAt(source pebble.Reader, stage record.Stage) step.Reader {
@@ -96,28 +118,13 @@ func PositionOf(r step.Reader) (Position, error) {
 	return *position, nil
 }
 
-// Apply writes a committed frame's changes behind the position before it, and returns the new position.
+// Apply takes a committed frame's changes behind the position before it, and returns the new position.
 func (s *Store) Apply(stage record.Stage, before Position, f *Frame) (Position, error) {
 	after := Position{First: f.First, Seq: f.Last, Hash: f.Hash, Cursor: f.Cursor, Published: f.Published}
 	if f.Fence {
 		after.Cursor, after.Published = before.Cursor, before.Published
 	}
-	batch, key := s.DB.NewBatch(), append(make([]byte, 0, 128), letter(stage))
-	defer batch.Close()
-	err := f.EachChange(func(op ChangeOp, name, value []byte) error {
-		switch key = append(key[:1], name...); op {
-		case Set:
-			return batch.Set(key, value, nil)
-		case Delete:
-			return batch.Delete(key, nil)
-		default:
-			return batch.DeleteRange(key, upper(key[0], string(value)), nil)
-		}
-	})
-	if err == nil {
-		err = errors.Join(batch.Set(append(key[:1], positionKey...), codec.Marshal(&after), nil), batch.Commit(pebble.NoSync))
-	}
-	if err != nil {
+	if err := s.stages[stage].add(f, after); err != nil {
 		return before, fmt.Errorf("apply frame %d of %s: %w", f.Last, stage, err)
 	}
 	return after, nil
