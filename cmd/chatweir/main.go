@@ -42,6 +42,10 @@ type commands struct {
 	Pairing  pairingCmd  `cmd:"" group:"Act" help:"Decide who may write direct messages."`
 	Sessions sessionsCmd `cmd:"" group:"Act" help:"List, reset or take over sessions."`
 
+	Backup  backupCmd  `cmd:"" group:"Store" help:"Copy the running store to a file."`
+	Restore restoreCmd `cmd:"" group:"Store" local:"" help:"Fill an empty store from a backup."`
+	Erase   eraseCmd   `cmd:"" group:"Store" help:"Remove one person's text from the store."`
+
 	Connector  connectorCmd  `cmd:"" group:"Other" help:"Check a connector that you wrote."`
 	Bench      benchCmd      `cmd:"" group:"Other" local:"" help:"Measure this machine: rate, latency and memory."`
 	Completion completionCmd `cmd:"" group:"Other" local:"" help:"Print a shell's completion script."`
