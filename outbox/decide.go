@@ -52,7 +52,7 @@ func (m *machine) resolve(r step.Reader, tx step.Tx, now time.Time, call step.Ca
 		if status == schemas.Failed && d.visible() {
 			status = schemas.PartialFailed
 		}
-		return change, m.end(tx, a, d, status, reasonResolved)
+		return change, m.end(tx, a, d, status, schemas.ReasonResolved)
 	})
 }
 

@@ -93,7 +93,7 @@ func (s *state) startPart() { s.Tries, s.Retries, s.Doubt, s.Torn = 0, 0, nil, f
 // shown follows an answer, to the call w or about it, that says something is visible.
 func (m *machine) shown(tx step.Tx, a *account, d *delivery, w work, o *outcome) error {
 	if m.taken(tx, a, d, w, o); o.Status == schemas.AttemptPartial && w != postPreview {
-		return m.giveUp(tx, a, d, reasonPartial)
+		return m.giveUp(tx, a, d, schemas.ReasonPartial)
 	}
 	return m.proceed(tx, a, d)
 }

@@ -91,9 +91,9 @@ func (m *machine) judge(r step.Reader, now time.Time, d *delivery, allowed leave
 	}
 	switch a := (&account{settings: settings}); {
 	case d.Torn && !allowed.Unknown:
-		return skip(reasonPartial, "some of a part is visible; --include-unknown sends that part again whole")
+		return skip(schemas.ReasonPartial, "some of a part is visible; --include-unknown sends that part again whole")
 	case d.Torn:
-		return d.change(actionReplay, reasonPartial, what+", so some of it will show twice"), nil
+		return d.change(actionReplay, schemas.ReasonPartial, what+", so some of it will show twice"), nil
 	case d.Doubt == nil:
 		return d.change(actionReplay, cmp.Or(d.Reason, string(d.Status)), what), nil
 	case d.Doubt.inWindow(a, now):

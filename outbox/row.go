@@ -13,13 +13,6 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// Reasons that only the outbox gives.
-const (
-	reasonUnconfirmed = "unconfirmed"
-	reasonPartial     = "partial"
-	reasonResolved    = "resolved"
-)
-
 // Bounds on what a row keeps.
 const (
 	maxAttempts   = 32

@@ -111,7 +111,7 @@ func (u *doubt) certain() time.Time { return u.Deadline.time().Add(grace) }
 
 // park leaves a doubt that nothing can settle to an operator.
 func (m *machine) park(tx step.Tx, a *account, d *delivery) error {
-	return m.giveUp(tx, a, d, reasonUnconfirmed)
+	return m.giveUp(tx, a, d, schemas.ReasonUnconfirmed)
 }
 
 // reconciled follows the connector's word on a doubt.

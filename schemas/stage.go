@@ -38,6 +38,9 @@ const (
 	ReasonErased          = "erased" // also of a cancelled delivery
 )
 
+// ReasonConnector stands in when a connector's own [Verdict] gives no reason, or one that is not a short code.
+const ReasonConnector = "connector"
+
 // Reasons for [Handled].
 const (
 	ReasonNotAMessage = "not_a_message"
@@ -71,6 +74,9 @@ const (
 	ReasonHeldByHook        = "held_by_hook"
 	ReasonAccountRemoved    = "account_removed"
 	ReasonNoVisibleResult   = "no_visible_result"
+	ReasonUnconfirmed       = "unconfirmed" // an attempt may be visible, and nothing could tell
+	ReasonPartial           = "partial"     // some of a part is visible
+	ReasonResolved          = "resolved"    // an operator settled it
 )
 
 // What a stage did with an event. The stage outbox uses a [DeliveryStatus], or EventReplayed.

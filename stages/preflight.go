@@ -28,10 +28,8 @@ type preflight struct {
 var awaitsMention = []byte{1}
 
 const (
-	duplicateHint = "The same message came before; a connector marks an edit with a new revision."
-	// connectorReason stands in for a connector's reason that is missing or is not a code.
-	connectorReason = "connector"
-	maxReasonBytes  = 48
+	duplicateHint  = "The same message came before; a connector marks an edit with a new revision."
+	maxReasonBytes = 48
 )
 
 func preflightUnit(env Env) step.Unit {
@@ -193,7 +191,7 @@ func reasonCode(reason string) string {
 		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.:", r)
 	}
 	if reason == "" || len(reason) > maxReasonBytes || strings.ContainsFunc(reason, notInCode) {
-		return connectorReason
+		return schemas.ReasonConnector
 	}
 	return reason
 }

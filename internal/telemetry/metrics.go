@@ -40,6 +40,7 @@ type labels struct{ channel, event, admission, reason string }
 // other stands for any label value outside the known ones.
 const other = "other"
 
+// knownReasons are all that package schemas names. A connector may make up others.
 var knownReasons = []string{
 	"", schemas.ReasonInvalid, schemas.ReasonUnknownAccount, schemas.ReasonEmpty, schemas.ReasonDuplicate, schemas.ReasonSelf,
 	schemas.ReasonBot, schemas.ReasonBotLoop, schemas.ReasonStale, schemas.ReasonDMDenied, schemas.ReasonPairingRequired,
@@ -48,7 +49,8 @@ var knownReasons = []string{
 	schemas.ReasonCommand, schemas.ReasonSilent, schemas.ReasonCancelled, schemas.ReasonAgentError, schemas.ReasonInterrupted,
 	schemas.ReasonRecordFailed, schemas.ReasonAdapterError, schemas.ReasonInternalError, schemas.ReasonRejected,
 	schemas.ReasonRetriesExhausted, schemas.ReasonExpired, schemas.ReasonAdmissionRejected, schemas.ReasonUnsupported,
-	schemas.ReasonCancelledByHook, schemas.ReasonHeldByHook, schemas.ReasonAccountRemoved,
+	schemas.ReasonCancelledByHook, schemas.ReasonHeldByHook, schemas.ReasonAccountRemoved, schemas.ReasonNoVisibleResult,
+	schemas.ReasonUnconfirmed, schemas.ReasonPartial, schemas.ReasonResolved, schemas.ReasonConnector,
 }
 
 // NewMetrics returns the metrics of a node. status gives that of the partitions which it runs.
