@@ -2,6 +2,7 @@ package chatweir
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,22 +19,29 @@ import (
 	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/telemetry"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 // Client talks to a running service over NATS, whichever node owns the data. It is safe for concurrent use.
+//
+// An OpenTelemetry span in a call's context becomes the traceparent of the events that the call starts.
 type Client struct {
-	api admin.Client
-	js  jetstream.JetStream
+	api    admin.Client
+	js     jetstream.JetStream
+	finals *finals
 }
 
-// NewClient returns a client on a connection that stays the caller's. The namespace is "chatweir" unless configured.
+// NewClient returns a client on a connection that stays the caller's. An empty namespace is "chatweir".
 func NewClient(nc *nats.Conn, namespace string) (*Client, error) {
+	if namespace = cmp.Or(namespace, "chatweir"); !config.ValidName(namespace) {
+		return nil, fmt.Errorf("namespace %q: a name holds only a-z, 0-9, _ and -", namespace)
+	}
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{api: admin.Client{Conn: nc, Space: names.Space(namespace)}, js: js}, nil
+	return &Client{api: admin.Client{Conn: nc, Space: names.Space(namespace)}, js: js, finals: new(finals)}, nil
 }
 
 func checkAddress(channel, account string) error {
@@ -46,12 +54,15 @@ func checkAddress(channel, account string) error {
 // Publish stores one raw message: an event, an array of events, or an event a
 // line. nil means accepted and on disk. After an error, publish it again.
 func (c *Client) Publish(ctx context.Context, channel, account string, message []byte) error {
-	return c.publish(ctx, channel, account, message, nil)
+	return c.publish(ctx, channel, account, message, nats.Header{})
 }
 
 func (c *Client) publish(ctx context.Context, channel, account string, message []byte, header nats.Header) error {
 	if err := checkAddress(channel, account); err != nil {
 		return err
+	}
+	if parent := telemetry.Traceparent(ctx, ""); parent != "" {
+		header.Set(names.TraceHeader, parent)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -62,15 +73,17 @@ func (c *Client) publish(ctx context.Context, channel, account string, message [
 }
 
 // Run publishes one raw event and waits for its outcome, which doesn't wait for
-// delivery. raw is a [schemas.Event] as JSON, or the account's own format. If
-// ctx ends first, an event that was accepted still goes on.
+// delivery. raw is a [schemas.Event] as JSON, or the account's own format; of a
+// payload with several events, the first one's outcome is returned.
+//
+// A drop or a failed run is an outcome, and no error. After an error the event
+// may have been accepted, and then goes on; the trace holds only its Ref.
 func (c *Client) Run(ctx context.Context, channel, account string, raw []byte) (schemas.Trace, error) {
 	if len(bytes.TrimSpace(raw)) == 0 {
 		return schemas.Trace{}, errors.New("the event is empty")
 	}
-	return c.outcome(ctx, channel, account, func() (string, error) {
-		ref := uuid.Must(uuid.NewV7()).String()
-		return ref, c.publish(ctx, channel, account, raw, nats.Header{names.RefHeader: {ref}, names.MetaHeader: {"{}"}})
+	return c.outcome(ctx, channel, account, func(ref string) error {
+		return c.publish(ctx, channel, account, raw, nats.Header{names.RefHeader: {ref}, names.MetaHeader: {"{}"}})
 	})
 }
 
@@ -93,37 +106,32 @@ func (c *Client) prepare(ctx context.Context, prepared ops.Prepared) (schemas.Tr
 	if raw := prepared.Context.ChannelContext; len(raw) > 0 && !json.Valid(raw) {
 		return schemas.Trace{}, errors.New("channel_context is not JSON")
 	}
-	return c.outcome(ctx, prepared.Context.Channel, prepared.Context.Account, func() (string, error) {
-		return c.api.Prepare(ctx, &prepared)
+	prepared.Context.Traceparent = telemetry.Traceparent(ctx, prepared.Context.Traceparent)
+	return c.outcome(ctx, prepared.Context.Channel, prepared.Context.Account, func(ref string) error {
+		return c.api.Prepare(ctx, ref, &prepared)
 	})
 }
 
 // outcome starts an event and waits for its trace. Finalize's stage events say when to look; polling covers their loss.
-func (c *Client) outcome(ctx context.Context, channel, account string, start func() (ref string, err error)) (schemas.Trace, error) {
+func (c *Client) outcome(ctx context.Context, channel, account string, start func(ref string) error) (schemas.Trace, error) {
 	if err := checkAddress(channel, account); err != nil {
 		return schemas.Trace{}, err
 	}
-	finals := make(chan struct{}, 1)
-	subscription, err := c.api.Conn.Subscribe(c.api.Space.Subject("events", record.Finalize.String(), channel, account), func(*nats.Msg) {
-		select {
-		case finals <- struct{}{}:
-		default:
-		}
-	})
+	ref := uuid.Must(uuid.NewV7()).String()
+	finalized, forget, err := c.finals.await(c.api.Conn, c.api.Space.Subject("events", record.Finalize.String(), channel, account), ref)
 	if err != nil {
-		return schemas.Trace{}, err
+		return schemas.Trace{}, fmt.Errorf("watch %s.%s: %w", channel, account, err)
 	}
-	defer func() { _ = subscription.Unsubscribe() }()
-	ref, err := start()
-	if err != nil {
-		return schemas.Trace{}, err
+	defer forget()
+	if err := start(ref); err != nil {
+		return schemas.Trace{Ref: ref}, err
 	}
 	ended := schemas.Filter{Channel: channel, Account: account, Status: []string{schemas.EventDone, schemas.EventDrop, schemas.EventHandled, schemas.EventError}}
 	for {
 		select {
 		case <-ctx.Done():
 			return schemas.Trace{Ref: ref}, fmt.Errorf("wait for event %s: %w", ref, errors.Join(ctx.Err(), err))
-		case <-finals:
+		case <-finalized:
 		case <-time.After(time.Second):
 		}
 		var traces []schemas.Trace
@@ -131,11 +139,15 @@ func (c *Client) outcome(ctx context.Context, channel, account string, start fun
 		if len(traces) > 0 {
 			return traces[0], nil
 		}
+		if c.api.Conn.IsClosed() { // any other failure may pass, as during a takeover
+			return schemas.Trace{Ref: ref}, fmt.Errorf("wait for event %s: %w", ref, nats.ErrConnectionClosed)
+		}
 	}
 }
 
 // SendBatch sends without an inbound message. It returns once the batch is on
-// disk or, with Wait, has ended. After an error, repeat it with the same IdempotencyKey.
+// disk or, with Wait, has ended. A refusal is an answer with the status failed.
+// After an error, repeat it with the same IdempotencyKey.
 func (c *Client) SendBatch(ctx context.Context, channel, account string, request schemas.SendRequest) (schemas.SendAnswer, error) {
 	var answer schemas.SendAnswer
 	if err := checkAddress(channel, account); err != nil {
@@ -152,7 +164,10 @@ func (c *Client) SendBatch(ctx context.Context, channel, account string, request
 	if err != nil {
 		return answer, fmt.Errorf("send on %s.%s: %w", channel, account, err)
 	}
-	return answer, codec.Unmarshal(message.Data, &answer)
+	if err := codec.Unmarshal(message.Data, &answer); err != nil {
+		return schemas.SendAnswer{}, fmt.Errorf("send on %s.%s: the answer is unreadable: %w", channel, account, err)
+	}
+	return answer, nil
 }
 
 // Op returns one page of an operator's op, such as "outbox.list".

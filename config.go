@@ -1,6 +1,8 @@
 package chatweir
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 
 	"github.com/chatweir/chatweir/agents"
@@ -28,7 +30,9 @@ func wrapConfig(settings *config.Config, err error) (*Config, error) {
 }
 
 // Isolated returns the config for a throw-away service with the same accounts
-// and agents. It keeps its data in dir, has its own NATS server, and listens on free loopback ports.
+// and agents. It keeps its data in dir, has its own NATS server, listens on
+// free loopback ports and exports no spans. Its connectors and agents are still
+// the real ones. A later service with the same dir goes on where this one stopped.
 func (c *Config) Isolated(dir string) *Config {
 	settings := *c.settings
 	settings.Path, settings.DataDir, settings.Partitions, settings.Tracing = "", dir, 1, config.Tracing{}
@@ -38,12 +42,15 @@ func (c *Config) Isolated(dir string) *Config {
 
 // Option adds Go code to a [Service]. Code is registered by name, so that work
 // that was stored before a crash finds it again. The connector nats, and the
-// agent types nats and echo, are always there.
-type Option func(*roster.Registry)
+// agent types nats and echo, are always there. Of two with one name, the later counts.
+type Option func(*registry)
+
+// registry keeps the internal type out of the documented API.
+type registry = roster.Registry
 
 // WithConnectors lets accounts use these connectors, by `connector: NAME`.
 func WithConnectors(connectors ...channel.Connector) Option {
-	return func(r *roster.Registry) {
+	return func(r *registry) {
 		for _, connector := range connectors {
 			r.Connectors[connector.Name] = connector
 		}
@@ -52,7 +59,7 @@ func WithConnectors(connectors ...channel.Connector) Option {
 
 // WithAgentTypes lets agents have these types, by `type: NAME`.
 func WithAgentTypes(types ...agents.Type) Option {
-	return func(r *roster.Registry) {
+	return func(r *registry) {
 		for _, kind := range types {
 			r.Agents[kind.Name] = kind
 		}
@@ -62,13 +69,16 @@ func WithAgentTypes(types ...agents.Type) Option {
 // WithAgent registers an agent that has no options, as `type: NAME`.
 func WithAgent(name string, agent agents.Agent) Option {
 	return WithAgentTypes(agents.Type{Name: name, Open: func(c agents.Config) (agents.Agent, error) {
+		if agent == nil {
+			return nil, fmt.Errorf("type: %q was registered with no agent", name)
+		}
 		return agent, c.Options.Decode(&struct{}{})
 	}})
 }
 
 // WithDispatchers registers the dispatchers that [Client.RunPreparedReply] can name.
 func WithDispatchers(dispatchers ...agents.Dispatcher) Option {
-	return func(r *roster.Registry) {
+	return func(r *registry) {
 		for _, dispatcher := range dispatchers {
 			r.Dispatchers[dispatcher.Name] = dispatcher
 		}
@@ -77,7 +87,7 @@ func WithDispatchers(dispatchers ...agents.Dispatcher) Option {
 
 // WithHooks runs the hooks that are set in this process, and not over NATS. An account still names those that it uses.
 func WithHooks(hooks channel.Hooks) Option {
-	return func(r *roster.Registry) {
+	return func(r *registry) {
 		if hooks.ReplyPayloadSending != nil {
 			r.Hooks.ReplyPayloadSending = hooks.ReplyPayloadSending
 		}
@@ -92,18 +102,34 @@ func WithHooks(hooks channel.Hooks) Option {
 
 // WithLogger replaces [slog.Default]. Message text and secrets are never logged.
 func WithLogger(logger *slog.Logger) Option {
-	return func(r *roster.Registry) { r.Log = logger }
+	return func(r *registry) { r.Log = cmp.Or(logger, slog.Default()) }
 }
 
-func newRegistry(peers *remote.Remote, options []Option) roster.Registry {
-	registry := roster.Registry{
+func newRegistry(peers *remote.Remote, options []Option) (registry, error) {
+	r := registry{
 		Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Dispatchers: map[string]agents.Dispatcher{},
 		Hooks: peers.Hooks(), Log: slog.Default(),
 	}
-	WithConnectors(peers.Connector())(&registry)
-	WithAgentTypes(peers.AgentType(), echo.Type())(&registry)
+	WithConnectors(peers.Connector())(&r)
+	WithAgentTypes(peers.AgentType(), echo.Type())(&r)
 	for _, option := range options {
-		option(&registry)
+		option(&r)
 	}
-	return registry
+	// Left to themselves, these would show only as a panic in somebody's event.
+	for name, connector := range r.Connectors {
+		if name == "" || (connector.Open == nil && connector.Format == nil) {
+			return r, fmt.Errorf("the connector %q needs a Name, and Open or Format", name)
+		}
+	}
+	for name, kind := range r.Agents {
+		if name == "" || kind.Open == nil {
+			return r, fmt.Errorf("the agent type %q needs a Name and Open", name)
+		}
+	}
+	for name, dispatcher := range r.Dispatchers {
+		if name == "" || dispatcher.Agent == nil {
+			return r, fmt.Errorf("the dispatcher %q needs a Name and an Agent", name)
+		}
+	}
+	return r, nil
 }

@@ -32,7 +32,7 @@ type partition struct {
 func (s *Service) units(store *commit.Store) []step.Unit {
 	units := wiring.Units(&s.roster, store)
 	if s.tracing != nil {
-		units[record.Ingest].Machine = s.tracing.Sampling(units[record.Ingest].Machine)
+		s.tracing.Sample(&units[record.Ingest])
 	}
 	return units
 }

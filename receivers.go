@@ -41,9 +41,18 @@ func (s *Service) newReceivers(partition *streams.Partition) *receivers {
 
 // match stops the receivers that want doesn't have, all if it is nil, and starts those that it adds.
 func (r *receivers) match(want *roster.Roster) {
+	// Only named accounts receive. One that leaves the config stops, even if "*" still stands for it.
+	wanted := map[roster.Address]*roster.Account{}
+	if want != nil {
+		for _, account := range want.Named() {
+			if names.Partition(account.Channel, account.Name, want.Config.Partitions) == r.partition.Logs.Partition {
+				wanted[roster.Address{Channel: account.Channel, Account: account.Name}] = account
+			}
+		}
+	}
 	var stopped []*receiver
 	for address, running := range r.running {
-		if want == nil || !running.account.SameAdapter(want.Account(address.Channel, address.Account)) {
+		if !running.account.SameAdapter(wanted[address]) {
 			running.cancel()
 			stopped = append(stopped, running)
 			delete(r.running, address)
@@ -57,13 +66,9 @@ func (r *receivers) match(want *roster.Roster) {
 		case <-patience.Done():
 		}
 	}
-	if want == nil {
-		return
-	}
-	for _, account := range want.Named() {
-		address := roster.Address{Channel: account.Channel, Account: account.Name}
+	for address, account := range wanted {
 		adapter, ok := account.Adapter.(channel.Receiver)
-		if !ok || r.running[address] != nil || names.Partition(account.Channel, account.Name, want.Config.Partitions) != r.partition.Logs.Partition {
+		if !ok || r.running[address] != nil {
 			continue
 		}
 		ctx, cancel := context.WithCancel(r.partition.Context())

@@ -37,6 +37,7 @@ type Service struct {
 	log    *slog.Logger
 	roster roster.Live
 	peers  *remote.Remote
+	finals finals
 
 	// These are set by Start.
 	bus      *streams.Bus
@@ -73,7 +74,11 @@ func New(cfg *Config, options ...Option) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := roster.New(cfg.settings, newRegistry(peers, options), nil)
+	registered, err := newRegistry(peers, options)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := roster.New(cfg.settings, registered, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +227,10 @@ func (s *Service) HTTPAddr() string { return s.listener.Addr().String() }
 
 // Client returns a client of a started service, on the service's own connection.
 func (s *Service) Client() *Client {
-	return &Client{api: admin.Client{Conn: s.bus.Conn, Space: s.bus.Space}, js: s.bus.JS}
+	if s.bus == nil {
+		panic("chatweir: Service.Client was called before Start")
+	}
+	return &Client{api: admin.Client{Conn: s.bus.Conn, Space: s.bus.Space}, js: s.bus.JS, finals: &s.finals}
 }
 
 // Reload reads the config file again, with its secrets. If the new config is bad, the old one stays.

@@ -17,7 +17,7 @@ func (s *Service) startTelemetry(ctx context.Context) (stop func(), err error) {
 	if settings.Endpoint == "" {
 		return func() {}, nil
 	}
-	if s.tracing, err = telemetry.NewTracing(ctx, settings, s.node); err != nil {
+	if s.tracing, err = telemetry.NewTracing(ctx, settings, s.node, s.log); err != nil {
 		return nil, err
 	}
 	return s.tracing.Close, nil

@@ -136,17 +136,14 @@ func (c Client) Partitions(ctx context.Context) (int, error) {
 	return partitions, nil
 }
 
-// Prepare commits a prepared event to ingest's log, and returns its ref.
-func (c Client) Prepare(ctx context.Context, prepared *ops.Prepared) (string, error) {
+// Prepare commits a prepared event to ingest's log, under ref.
+func (c Client) Prepare(ctx context.Context, ref string, prepared *ops.Prepared) error {
 	partitions, err := c.Partitions(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
 	call := step.Call{Op: ops.Prepare, Body: codec.Marshal(prepared)}
-	call.Channel, call.Account = prepared.Context.Channel, prepared.Context.Account
-	change, err := OnlyRow[schemas.Change](c.Ask(ctx, names.Partition(call.Channel, call.Account, partitions), record.Ingest, call))
-	if err != nil {
-		return "", err
-	}
-	return change.ID, nil
+	call.Ref, call.Channel, call.Account = ref, prepared.Context.Channel, prepared.Context.Account
+	_, err = c.Ask(ctx, names.Partition(call.Channel, call.Account, partitions), record.Ingest, call)
+	return err
 }

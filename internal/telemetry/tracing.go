@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/url"
 	"strings"
@@ -19,6 +20,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/internal/version"
@@ -34,7 +37,7 @@ type Tracing struct {
 }
 
 // NewTracing returns an exporter to the configured collector.
-func NewTracing(ctx context.Context, settings config.Tracing, node string) (*Tracing, error) {
+func NewTracing(ctx context.Context, settings config.Tracing, node string, log *slog.Logger) (*Tracing, error) {
 	endpoint, err := url.Parse(settings.Endpoint)
 	if err != nil {
 		return nil, err
@@ -45,12 +48,28 @@ func NewTracing(ctx context.Context, settings config.Tracing, node string) (*Tra
 		return nil, fmt.Errorf("tracing.endpoint: %w", err)
 	}
 	provider := sdk.NewTracerProvider(
-		sdk.WithBatcher(exporter, sdk.WithBatchTimeout(time.Second), sdk.WithMaxQueueSize(16384)),
+		sdk.WithBatcher(&reporting{SpanExporter: exporter, log: log}, sdk.WithBatchTimeout(time.Second), sdk.WithMaxQueueSize(16384)),
 		sdk.WithIDGenerator(ids{}), sdk.WithSampler(sdk.ParentBased(sdk.AlwaysSample())),
 		sdk.WithResource(resource.NewSchemaless(
 			attribute.String("service.name", "chatweir"), attribute.String("service.version", version.String()), attribute.String("service.instance.id", node))),
 	)
 	return &Tracing{provider, provider.Tracer("chatweir"), settings.Sample}, nil
+}
+
+// reporting logs an outage once, in the service's log. OpenTelemetry would print each failed batch on stderr.
+type reporting struct {
+	sdk.SpanExporter
+	log     *slog.Logger
+	failing bool // the batcher exports one batch at a time
+}
+
+func (r *reporting) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
+	err := r.SpanExporter.ExportSpans(ctx, spans)
+	if err != nil && !r.failing {
+		r.log.Warn("spans are lost until the collector takes them again", "error", err)
+	}
+	r.failing = err != nil
+	return nil
 }
 
 // Close sends the spans that are left, if the collector takes them soon.
@@ -60,21 +79,57 @@ func (t *Tracing) Close() {
 	_ = t.provider.Shutdown(ctx) // spans are not worth holding up a stop
 }
 
-// Sampling wraps ingest so that a share of the events with no trace context get one.
-func (t *Tracing) Sampling(ingest step.Machine) step.Machine { return sampling{ingest, t.sample} }
-
-type sampling struct {
-	step.Machine
-	share float64
+// Traceparent returns given if that is a W3C trace context, else that of the span in ctx, else "".
+func Traceparent(ctx context.Context, given string) string {
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{names.TraceHeader: given})
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier[names.TraceHeader]
 }
 
-func (s sampling) Record(tx step.Tx, r *record.Record) error {
-	if r.Traceparent == "" && tx.Rand().Float64() < s.share {
-		// The span id repeats the end of the trace id. That marks the span as ours to export.
-		high, low := tx.Rand().Uint64(), tx.Rand().Uint64()|1
-		r.Traceparent = fmt.Sprintf("00-%016x%016x-%016[2]x-01", high, low)
-	}
+// Sample changes ingest so that a share of the events with no trace context get one.
+func (t *Tracing) Sample(ingest *step.Unit) {
+	ingest.Machine = sampledMachine{ingest.Machine, t}
+	prepare := ingest.Commands[ops.Prepare]
+	ingest.Commands[ops.Prepare] = func(tx step.Tx, call step.Call) (step.Page, error) { return prepare(sampledTx{tx, t}, call) }
+}
+
+type sampledMachine struct {
+	step.Machine
+	tracing *Tracing
+}
+
+func (s sampledMachine) Record(tx step.Tx, r *record.Record) error {
+	s.tracing.draw(tx, r)
 	return s.Machine.Record(tx, r)
+}
+
+// sampledTx catches a prepared event, which is no input record of ingest.
+type sampledTx struct {
+	step.Tx
+	tracing *Tracing
+}
+
+func (s sampledTx) Emit(r *record.Record) {
+	s.tracing.draw(s.Tx, r)
+	s.Tx.Emit(r)
+}
+
+func (t *Tracing) draw(tx step.Tx, r *record.Record) {
+	if r.Traceparent == "" && tx.Rand().Float64() < t.sample {
+		high, low := tx.Rand().Uint64(), tx.Rand().Uint64()|1
+		r.Traceparent = fmt.Sprintf("00-%016x%016x-%016x-01", high, low, low^rootMark)
+	}
+}
+
+// rootMark is the difference between the end of a trace id that chatweir drew and
+// its span id, which marks that span as ours to export. It is not 0, since
+// Zipkin's and Jaeger's clients give their own roots equal ids; it is even, so the span id is never 0.
+const rootMark = 0x6368617477656972
+
+func isOwnRoot(span trace.SpanContext) bool {
+	traceID, spanID := span.TraceID(), span.SpanID()
+	return binary.BigEndian.Uint64(traceID[8:])^binary.BigEndian.Uint64(spanID[:]) == rootMark
 }
 
 // ids gives a root span the ids that its event has carried all along.
@@ -97,7 +152,7 @@ func (t *Tracing) Observe(stage record.Stage, r *record.Record) {
 	if r.Traceparent == "" || stage < record.Finalize {
 		return
 	}
-	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": r.Traceparent})
+	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{names.TraceHeader: r.Traceparent})
 	parent := trace.SpanContextFromContext(ctx)
 	if !parent.IsSampled() {
 		return
@@ -111,7 +166,7 @@ func (t *Tracing) Observe(stage record.Stage, r *record.Record) {
 		return
 	}
 
-	if id := parent.TraceID(); trace.SpanID(id[8:]) == parent.SpanID() {
+	if isOwnRoot(parent) {
 		ctx = context.WithValue(context.Background(), rootKey{}, parent)
 	}
 	ctx = t.span(ctx, "event", r, r.Outcome == schemas.EventError, r.Accepted, r.Passed[stage],
