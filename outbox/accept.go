@@ -124,7 +124,7 @@ func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) err
 	d.Boot = m.boot
 	m.become(tx, d, schemas.Queued, "")
 	if !later {
-		m.rows[d.id], m.fresh = d, append(m.fresh, d.id)
+		m.keepFresh(d)
 	}
 	if _, hooked := nextHook(a, d); hooked || d.drafting() {
 		return nil

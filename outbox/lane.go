@@ -14,7 +14,6 @@ import (
 const takesPerPump = 1024
 
 func (m *machine) Pump(tx step.Tx) (err error) {
-	defer m.forgetFresh()
 	if now := m.env.Roster.Load(); now != m.roster {
 		m.roster = now
 		m.reviewBy(tx, at(tx.Now()))
@@ -36,13 +35,20 @@ func (m *machine) Pump(tx step.Tx) (err error) {
 	return m.pumpTypists(tx)
 }
 
-func (m *machine) forgetFresh() {
-	for _, id := range m.fresh {
-		if m.flights[id] == nil {
-			delete(m.rows, id)
+// The newest freshRows rows stay decoded, since they are the next to be sent unless there is a backlog.
+// Those over freshBytes don't, which bounds the memory.
+const freshRows, freshBytes = 2048, 2048
+
+// keepFresh caches a new row.
+func (m *machine) keepFresh(d *delivery) {
+	if len(d.Text)+len(d.Context) <= freshBytes && len(d.Media) == 0 {
+		m.rows[d.id], m.fresh = d, append(m.fresh, d.id)
+	}
+	for ; len(m.fresh) > freshRows; m.fresh = m.fresh[1:] {
+		if m.flights[m.fresh[0]] == nil {
+			delete(m.rows, m.fresh[0])
 		}
 	}
-	m.fresh = m.fresh[:0]
 }
 
 // drain lets the calls that can make something visible end, and gives up the rest: the next start repeats them.

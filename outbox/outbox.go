@@ -67,7 +67,7 @@ type machine struct {
 	// rows spares Pump and the ends of flights a decode. Steps that can be
 	// rolled back never read it, and saving another copy of a row drops the entry.
 	rows  map[string]*delivery
-	fresh []string // the entries that this frame's new rows made
+	fresh []string // the entries that new rows made, oldest first
 	// newest is at or after every row's id, so a later id is new without a read.
 	newest string
 
@@ -90,7 +90,7 @@ func Unit(env Env) step.Unit {
 		accounts: map[string]*account{}, flights: map[string]*flight{}, rows: map[string]*delivery{}, typists: map[string]*typist{},
 	}
 	m.alarms = queue.NewSchedule(alarmPrefix, m.ring)
-	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}
+	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.batches = queue.Recent{Prefix: batchPrefix, Retention: func() time.Duration {
 		keep := env.Roster.Load().Config.Retention
 		return min(keep.Dedupe, keep.Settled) // a key must not outlive the rows that it answers with

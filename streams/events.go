@@ -175,11 +175,11 @@ func (p *publisher) round(ctx context.Context, l *eventLog) error {
 func (p *publisher) encode(stage record.Stage, frames []*commit.Frame) (messages []*nats.Msg, _ error) {
 	open := map[[2]string]*nats.Msg{}
 	var one []byte
+	r := new(record.Record)
 	for _, frame := range frames {
 		id := hex.EncodeToString(frame.Writer[10:]) + "-" + strconv.Itoa(int(stage)) + "-" + strconv.FormatUint(frame.Last, 10) + "-"
 		for i, data := range frame.Records {
-			r, err := record.Decode(data)
-			if err != nil {
+			if err := r.Load(data); err != nil {
 				return nil, fmt.Errorf("%w: %s's frame %d: %w", commit.ErrDamaged, stage, frame.Last, err)
 			}
 			event, ok := r.StageEvent(stage)

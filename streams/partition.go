@@ -39,7 +39,7 @@ type Options struct {
 	Units []step.Unit
 	// Leased reports whether this node's hold on the partition is fresh.
 	Leased func() bool
-	// Observe, unless nil, sees each record that makes a stage event, soon after its commit.
+	// Observe, unless nil, sees each record that makes a stage event, soon after its commit. It must not keep the record.
 	Observe func(record.Stage, *record.Record)
 	Logger  *slog.Logger
 }

@@ -25,6 +25,7 @@ type Stage struct {
 
 	position Position
 	cursor   Cursor
+	record   record.Record // the one being stepped
 	answers  []func()
 	changes  []byte
 	buffers  Buffers
@@ -102,12 +103,12 @@ func (s *Stage) Feed(in *Input) (done bool, err error) {
 		if s.Full() {
 			return false, nil
 		}
-		r, err := in.record(s.cursor.Skip)
-		if err != nil {
+		r := &s.record
+		if err := in.load(r, s.cursor.Skip); err != nil {
 			return false, fmt.Errorf("%w: %s's input at sequence %d: %w", ErrDamaged, s.unit.Stage, in.Last, err)
 		}
 		if cause := s.tx.Try(func(tx step.Tx) error { return s.unit.Machine.Record(tx, r) }); cause != nil {
-			r, _ = in.record(s.cursor.Skip) // as it arrived; it was readable a moment ago
+			_ = in.load(r, s.cursor.Skip) // as it arrived; it was readable a moment ago
 			s.options.Logger.Warn("an event failed", "stage", s.unit.Stage, "ref", r.Ref)
 			if err := s.Do(func(tx step.Tx) error { return s.unit.Machine.Fail(tx, r, cause) }); err != nil {
 				return false, err
@@ -118,15 +119,15 @@ func (s *Stage) Feed(in *Input) (done bool, err error) {
 	return true, nil
 }
 
-func (in *Input) record(i uint64) (*record.Record, error) {
+func (in *Input) load(r *record.Record, i uint64) error {
 	if in.Raw == nil {
-		return record.Decode(in.Records[i])
+		return r.Load(in.Records[i])
 	}
-	r := *in.Raw
+	*r = *in.Raw
 	if r.Body = in.Records[i]; i > 0 {
 		r.Ref = ""
 	}
-	return &r, nil
+	return nil
 }
 
 // Post runs a step that a task posted, or with last the one that it returned.

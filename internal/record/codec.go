@@ -53,10 +53,20 @@ func (r *Record) Append(dst []byte) []byte {
 
 // Decode reads a stored record. Its sections keep pointing into data.
 func Decode(data []byte) (*Record, error) {
-	in, r := codec.Reader{Rest: data}, new(Record)
+	r := new(Record)
+	if err := r.Load(data); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Load is [Decode] into a record that is used again and again, which spares a hot loop its largest allocation.
+func (r *Record) Load(data []byte) error {
+	in := codec.Reader{Rest: data}
+	*r = Record{}
 	kind, endedBy := in.Uint(), in.Uint()
 	if kind > uint64(Note) || endedBy >= uint64(Stages) {
-		return nil, errors.New("decode record: unknown kind or stage")
+		return errors.New("decode record: unknown kind or stage")
 	}
 	r.Kind, r.EndedBy, r.Accepted = Kind(kind), Stage(endedBy), int64(in.Uint())
 	for i := range r.Passed {
@@ -73,7 +83,7 @@ func Decode(data []byte) (*Record, error) {
 	text := string(in.Bytes())
 	for i, n := range lengths {
 		if n > len(text) {
-			return nil, fmt.Errorf("decode record: %w", codec.ErrShort)
+			return fmt.Errorf("decode record: %w", codec.ErrShort)
 		}
 		*fields[i], text = text[:n], text[n:]
 	}
@@ -88,9 +98,9 @@ func Decode(data []byte) (*Record, error) {
 		}
 	}
 	if in.Err != nil {
-		return nil, fmt.Errorf("decode record: %w", in.Err)
+		return fmt.Errorf("decode record: %w", in.Err)
 	}
-	return r, nil
+	return nil
 }
 
 // packTime stores a time as its zigzag distance from base, plus one: 0 means unset.

@@ -85,7 +85,7 @@ var ErrCancelled = errors.New("no longer wanted")
 type Machine interface {
 	// Start rebuilds what the machine holds in memory, after a start or a takeover.
 	Start(Tx) error
-	// Record takes the next record of the log before.
+	// Record takes the next record of the log before. The record is overwritten by the next, so it must not be kept.
 	Record(Tx, *record.Record) error
 	// Fail ends an event whose Record was rolled back. It is given the record as it arrived.
 	Fail(Tx, *record.Record, error) error
