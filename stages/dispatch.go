@@ -183,7 +183,10 @@ func (m *dispatcher) carryOut(tx step.Tx, u *run) {
 		if account := m.account(u.event); account != nil && account.Commands.Ack != "" {
 			ack = []schemas.Payload{{Text: account.Commands.Ack}}
 		}
-		m.emitEnding(tx, u, ending{outcome: schemas.EventHandled, reason: schemas.ReasonCommand, payloads: ack})
+		m.emitEnding(tx, u, ending{
+			outcome: schemas.EventHandled, reason: schemas.ReasonCommand, payloads: ack,
+			hint: "chatweir carries out /new, /reset and /stop itself; any other command goes to the agent.",
+		})
 	case jobRemember:
 		m.remember(tx, u, "")
 	}
