@@ -37,6 +37,10 @@ func (s *Service) units(store *commit.Store) []step.Unit {
 	return units
 }
 
+// damageReports is how often in a row an outside server must show a damaged log before
+// the service stops. A cluster's deposed leader can show an old end of it for some seconds.
+const damageReports = 10
+
 // own runs a partition for as long as this node holds its lease, starting it again after a fault.
 func (s *Service) own(lease *streams.Lease) {
 	defer s.starting.Add(-1)
@@ -54,20 +58,24 @@ func (s *Service) own(lease *streams.Lease) {
 		cancel()
 	}()
 
-	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 5*time.Second) {
+	damaged := 0
+	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 2*time.Second) {
 		began := time.Now()
 		err := s.runPartition(held, lease, rebuild)
+		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
+			pause, damaged = 100*time.Millisecond, 0
+		}
+		if errors.Is(err, commit.ErrDamaged) {
+			damaged++
+		}
 		_, newer := errors.AsType[*commit.FormatError](err)
 		switch {
-		case newer || errors.Is(err, commit.ErrDamaged):
+		case newer || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
 			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
 			s.stopping.Store(true)
 			return
 		case held.Err() != nil:
 			return
-		}
-		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
-			pause = 100 * time.Millisecond
 		}
 		log.Warn("the partition stopped, and starts again from its logs", "error", err)
 		for wait := true; wait; wait = !lease.Fresh() { // fencing on a stale lease would disturb the node that holds it
@@ -83,6 +91,7 @@ func (s *Service) own(lease *streams.Lease) {
 // runPartition is one ownership: fence, restore, run, and drain if it is handed over.
 func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebuild bool) error {
 	cfg, log := s.config(), s.log.With("partition", lease.Partition)
+	began := time.Now()
 	logs, err := s.bus.Logs(held, lease.Partition)
 	if err != nil {
 		return err
@@ -108,13 +117,15 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 	p := &partition{Partition: running, node: s.node, since: time.Now().UTC(), receivers: s.newReceivers(running)}
 	p.keeper = &recovery.Keeper{Stored: stored, Running: running, Budget: s.bus.Budget / int64(cfg.Partitions)}
 	running.Go(p.keeper.Run)
-	disown, err := s.admin.Own(lease.Partition, p.call)
+	disown, err := s.admin.Own(lease.Partition, p.call, lease.Fresh)
 	if err != nil {
 		return err
 	}
 	defer disown()
 	defer s.adopt(p)()
-	log.Debug("this node runs the partition")
+	if !s.bus.Embedded() {
+		log.Info("this node runs the partition", "took", time.Since(began).Round(time.Millisecond).String())
+	}
 
 	select {
 	case <-running.Context().Done():
@@ -122,6 +133,7 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 	case <-lease.Lost:
 		log.Warn("another node has taken the partition")
 	case <-lease.Yield:
+		log.Debug("draining the partition")
 		running.Drain(s.config().DrainTimeout)
 	}
 	<-held.Done()

@@ -16,9 +16,11 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -59,6 +61,7 @@ type Service struct {
 	upOnce   sync.Once
 
 	mu    sync.Mutex // held during a reload
+	ended bool
 	owned map[int]*partition
 	// stateLocks has a lock for each partition's folder, held while the node has its lease.
 	stateLocks []sync.Mutex
@@ -66,6 +69,9 @@ type Service struct {
 
 // cacheBytes is the block cache that all partitions' Pebbles share. Their memtables count towards it.
 const cacheBytes = 64 << 20
+
+// handoverGrace is how long a node that has handed its partitions over goes on with the requests that it has taken.
+const handoverGrace = 5 * time.Second
 
 // New checks that every connector and agent that cfg names is registered and
 // accepts its options. It starts nothing and touches no file.
@@ -91,7 +97,8 @@ func New(cfg *Config, options ...Option) (*Service, error) {
 // nodeName is new for each process, so that a restarted node isn't taken for its former self.
 func nodeName() string {
 	host, _ := os.Hostname() // without it the random part is enough
-	return strings.ToLower(regexp.MustCompile(`[^A-Za-z0-9-]`).ReplaceAllString(host, "-") + "-" + rand.Text()[:6])
+	host = regexp.MustCompile(`[^A-Za-z0-9-]`).ReplaceAllString(host, "-")
+	return strings.ToLower(host[:min(len(host), 64)] + "-" + rand.Text()[:6])
 }
 
 func (s *Service) config() *config.Config { return s.roster.Load().Config }
@@ -149,10 +156,19 @@ func (s *Service) Stop() error {
 func (s *Service) serve(ctx context.Context) (err error) {
 	cfg := s.config()
 	defer func() { s.roster.Load().Close(nil) }()
-	if s.bus, err = streams.Open(ctx, cfg, s.log); err != nil {
+	defer s.refuseReloads()
+	bus, err := streams.Open(ctx, cfg, s.log)
+	if err != nil {
 		return err
 	}
-	defer s.bus.Close()
+	defer bus.Close()
+	defer s.refuseReloads() // already here, since a reload reaches into the bus
+	s.mu.Lock()
+	s.bus, err = bus, bus.Reload(s.config()) // there may have been a reload since cfg was read
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	if s.bus.HalfRestored {
 		return errors.New("a restore into this store did not finish; run `chatweir restore` again")
 	}
@@ -170,12 +186,16 @@ func (s *Service) serve(ctx context.Context) (err error) {
 
 	s.admin, err = admin.Start(admin.Options{
 		Conn: s.bus.Conn, Space: s.bus.Space, Partitions: cfg.Partitions, Node: s.node, Units: s.units(nil),
-		Reload: s.Reload, ForgetState: s.forgetState, Nodes: s.countNodes, Doctor: s.doctor, Logger: s.log,
+		Reload: s.Reload, ForgetState: s.forgetState, Nodes: s.nodes, Doctor: s.doctor, Logger: s.log,
 	})
 	if err != nil {
 		return fmt.Errorf("start the operator API: %w", err)
 	}
-	defer s.admin.Close()
+	grace := handoverGrace
+	if s.bus.Embedded() {
+		grace = 0 // no other node will own what the requests wait for
+	}
+	defer s.admin.Close(grace)
 	stopHTTP, err := s.serveHTTP()
 	if err != nil {
 		return err
@@ -211,12 +231,16 @@ func (s *Service) checkUp() {
 	}
 }
 
-func (s *Service) countNodes(ctx context.Context) (int, error) {
+// nodes names the live nodes, this one among them.
+func (s *Service) nodes(ctx context.Context) ([]string, error) {
 	if s.bus.Embedded() {
-		return 1, nil
+		return []string{s.node}, nil
 	}
-	nodes, _, err := s.bus.Nodes(ctx)
-	return max(1, len(nodes)), err
+	nodes, err := s.bus.Nodes(ctx)
+	if !slices.Contains(nodes, s.node) {
+		nodes = append(nodes, s.node)
+	}
+	return nodes, err
 }
 
 // NATSURL returns where connectors and agents reach a started service.
@@ -245,8 +269,17 @@ func (s *Service) Reload() error {
 	return nil
 }
 
+func (s *Service) refuseReloads() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+}
+
 func (s *Service) reload() error {
 	old := s.roster.Load()
+	if s.ended {
+		return errors.New("the service has stopped")
+	}
 	if old.Config.Path == "" {
 		return errors.New("the service was started without a config file")
 	}

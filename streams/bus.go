@@ -5,8 +5,11 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -59,10 +62,34 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Bus, er
 			return nil, err
 		}
 	}
-	if b.Conn, b.JS, err = b.connect("service"); err != nil {
+	if err := b.reach(ctx); err != nil {
 		return nil, err
 	}
-	return b, b.ensureStreams(ctx)
+	if err := b.ensureStreams(ctx); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// reach connects to NATS, and waits for a server that is not up yet: they are often started
+// together. A server that is up and refuses the login or the certificate is not waited for.
+func (b *Bus) reach(ctx context.Context) (err error) {
+	for warned := (time.Time{}); ; {
+		b.Conn, b.JS, err = b.connect("service")
+		network, _ := errors.AsType[*net.OpError](err)
+		absent := errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF) || errors.Is(err, nats.ErrTimeout) ||
+			(network != nil && (network.Op == "dial" || network.Op == "read"))
+		if !absent || errors.Is(err, nats.ErrTLS) || b.Embedded() {
+			return err
+		}
+		if time.Since(warned) > 30*time.Second {
+			warned = time.Now()
+			b.log.Warn("NATS is not reachable; waiting for it", "error", err)
+		}
+		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
+		}
+	}
 }
 
 func (b *Bus) connect(purpose string) (*nats.Conn, jetstream.JetStream, error) {

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -19,6 +23,14 @@ const (
 	balanceEvery = 400 * time.Millisecond
 	// orphanTime is how long a partition may stay free before any node takes it, whatever its share.
 	orphanTime = 1500 * time.Millisecond
+	// silentTime is how long after its last word a node loses its share. That is before
+	// its leases expire, so that the others take all of them as soon as they do.
+	silentTime = leaseTime - renewEvery - 2*balanceEvery
+	// blindTime is how long a node that could not read the leases waits before it takes a free one.
+	// If that was the cluster's fault, they have all expired, and their holders are about to renew them.
+	blindTime = 3 * time.Second
+	// leaseRequestTime bounds one renewal, and one look at the leases.
+	leaseRequestTime = 2 * time.Second
 )
 
 // Lease is a node's claim to a partition. It only keeps nodes from contending: safety comes from the fence.
@@ -71,8 +83,13 @@ func (b *Bus) Share(ctx context.Context, node string, claimed func(*Lease), own 
 		return nil
 	}
 
-	var err error
-	if s.leases, err = b.JS.KeyValue(ctx, b.Space.LeaseBucket()); err != nil {
+	err := b.patiently(ctx, func(ctx context.Context) (err error) {
+		s.leases, err = b.JS.KeyValue(ctx, b.Space.LeaseBucket())
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("open %s: %w", b.Space.LeaseBucket(), err)
 	}
 	for ctx.Err() == nil {
@@ -85,15 +102,19 @@ func (b *Bus) Share(ctx context.Context, node string, claimed func(*Lease), own 
 	}
 	leave, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = s.leases.Delete(leave, nodeKey+node) // or it expires
+	_ = s.leases.Delete(leave, b.nodeKey(node)) // or it expires
 	return nil
 }
 
-// Keys in the lease bucket. Both kinds hold a node's name, and expire.
-const (
-	nodeKey      = "node."
-	partitionKey = "partition."
-)
+func (b *Bus) leaseStream() string { return "KV_" + b.Space.LeaseBucket() }
+
+// The two kinds of key in the lease bucket. Both hold a node's name, and expire.
+// They start with the store's id for the same reason as a log's subject ends with it.
+func (b *Bus) nodeKey(node string) string { return b.StoreID + ".node." + node }
+
+func (b *Bus) partitionKey(partition int) string {
+	return b.StoreID + ".partition." + strconv.Itoa(partition)
+}
 
 type sharing struct {
 	bus          *Bus
@@ -102,7 +123,9 @@ type sharing struct {
 	leases       jetstream.KeyValue
 	held         map[int]*Lease
 	freeSince    map[int]time.Time
-	owners       sync.WaitGroup
+	// seen is when the leases were last read, and wary until when no free one is taken.
+	seen, wary time.Time
+	owners     sync.WaitGroup
 }
 
 func (s *sharing) start(lease *Lease) {
@@ -114,64 +137,99 @@ func (s *sharing) start(lease *Lease) {
 	})
 }
 
-// Nodes returns the names of the live nodes, and each partition's holder.
-func (b *Bus) Nodes(ctx context.Context) (nodes []string, holders map[int]string, err error) {
-	stream, err := b.JS.Stream(ctx, "KV_"+b.Space.LeaseBucket())
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
-	if err != nil {
-		return nil, nil, err
-	}
-	holders = map[int]string{}
-	for subject := range info.State.Subjects {
-		message, err := stream.GetLastMsgForSubject(ctx, subject)
-		if errors.Is(err, jetstream.ErrMsgNotFound) || (err == nil && len(message.Data) == 0) { // expired or deleted
-			continue
-		} else if err != nil {
-			return nil, nil, err
-		}
-		var partition int
-		if _, key, ok := strings.Cut(subject, "."+partitionKey); !ok {
-			nodes = append(nodes, string(message.Data))
-		} else if _, err := fmt.Sscan(key, &partition); err == nil {
-			holders[partition] = string(message.Data)
-		}
-	}
-	return nodes, holders, nil
+// leaseView is what the lease bucket holds.
+type leaseView struct {
+	// heard is when each node last wrote its key, by the server's clock.
+	heard   map[string]time.Time
+	holders map[int]string
 }
 
-// balance takes free partitions up to this node's share, and yields those beyond it.
-func (s *sharing) balance(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+// Nodes returns the names of the live nodes.
+func (b *Bus) Nodes(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if _, err := s.leases.Put(ctx, nodeKey+s.node, []byte(s.node)); err != nil {
-		return err
-	}
-	nodes, holders, err := s.bus.Nodes(ctx)
+	view, err := b.readLeases(ctx)
+	return slices.Sorted(maps.Keys(view.heard)), err
+}
+
+func (b *Bus) readLeases(ctx context.Context) (leaseView, error) {
+	stream, err := b.JS.Stream(ctx, b.leaseStream())
 	if err != nil {
-		return err
+		return leaseView{}, err
 	}
-	counts := map[string]int{s.node: 0}
-	for _, node := range nodes {
-		counts[node] = 0
+	prefix := "$KV." + b.Space.LeaseBucket() + "." + b.StoreID + "."
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
+	if err != nil {
+		return leaseView{}, err
 	}
-	for _, holder := range holders {
+	view := leaseView{heard: map[string]time.Time{}, holders: map[int]string{}}
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(32)
+	for subject := range info.State.Subjects {
+		group.Go(func() error {
+			message, err := stream.GetLastMsgForSubject(ctx, subject)
+			if errors.Is(err, jetstream.ErrMsgNotFound) || (err == nil && len(message.Data) == 0) { // expired or deleted
+				return nil
+			} else if err != nil {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if number, ok := strings.CutPrefix(subject, prefix+"partition."); !ok {
+				view.heard[string(message.Data)] = message.Time
+			} else if partition, err := strconv.Atoi(number); err == nil {
+				view.holders[partition] = string(message.Data)
+			}
+			return nil
+		})
+	}
+	return view, group.Wait()
+}
+
+// share returns how many partitions a node should hold: an even share rounded
+// up, or rounded down while another node has less than that.
+func (v leaseView) share(self string, partitions int) int {
+	counts := map[string]int{self: 0}
+	for node, at := range v.heard {
+		if v.heard[self].Sub(at) < silentTime {
+			counts[node] = 0
+		}
+	}
+	for _, holder := range v.holders {
 		if _, live := counts[holder]; live {
 			counts[holder]++
 		}
 	}
-	partitions := s.bus.config.Partitions
 	least := partitions / len(counts)
-	share := (partitions + len(counts) - 1) / len(counts)
 	for node, count := range counts {
-		if node != s.node && count < least {
-			share = least
+		if node != self && count < least {
+			return least
 		}
 	}
+	return (partitions + len(counts) - 1) / len(counts)
+}
 
-	keeping := 0
+// balance takes free partitions up to this node's share, and yields those beyond it.
+func (s *sharing) balance(ctx context.Context) error {
+	look, cancel := context.WithTimeout(ctx, leaseRequestTime)
+	defer cancel()
+	if _, err := s.leases.Put(look, s.bus.nodeKey(s.node), []byte(s.node)); err != nil {
+		return err
+	}
+	view, err := s.bus.readLeases(look)
+	if err != nil {
+		return err
+	}
+	if !s.seen.IsZero() && time.Since(s.seen) > leaseTime-renewEvery {
+		s.wary = time.Now().Add(blindTime)
+		clear(s.freeSince)
+	}
+	s.seen = time.Now()
+	partitions, holders := s.bus.config.Partitions, view.holders
+	share := view.share(s.node, partitions)
+
+	keeping, wanted := 0, []int{}
 	for partition, lease := range s.held {
 		select {
 		case <-lease.done:
@@ -188,36 +246,66 @@ func (s *sharing) balance(ctx context.Context) error {
 			lease.yield()
 			keeping--
 		}
-		if lease != nil || holders[partition] != "" {
+		// A lease in this node's name that it doesn't hold is a claim whose acknowledgement was lost.
+		if lease != nil || (holders[partition] != "" && holders[partition] != s.node) || time.Now().Before(s.wary) {
 			delete(s.freeSince, partition)
 			continue
 		}
 		if s.freeSince[partition].IsZero() {
 			s.freeSince[partition] = time.Now()
 		}
-		if (keeping < share || time.Since(s.freeSince[partition]) > orphanTime) && s.acquire(ctx, partition) {
-			keeping++
+		if keeping+len(wanted) < share || time.Since(s.freeSince[partition]) > orphanTime {
+			wanted = append(wanted, partition)
 		}
 	}
-	return nil
+	return s.acquire(ctx, wanted)
 }
 
-func (s *sharing) acquire(ctx context.Context, partition int) bool {
-	key, lease := fmt.Sprint(partitionKey, partition), newLease(partition)
-	lease.renewed.Store(new(time.Now()))
-	revision, err := s.leases.Create(ctx, key, []byte(s.node))
-	if err != nil {
-		return false
+// acquire claims partitions side by side, and starts those that it gets.
+func (s *sharing) acquire(ctx context.Context, partitions []int) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseRequestTime)
+	defer cancel()
+	began, revisions := time.Now(), make([]uint64, len(partitions))
+	var group errgroup.Group
+	for i, partition := range partitions {
+		group.Go(func() (err error) {
+			if revisions[i], err = s.claim(ctx, s.bus.partitionKey(partition)); errors.Is(err, errLeaseLost) {
+				return nil
+			}
+			return err
+		})
 	}
-	s.start(lease)
-	s.owners.Go(func() { s.renew(lease, key, revision) })
-	return true
+	err := group.Wait()
+	for i, partition := range partitions {
+		if revisions[i] > 0 {
+			lease := newLease(partition)
+			lease.renewed.Store(&began)
+			s.start(lease)
+			s.owners.Go(func() { s.renew(lease, revisions[i]) })
+		}
+	}
+	return err
+}
+
+// claim writes this node's name under a key that is free or has it already, and returns the key's revision.
+func (s *sharing) claim(ctx context.Context, key string) (uint64, error) {
+	switch entry, err := s.leases.Get(ctx, key); {
+	case errors.Is(err, jetstream.ErrKeyNotFound):
+		return s.leases.Create(ctx, key, []byte(s.node))
+	case err != nil:
+		return 0, err
+	case string(entry.Value()) != s.node:
+		return 0, errLeaseLost
+	default:
+		return s.leases.Update(ctx, key, []byte(s.node), entry.Revision())
+	}
 }
 
 // renew keeps a lease until its owner is done, then frees it. While NATS is away it just goes stale.
-func (s *sharing) renew(lease *Lease, key string, revision uint64) {
+func (s *sharing) renew(lease *Lease, revision uint64) {
+	key := s.bus.partitionKey(lease.Partition)
 	try := func(fn func(context.Context) error) error {
-		ctx, cancel := context.WithTimeout(context.Background(), renewEvery)
+		ctx, cancel := context.WithTimeout(context.Background(), leaseRequestTime)
 		defer cancel()
 		return fn(ctx)
 	}
@@ -232,14 +320,7 @@ func (s *sharing) renew(lease *Lease, key string, revision uint64) {
 		err := try(func(ctx context.Context) error {
 			renewed, err := s.leases.Update(ctx, key, []byte(s.node), revision)
 			if err != nil { // it expired, or a renewal landed unacknowledged, or it is another's
-				var entry jetstream.KeyValueEntry
-				if entry, err = s.leases.Get(ctx, key); errors.Is(err, jetstream.ErrKeyNotFound) {
-					renewed, err = s.leases.Create(ctx, key, []byte(s.node))
-				} else if err == nil && string(entry.Value()) != s.node {
-					return errLeaseLost
-				} else if err == nil {
-					renewed, err = s.leases.Update(ctx, key, []byte(s.node), entry.Revision())
-				}
+				renewed, err = s.claim(ctx, key)
 			}
 			if err == nil {
 				revision = renewed
@@ -251,7 +332,7 @@ func (s *sharing) renew(lease *Lease, key string, revision uint64) {
 			close(lease.Lost)
 			return
 		}
-		if pause = renewEvery; err != nil {
+		if pause = renewEvery - time.Since(began); err != nil {
 			pause = renewEvery / 10
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -21,10 +22,12 @@ type embedded struct {
 	*server.Server
 	// password is that of the service's own user. It lives only in memory.
 	password string
+	// applied is what the server has of the config.
+	applied config.NATS
 }
 
 func startEmbedded(cfg *config.Config, log *slog.Logger) (*embedded, error) {
-	e := &embedded{password: rand.Text()}
+	e := &embedded{password: rand.Text(), applied: cfg.NATS}
 	options, err := e.options(cfg)
 	if err != nil {
 		return nil, err
@@ -71,11 +74,18 @@ func (e *embedded) options(cfg *config.Config) (*server.Options, error) {
 
 // reload applies changed users and reads the certificate again.
 func (e *embedded) reload(cfg *config.Config) error {
+	if cfg.NATS.TLS.Cert == "" && reflect.DeepEqual(cfg.NATS.Users, e.applied.Users) {
+		return nil
+	}
 	options, err := e.options(cfg)
 	if err != nil {
 		return err
 	}
-	return e.ReloadOptions(options)
+	if err := e.ReloadOptions(options); err != nil {
+		return fmt.Errorf("embedded NATS server: %w", err)
+	}
+	e.applied = cfg.NATS
+	return nil
 }
 
 func (e *embedded) stop() {

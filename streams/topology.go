@@ -50,12 +50,22 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 			stream(b.logConfig(partition, stage))
 		}
 	}
-	ensure(b.Space.SnapshotBucket(), func(ctx context.Context) error {
+	// A bucket that is in place is left alone: an update needs more of the cluster to be up than its use does.
+	bucket := func(name string, put func(context.Context) error) {
+		ensure(name, func(ctx context.Context) error {
+			stream, err := b.JS.Stream(ctx, name)
+			if errors.Is(err, jetstream.ErrStreamNotFound) || (err == nil && stream.CachedInfo().Config.Replicas != replicas) {
+				return put(ctx)
+			}
+			return err
+		})
+	}
+	bucket("OBJ_"+b.Space.SnapshotBucket(), func(ctx context.Context) error {
 		_, err := b.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.Space.SnapshotBucket(), Replicas: replicas})
 		return err
 	})
 	if !b.Embedded() {
-		ensure(b.Space.LeaseBucket(), func(ctx context.Context) error {
+		bucket(b.leaseStream(), func(ctx context.Context) error {
 			_, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Space.LeaseBucket(), TTL: leaseTime, Replicas: replicas})
 			return err
 		})
@@ -150,19 +160,33 @@ func (b *Bus) ensureStream(ctx context.Context, want jetstream.StreamConfig) err
 	return err
 }
 
-// patiently repeats fn for up to half a minute while its errors are those of a cluster that is electing leaders.
+// patience is how long servers that answer may take to form a cluster and elect its leaders.
+const patience = time.Minute
+
+// patiently repeats fn while its errors are those of a cluster that is forming, or that can't be reached.
 func (b *Bus) patiently(ctx context.Context, fn func(context.Context) error) error {
-	for deadline := time.Now().Add(30 * time.Second); ; {
+	for began, warned := time.Now(), false; ; {
 		try, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 		err := fn(try)
 		cancel()
+		if !b.Conn.IsConnected() {
+			began = time.Now()
+		}
 		api, _ := errors.AsType[*jetstream.APIError](err)
-		passing := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) ||
+		passing := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) ||
 			errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || (api != nil && (api.Code == 503 || api.ErrorCode == errNoPeers))
-		if !passing || b.Embedded() || time.Now().After(deadline) || sleep(ctx, 250*time.Millisecond) != nil {
-			if api != nil && api.ErrorCode == errNoStorage {
-				return fmt.Errorf("%w; lower limits.disk and limits.events, or give NATS more", err)
-			}
+		switch {
+		case api != nil && api.ErrorCode == errNoStorage:
+			return fmt.Errorf("%w; lower limits.disk and limits.events, or give NATS more", err)
+		case !passing || b.Embedded():
+			return err
+		case time.Since(began) > patience:
+			return fmt.Errorf("%w; check that JetStream is on, that this user may reach it, and that nats.replicas servers are up", errors.Join(err, b.Conn.LastError()))
+		case time.Since(began) > 5*time.Second && !warned:
+			warned = true
+			b.log.Warn("JetStream is not ready; waiting for it", "error", err)
+		}
+		if err := sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

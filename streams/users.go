@@ -24,7 +24,7 @@ func users(cfg *config.Config, servicePassword string) []*server.User {
 
 // permissions returns what a role may reach. An operator may reach everything.
 func permissions(space names.Space, user config.User) *server.Permissions {
-	var publish []string
+	publish := []string{} // nil would allow all
 	subscribe := []string{"_INBOX_" + user.Name + ".>"}
 	var answers *server.ResponsePermission
 
@@ -35,7 +35,7 @@ func permissions(space names.Space, user config.User) *server.Permissions {
 		for _, account := range user.Accounts {
 			publish, subscribe = append(publish, space.Subject("raw", account)), append(subscribe, space.Subject("out", account, "*"))
 		}
-		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Hour}
+		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute}
 	case config.RoleSender:
 		for _, account := range user.Accounts {
 			publish = append(publish, space.Subject("send", account))
@@ -47,7 +47,7 @@ func permissions(space names.Space, user config.User) *server.Permissions {
 		answers = &server.ResponsePermission{MaxMsgs: -1, Expires: time.Hour} // a run streams any number of deltas
 	case config.RoleHook:
 		subscribe = append(subscribe, space.Subject("hook", "*"))
-		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Hour}
+		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute}
 	case config.RoleDashboard:
 		subscribe = append(subscribe, space.Subject("events", ">"))
 		for _, api := range []string{"STREAM.INFO.%", "STREAM.MSG.GET.%", "CONSUMER.CREATE.%", "CONSUMER.CREATE.%.>", "CONSUMER.INFO.%.*", "CONSUMER.DELETE.%.*", "CONSUMER.MSG.NEXT.%.*"} {
@@ -56,9 +56,10 @@ func permissions(space names.Space, user config.User) *server.Permissions {
 		publish = append(publish, "$JS.ACK."+space.EventStream()+".>")
 	}
 
-	p := &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}, Response: answers}
-	if publish == nil {
-		p.Publish.Allow = []string{} // nil would allow all
+	// The service's own calls are answered by a standing permission. The server's permission to answer, which
+	// `connector check` needs, costs memory for each request and is forgotten at a reload.
+	if answers != nil {
+		publish = append(publish, space.Subject("answer", "*", "*"))
 	}
-	return p
+	return &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}, Response: answers}
 }

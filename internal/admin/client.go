@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -48,7 +49,7 @@ func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (p
 	var answer *nats.Msg
 	for range tries {
 		try, cancel := context.WithTimeout(ctx, wait)
-		answer, err = c.Conn.RequestWithContext(try, c.Space.Subject("ops", op), codec.Marshal(&request))
+		answer, err = c.request(try, op, codec.Marshal(&request))
 		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			break
 		}
@@ -56,6 +57,8 @@ func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (p
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return page, ErrNoService
+	case errors.Is(err, nats.ErrPermissionViolation):
+		return page, err
 	case err != nil:
 		return page, fmt.Errorf("%s: %w", op, errors.Join(err, c.Conn.LastError()))
 	case answer.Header.Get(micro.ErrorCodeHeader) == codeUsage:
@@ -69,9 +72,24 @@ func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (p
 	return page, nil
 }
 
+// request puts an op to a node that has just shown that it is there, or failing that to any.
+func (c Client) request(ctx context.Context, op string, body []byte) (*nats.Msg, error) {
+	if node, err := c.who(ctx, anyNode); err == nil {
+		answer, err := c.Conn.RequestWithContext(ctx, via(c.Space, node, "op."+op), body)
+		if !errors.Is(err, nats.ErrNoResponders) {
+			return answer, err
+		}
+	} else if refusal := c.Conn.LastError(); errors.Is(refusal, nats.ErrPermissionViolation) && strings.Contains(refusal.Error(), c.Space.Subject("ops", "")) {
+		return nil, refusal
+	}
+	return c.Conn.RequestWithContext(ctx, c.Space.Subject("ops", op), body)
+}
+
 // Ask puts an internal op to one stage of a partition, or to the [Whole] of it.
 func (c Client) Ask(ctx context.Context, partition int, stage record.Stage, call step.Call) (step.Page, error) {
-	return untilOwned(ctx, ownerWait, func() (step.Page, error) { return askOnce(ctx, c.Conn, c.Space, partition, stage, call) })
+	return untilOwned(ctx, ownerWait, call, func() (step.Page, error) {
+		return c.askOwner(ctx, new(lastHeard), partition, stage, call)
+	})
 }
 
 // UnreachableError lists the partitions whose rows are missing from an answer.

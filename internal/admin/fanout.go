@@ -66,7 +66,13 @@ func (s *Server) targets(call step.Call) (targets []target, _ error) {
 	return targets, nil
 }
 
-// fanOut asks each target for its next page, and merges the rows by their keys.
+// statusWait is how long status waits for an owner: past a handover, but not a takeover, which it should show.
+const statusWait = 2 * time.Second
+
+// asker puts a call to one target.
+type asker func(context.Context, target) (step.Page, error)
+
+// fanOut answers one page of an op from the pages of its targets.
 func (s *Server) fanOut(ctx context.Context, call step.Call) (schemas.OpPage, error) {
 	targets, err := s.targets(call)
 	if err != nil {
@@ -74,75 +80,137 @@ func (s *Server) fanOut(ctx context.Context, call step.Call) (schemas.OpPage, er
 	}
 	call.Cursor = ""
 	call.Rate /= float64(len(s.partitionsOf(call))) // together they stay under it
-	patience := ownerWait
+	deadline := time.Now().Add(ownerWait)
 	if call.Op == ops.Status {
-		patience = 0
+		deadline = time.Now().Add(statusWait)
 	}
-
-	// Queries run side by side, and those that don't fit are asked again for the
-	// next page. What a command did must be reported, so commands run one by one.
-	op, _ := ops.Find(call.Op)
-	answers := make([]func() (step.Page, error), len(targets))
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	deadline := time.Now().Add(patience)
-	for i, t := range targets {
-		answers[i] = sync.OnceValues(func() (step.Page, error) {
-			call := call
-			call.After = string(t.After)
-			return s.ask(ctx, t.Partition, record.Stage(t.Stage), call, time.Until(deadline))
-		})
-		if !op.Changes || call.DryRun {
-			asking.Go(func() { _, _ = answers[i]() })
-		}
+	ask := func(ctx context.Context, t target) (step.Page, error) {
+		call := call
+		call.After = string(t.After)
+		return s.ask(ctx, t.Partition, record.Stage(t.Stage), call, time.Until(deadline))
 	}
-
-	page, size := schemas.OpPage{Rows: []json.RawMessage{}}, 0
-	var rows []step.Row
-	var waiting, more []target
-	for i, t := range targets {
-		if slices.Contains(page.Unreachable, t.Partition) {
-			continue
-		}
-		if size >= pageBytes {
-			waiting = append(waiting, t)
-			continue
-		}
-		answer, err := answers[i]()
-		if errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) {
-			page.Unreachable = append(page.Unreachable, t.Partition)
-			continue
-		} else if err != nil {
-			return schemas.OpPage{}, err
-		}
-		added := 0
-		for _, row := range answer.Rows {
-			added += len(row.Value)
-		}
-		if size > 0 && added > 2*pageBytes && !op.Changes { // a huge row goes on a page of its own
-			waiting = append(waiting, t)
-			continue
-		}
-		if rows, size = append(rows, answer.Rows...), size+added; len(answer.Next) > 0 {
-			more = append(more, target{t.Partition, t.Stage, answer.Next})
-		}
-	}
-
-	slices.SortStableFunc(rows, func(a, b step.Row) int {
+	order := func(a, b []byte) int {
 		if call.NewestFirst {
 			a, b = b, a
 		}
-		return bytes.Compare(a.Key, b.Key)
-	})
-	for _, row := range rows {
-		page.Rows = append(page.Rows, row.Value)
+		return bytes.Compare(a, b)
 	}
-	if next := append(waiting, more...); len(next) > 0 {
-		page.Next = base64.RawURLEncoding.EncodeToString(codec.Marshal(&next))
+
+	var g gathered
+	if op, _ := ops.Find(call.Op); op.Changes {
+		err = g.oneByOne(ctx, targets, ask)
+	} else {
+		err = g.merged(ctx, targets, ask, order)
+	}
+	if err != nil {
+		return schemas.OpPage{}, err
+	}
+	slices.SortStableFunc(g.rows, func(a, b step.Row) int { return order(a.Key, b.Key) })
+	page := schemas.OpPage{Rows: make([]json.RawMessage, len(g.rows)), Unreachable: g.unreachable}
+	for i, row := range g.rows {
+		page.Rows[i] = row.Value
+	}
+	if len(g.next) > 0 {
+		page.Next = base64.RawURLEncoding.EncodeToString(codec.Marshal(&g.next))
 	}
 	return page, nil
+}
+
+// gathered is a page in the making.
+type gathered struct {
+	rows        []step.Row
+	next        []target
+	unreachable []int
+}
+
+// missing notes a target's partition as unreachable if that is what err means.
+func (g *gathered) missing(t target, err error) bool {
+	if !errors.Is(err, ErrUnreachable) && !errors.Is(err, ErrNoAnswer) {
+		return false
+	}
+	if !slices.Contains(g.unreachable, t.Partition) {
+		g.unreachable = append(g.unreachable, t.Partition)
+	}
+	return true
+}
+
+// oneByOne asks targets until the page is full. It is for commands, all of whose rows must be reported.
+func (g *gathered) oneByOne(ctx context.Context, targets []target, ask asker) error {
+	size, more := 0, []target{}
+	for i, t := range targets {
+		if size >= pageBytes {
+			g.next = slices.Clone(targets[i:])
+			break
+		}
+		if slices.Contains(g.unreachable, t.Partition) {
+			continue
+		}
+		answer, err := ask(ctx, t)
+		if g.missing(t, err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for _, row := range answer.Rows {
+			g.rows, size = append(g.rows, row), size+len(row.Value)
+		}
+		if len(answer.Next) > 0 {
+			more = append(more, target{t.Partition, t.Stage, answer.Next})
+		}
+	}
+	g.next = append(g.next, more...)
+	return nil
+}
+
+// merged asks all targets side by side, and takes their rows up to the first key
+// past which one of them has not looked yet. So a list is in order from its first page to its last.
+func (g *gathered) merged(ctx context.Context, targets []target, ask asker, order func(a, b []byte) int) error {
+	answers, failures := make([]step.Page, len(targets)), make([]error, len(targets))
+	var asking sync.WaitGroup
+	for i, t := range targets {
+		asking.Go(func() { answers[i], failures[i] = ask(ctx, t) })
+	}
+	asking.Wait()
+
+	type found struct {
+		step.Row
+		from int
+	}
+	var rows []found
+	var horizon []byte
+	for i, answer := range answers {
+		if g.missing(targets[i], failures[i]) {
+			continue
+		} else if failures[i] != nil {
+			return failures[i]
+		}
+		if len(answer.Next) > 0 && (horizon == nil || order(answer.Next, horizon) < 0) {
+			horizon = answer.Next
+		}
+		for _, row := range answer.Rows {
+			rows = append(rows, found{row, i})
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b found) int { return order(a.Key, b.Key) })
+
+	taken, size := make([]int, len(targets)), 0
+	for i, row := range rows {
+		size += len(row.Value)
+		// Rows with one key stay together: they are the shares of one replay.
+		if (horizon != nil && order(row.Key, horizon) > 0) || (size > 2*pageBytes && i > 0 && !bytes.Equal(row.Key, rows[i-1].Key)) {
+			break
+		}
+		g.rows, targets[row.from].After = append(g.rows, row.Row), row.Key
+		taken[row.from]++
+	}
+	for i, t := range targets {
+		if taken[i] < len(answers[i].Rows) {
+			g.next = append(g.next, t)
+		} else if len(answers[i].Next) > 0 {
+			g.next = append(g.next, target{t.Partition, t.Stage, answers[i].Next})
+		}
+	}
+	return nil
 }
 
 // mergeJobs adds up the shares that partitions have of one replay.

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -39,13 +41,16 @@ func (s *Server) serveNode(message *nats.Msg) {
 	_ = message.Respond(codec.Marshal(&change)) // the caller reports the silence
 }
 
-// askNodes gives every live node a task, and returns a row for each.
+// nodesWait is how long the nodes may take over a task.
+const nodesWait = 20 * time.Second
+
+// askNodes gives every live node a task, and returns a row for each: a skip if it stayed silent.
 func (s *Server) askNodes(ctx context.Context, task, request string) (schemas.OpPage, error) {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, nodesWait)
 	defer cancel()
 	nodes, err := s.Nodes(ctx)
 	if err != nil {
-		return schemas.OpPage{}, fmt.Errorf("count the nodes: %w", err)
+		return schemas.OpPage{}, fmt.Errorf("list the nodes: %w", err)
 	}
 	answers, err := s.Conn.SubscribeSync(s.Conn.NewInbox())
 	if err != nil {
@@ -55,13 +60,22 @@ func (s *Server) askNodes(ctx context.Context, task, request string) (schemas.Op
 	if err := s.Conn.PublishRequest(s.nodeSubject(task), answers.Subject, []byte(request)); err != nil {
 		return schemas.OpPage{}, err
 	}
-	var page schemas.OpPage
-	for len(page.Rows) < nodes {
-		answer, err := answers.NextMsgWithContext(ctx)
-		if err != nil {
-			return page, errors.Join(fmt.Errorf("only %d of %d nodes answered", len(page.Rows), nodes), err)
+	rows := map[string]schemas.Change{}
+	silent := func(node string) bool { _, answered := rows[node]; return !answered }
+	for live := nodes; ctx.Err() == nil && slices.ContainsFunc(live, silent); {
+		var row schemas.Change
+		if answer, err := answers.NextMsg(time.Second); err == nil && codec.Unmarshal(answer.Data, &row) == nil {
+			rows[row.ID] = row
+		} else if now, err := s.Nodes(ctx); err == nil { // one that has just died is not waited for
+			live = slices.DeleteFunc(now, func(node string) bool { return !slices.Contains(nodes, node) })
+		} else if s.Conn.IsClosed() {
+			break
 		}
-		page.Rows = append(page.Rows, answer.Data)
 	}
-	return page, nil
+	for _, node := range nodes {
+		if silent(node) {
+			rows[node] = schemas.Change{ID: node, Action: schemas.ActionSkip, Reason: "no_answer", Detail: "it gave no answer"}
+		}
+	}
+	return pageOf(slices.SortedFunc(maps.Values(rows), func(a, b schemas.Change) int { return cmp.Compare(a.ID, b.ID) })), nil
 }

@@ -95,6 +95,8 @@ func (s *Server) await(call step.Call, answer *schemas.SendAnswer) *schemas.Send
 		select {
 		case <-ctx.Done():
 			return answer
+		case <-s.closing:
+			return answer
 		case <-time.After(min(time.Millisecond+time.Since(began)/4, time.Second)):
 		}
 		if now, err := s.askOutbox(ctx, call); err == nil {

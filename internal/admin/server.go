@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
@@ -33,8 +34,8 @@ type Options struct {
 	Reload func() error
 	// ForgetState removes this node's copy of a partition's state, unless it runs the partition.
 	ForgetState func(partition int) error
-	// Nodes counts the live nodes.
-	Nodes func(context.Context) (int, error)
+	// Nodes names the live nodes.
+	Nodes func(context.Context) ([]string, error)
 	// Doctor checks the service. It may call the server.
 	Doctor func(context.Context, *Server) []schemas.Finding
 	Logger *slog.Logger
@@ -48,12 +49,15 @@ type Server struct {
 
 	ctx      context.Context
 	cancel   context.CancelFunc
+	closing  chan struct{}
 	handlers sync.WaitGroup
+	// owners has an entry for each partition.
+	owners []lastHeard
 	// Each bounds one kind of request under way.
 	opSlots, partitionSlots, sendSlots, waitSlots chan struct{}
 
 	mu     sync.RWMutex
-	owned  map[int]Partition
+	owned  map[int]*owned
 	closed bool
 }
 
@@ -69,14 +73,14 @@ const (
 // Start serves the operator API and send requests.
 func Start(options Options) (_ *Server, err error) {
 	s := &Server{
-		Options: options, owned: map[int]Partition{},
+		Options: options, owned: map[int]*owned{}, owners: make([]lastHeard, options.Partitions), closing: make(chan struct{}),
 		opSlots: make(chan struct{}, 256), partitionSlots: make(chan struct{}, 4096),
 		sendSlots: make(chan struct{}, 2048), waitSlots: make(chan struct{}, 16384),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
-			s.Close()
+			s.Close(0)
 		}
 	}()
 	s.service, err = micro.AddService(s.Conn, micro.Config{
@@ -87,33 +91,49 @@ func Start(options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	for _, op := range ops.All {
-		handler := micro.HandlerFunc(func(request micro.Request) { s.serveOp(op.Name, request) })
+		handler := micro.HandlerFunc(func(request micro.Request) { s.serveOp(s.Space.Subject("ops", ""), request) })
 		err := s.service.AddEndpoint(strings.ReplaceAll(op.Name, ".", "_"), handler,
 			micro.WithEndpointSubject(s.Space.Subject("ops", op.Name)), micro.WithEndpointMetadata(map[string]string{"summary": op.Summary}))
 		if err != nil {
 			return nil, err
 		}
 	}
-	sends, err := s.Conn.QueueSubscribe(s.Space.Subject("send", "*", "*"), names.QueueGroup, s.serveSend)
-	if err != nil {
-		return nil, err
+	direct := via(s.Space, s.Node, "op.")
+	handler := micro.HandlerFunc(func(request micro.Request) { s.serveOp(direct, request) })
+	err = s.service.AddEndpoint("via", handler,
+		micro.WithEndpointSubject(direct+">"), micro.WithEndpointMetadata(map[string]string{"summary": "Any op, put to this node."}))
+	keep := func(subscription *nats.Subscription, failure error) {
+		if err = errors.Join(err, failure); failure == nil {
+			s.subscriptions = append(s.subscriptions, subscription)
+		}
 	}
-	nodes, err := s.Conn.Subscribe(s.nodeSubject("*"), s.serveNode)
-	s.subscriptions = []*nats.Subscription{sends, nodes}
+	keep(s.Conn.QueueSubscribe(s.Space.Subject("send", "*", "*"), names.QueueGroup, s.serveSend))
+	keep(s.Conn.Subscribe(s.nodeSubject("*"), s.serveNode))
+	keep(s.Conn.Subscribe(via(s.Space, s.Node, "partition"), s.servePartition))
+	keep(s.answerWho(anyNode, func() bool { return true }))
 	return s, errors.Join(err, s.Conn.Flush())
 }
 
-// Close stops taking requests, and ends those under way.
-func (s *Server) Close() {
+// Close stops taking requests. Those that NATS has already sent here get up to grace, and are then ended.
+func (s *Server) Close(grace time.Duration) {
+	deadline := time.Now().Add(grace)
+	close(s.closing)
 	if s.service != nil {
-		_ = s.service.Stop() // it fails only without a connection, which ends it too
+		_ = s.service.Stop() // it drains too; without a connection there is nothing to drain
 	}
 	for _, subscription := range s.subscriptions {
-		_ = subscription.Unsubscribe()
+		_ = subscription.Drain()
+	}
+	if taken := make(chan struct{}); s.Conn.FlushTimeout(time.Second) == nil && s.Conn.Barrier(func() { close(taken) }) == nil {
+		select {
+		case <-taken:
+		case <-time.After(time.Second):
+		}
 	}
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
+	within(time.Until(deadline), s.handlers.Wait)
 	s.cancel()
 	s.handlers.Wait()
 }
@@ -143,8 +163,10 @@ func (s *Server) asked(subject, want, reply string) bool {
 	return subject == want && reply != "" && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, string(s.Space)+".")
 }
 
-func (s *Server) serveOp(op string, request micro.Request) {
-	if !s.asked(request.Subject(), s.Space.Subject("ops", op), request.Reply()) {
+// serveOp answers the op whose name follows prefix in the request's subject.
+func (s *Server) serveOp(prefix string, request micro.Request) {
+	op := strings.TrimPrefix(request.Subject(), prefix)
+	if !s.asked(request.Subject(), prefix+op, request.Reply()) {
 		return
 	}
 	s.handle(s.opSlots, func(func()) {
