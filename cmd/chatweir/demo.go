@@ -47,8 +47,11 @@ func (demoCmd) Run(ctx context.Context, a *app) error {
 		if a.Server != defaultServer {
 			flag = " --server " + a.Server
 		}
-		a.Notef("chatweir demo: the account demo.main, with an agent that echoes.\nConsole:              http://%s\nFrom another terminal: chatweir trace%s\nType a message, or /new to reset the session. Ctrl-D leaves.",
+		a.Notef("This is chatweir with the account demo.main and an agent that echoes.\nconsole            http://%s\nanother terminal   chatweir trace%s",
 			service.HTTPAddr(), flag)
+		if a.Interactive {
+			a.Notef("Type a message, or /new to reset the session. Ctrl-D leaves.")
+		}
 		return a.chat(ctx, service.Client(), &platform)
 	})
 	if errors.Is(err, context.Canceled) {
