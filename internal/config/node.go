@@ -122,6 +122,9 @@ func parse(file string, data []byte) (*node, error) {
 	if strings.ContainsRune(text, 0) {
 		return nil, root.errorf("this is not UTF-8 text; save it as UTF-8")
 	}
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		return nil, root.errorf("this starts with a Markdown fence; remove the lines of ```")
+	}
 	parsed, err := parser.ParseBytes([]byte(text), 0)
 	if fault, ok := errors.AsType[yaml.Error](err); ok { // its own text would quote the line, and any secret in it
 		return nil, place{file: file, line: fault.GetToken().Position.Line}.errorf("%s", fault.GetMessage())
