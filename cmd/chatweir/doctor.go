@@ -5,17 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/doctor"
 	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/roster"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -59,37 +53,7 @@ func (c *doctorCmd) alone(ctx context.Context) []schemas.Finding {
 		return []schemas.Finding{faultFinding("config", explainConfig(err), "Correct that line.")}
 	}
 	defer opened.Close(nil)
-	return append([]schemas.Finding{{Check: "config", Level: "ok", Message: c.path() + " is valid."}}, tryCredentials(ctx, opened)...)
-}
-
-func tryCredentials(ctx context.Context, opened *roster.Roster) []schemas.Finding {
-	checkers := map[string]channel.Checker{}
-	for _, account := range opened.Named() {
-		if checker, ok := account.Adapter.(channel.Checker); ok {
-			checkers["account "+address(account.Channel, account.Name)] = checker
-		}
-	}
-	for name := range opened.Config.Agents {
-		if checker, ok := opened.Agent(name).Runner.(channel.Checker); ok {
-			checkers["agent "+name] = checker
-		}
-	}
-	findings := make([]schemas.Finding, len(checkers))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, name := range slices.Sorted(maps.Keys(checkers)) {
-		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-			defer cancel()
-			findings[i] = schemas.Finding{Check: name, Level: "ok", Message: "Its address and credentials work."}
-			if err := step.Guard(func() error { return checkers[name].Check(ctx) }); err != nil {
-				findings[i] = faultFinding(name, err, "Check its address and credentials in the config.")
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // faults are findings
-	return findings
+	return append([]schemas.Finding{{Check: "config", Level: "ok", Message: c.path() + " is valid."}}, doctor.Credentials(ctx, opened)...)
 }
 
 // printFindings returns an error if any finding is one.

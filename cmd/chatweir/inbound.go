@@ -23,7 +23,7 @@ func (c *inboundListCmd) Run(ctx context.Context, a *app) error {
 	return view[schemas.FailedEvent]{
 		none: "No quarantined event or failed run matches.",
 		columns: []screen.Column{
-			{Title: "REF"}, {Title: "TIME"}, {Title: "ACCOUNT", Max: 40}, {Title: "MESSAGE", Max: 30}, {Title: "REASON"}, {Title: "ERROR", Max: 200},
+			{Title: "REF"}, {Title: "TIME", Spare: true}, {Title: "ACCOUNT", Max: 40, Spare: true}, {Title: "MESSAGE", Max: 30}, {Title: "REASON"}, {Title: "ERROR", Max: 200},
 		},
 		cells: func(e *schemas.FailedEvent) []string {
 			return []string{e.Ref, clock(e.Time), address(e.Channel, e.Account), e.MessageID, e.Reason, e.Error}

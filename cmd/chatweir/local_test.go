@@ -42,6 +42,8 @@ func TestConfigCheckNamesTheFault(t *testing.T) {
 	s.exits(1, "config check").says(`chatweir.yaml:4: channels.t.main.token: .*TOKEN is not set`, "export TOKEN=")
 	s.with("TOKEN=wrong").exits(1, "config check").says("chatweir.yaml:4: .*@BotFather")
 	s.exits(1, "config check other.yaml").says("no such file", "chatweir init")
+	s.write("pasted.yaml", "```yaml\n"+openToAll+"\n```\n")
+	s.exits(1, "config check pasted.yaml").says("pasted.yaml:1: .*Markdown fence")
 	s.exits(1, "serve --config other.yaml").says("no such file")
 }
 
@@ -58,7 +60,7 @@ func TestDoctorWithoutAService(t *testing.T) {
   bad: {type: openai, model: m, base_url: %[1]q, api_key: wrong}
 default_agent: good
 channels: {demo: {main: {}}}`, platform.URL))
-	s.exits(1, "doctor").says("^ok +config", "^ok +agent good", "^error +agent bad", "^error +service +nothing listens", "→ Start the service")
+	s.exits(1, "doctor").says("^ok +config", "^ok +credentials .*agents.good", "^error +credentials +agents.bad", "^error +service +nothing listens", "→ Start the service")
 	s.Configure("agents: []")
 	want(t, "the first finding", rowsOf[schemas.Finding](s.exits(1, "doctor --json"))[0].Message, "chatweir.yaml:1: agents: want keys with values")
 }

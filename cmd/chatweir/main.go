@@ -25,7 +25,7 @@ type commands struct {
 	Config configCmd `cmd:"" group:"Start" local:"" help:"Check a config file."`
 	Try    tryCmd    `cmd:"" group:"Start" local:"" help:"Run a file of events through a config, sending nothing."`
 
-	Serve   serveCmd   `cmd:"" group:"Run" local:"" help:"Run the service."`
+	Serve   serveCmd   `cmd:"" group:"Run" local:"" reloads:"" help:"Run the service."`
 	Reload  reloadCmd  `cmd:"" group:"Run" help:"Have every node read its config and secrets again."`
 	Publish publishCmd `cmd:"" group:"Run" help:"Publish a file of events."`
 	Send    sendCmd    `cmd:"" group:"Run" help:"Send a message that answers none."`
@@ -59,6 +59,8 @@ type commands struct {
 type app struct {
 	*screen.Screen
 	*target
+	// hangups gets SIGHUP, for a command that is tagged `reloads`.
+	hangups chan os.Signal
 }
 
 const (
@@ -90,6 +92,11 @@ func applies(flag *kong.Flag, command *kong.Node) bool {
 }
 
 func run(args []string) int {
+	// Signals are caught before all else, so that one that comes during the start is acted on.
+	signals, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(hangups, syscall.SIGHUP)
+
 	var cli commands
 	parser := newParser(&cli)
 	switch {
@@ -105,9 +112,9 @@ func run(args []string) int {
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
 		parsed, err = wrong.Context, step.UsageError(err.Error())
 	}
-	a := &app{screen.Standard(cli.JSON), &cli.Target}
+	a := &app{screen.Standard(cli.JSON), &cli.Target, hangups}
 	if err == nil {
-		err = a.run(parsed)
+		err = a.run(parsed, signals)
 	}
 	if err == nil {
 		return 0
@@ -131,7 +138,7 @@ func commandPath(command *kong.Node) []string {
 	return append(commandPath(command.Parent), command.Name)
 }
 
-func (a *app) run(parsed *kong.Context) error {
+func (a *app) run(parsed *kong.Context, signals <-chan os.Signal) error {
 	for _, element := range parsed.Path {
 		if flag := element.Flag; flag != nil && !applies(flag, parsed.Selected()) {
 			return usagef("--%s is for commands that reach a running service", flag.Name)
@@ -140,13 +147,15 @@ func (a *app) run(parsed *kong.Context) error {
 	if err := refuseEmpty(parsed); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !parsed.Selected().Tag.Has("reloads") {
+		signal.Stop(a.hangups)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	a.forbidden = cancel
 	go func() { // it ends with the process
 		<-signals
-		cancel()
+		cancel(nil)
 		<-signals
 		fmt.Fprintln(os.Stderr, "chatweir: stopped at once by a second signal")
 		os.Exit(exitFailure)

@@ -81,7 +81,7 @@ func TestABulkChangeAsks(t *testing.T) {
 	s, _, _ := troubled(t)
 	answer := func(typed string) (string, error) {
 		var out strings.Builder
-		a := &app{screen.New(strings.NewReader(typed), &out, &out), &target{Server: s.URL, Namespace: "chatweir"}}
+		a := &app{Screen: screen.New(strings.NewReader(typed), &out, &out), target: &target{Server: s.URL, Namespace: "chatweir"}}
 		a.Interactive = true
 		defer a.disconnect()
 		var cancel outboxCancelCmd

@@ -34,7 +34,7 @@ func (c *outboxListCmd) Run(ctx context.Context, a *app) error {
 	return view[schemas.Delivery]{
 		none: "No delivery matches.",
 		columns: []screen.Column{
-			{Title: "ID"}, {Title: "CHANGED"}, {Title: "STATUS", Word: true}, {Title: "WHY", Max: 48}, {Title: "ACCOUNT", Max: 40}, {Title: "TO", Max: 40}, {Title: "TEXT", Max: 60},
+			{Title: "ID"}, {Title: "CHANGED", Spare: true}, {Title: "STATUS", Word: true}, {Title: "WHY", Max: 48}, {Title: "ACCOUNT", Max: 40, Spare: true}, {Title: "TO", Max: 40}, {Title: "TEXT", Max: 60},
 		},
 		cells: func(d *schemas.Delivery) []string {
 			return []string{d.ID, clock(d.UpdatedAt), string(d.Status), join(": ", d.Reason, d.Code), address(d.Channel, d.Account), d.To, d.Text}

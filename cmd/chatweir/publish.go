@@ -103,7 +103,7 @@ func (c *publishCmd) store(ctx context.Context, a *app, js jetstream.JetStream, 
 		_, err := js.PublishMsg(try, message)
 		cancel()
 		switch {
-		case err == nil || ctx.Err() != nil || errors.Is(a.conn.LastError(), nats.ErrPermissionViolation):
+		case err == nil || ctx.Err() != nil:
 			return err
 		case first && errors.Is(err, jetstream.ErrNoStreamResponse):
 			return admin.ErrNoService

@@ -146,13 +146,13 @@ func (c *jobsListCmd) Run(ctx context.Context, a *app) error {
 	err := view[schemas.ReplayJob]{
 		none: "No replay matches.",
 		columns: []screen.Column{
-			{Title: "JOB"}, {Title: "STARTED"}, {Title: "STATUS", Word: true}, {Title: "TOTAL"}, {Title: "WAITING"}, {Title: "QUEUED"},
-			{Title: "SENT"}, {Title: "FAILED"}, {Title: "CANCELLED"}, {Title: "BY", Max: 40},
+			{Title: "JOB"}, {Title: "STARTED", Spare: true}, {Title: "STATUS", Word: true}, {Title: "TOTAL"}, {Title: "LEFT"},
+			{Title: "SENT"}, {Title: "FAILED"}, {Title: "CANCELLED", Spare: true}, {Title: "BY", Max: 40, Spare: true},
 		},
 		cells: func(j *schemas.ReplayJob) []string {
 			delete(missing, j.ID)
 			cells := []string{j.ID, clock(j.CreatedAt), j.Status}
-			for _, n := range []int{j.Total, j.Waiting, j.Queued, j.Sent, j.Failed, j.Cancelled} {
+			for _, n := range []int{j.Total, j.Waiting + j.Queued, j.Sent, j.Failed, j.Cancelled} {
 				cells = append(cells, fmt.Sprint(n))
 			}
 			return append(cells, j.Actor)

@@ -87,7 +87,7 @@ func (c *sendCmd) Run(ctx context.Context, a *app) error {
 	// It is stored first and awaited second, under the same key, so that a refusal is not taken for a long wait.
 	answer, err := ask(30 * time.Second)
 	switch {
-	case errors.Is(err, admin.ErrNoService), errors.Is(err, nats.ErrPermissionViolation):
+	case errors.Is(err, admin.ErrNoService), errors.Is(context.Cause(ctx), nats.ErrPermissionViolation):
 		return err
 	case errors.Is(err, nats.ErrMaxPayload):
 		return usagef("the message is larger than the NATS server takes; send it in pieces")

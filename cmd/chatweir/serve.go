@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -29,10 +27,6 @@ SIGTERM or Ctrl-C lets the work under way end and exits 0; a second one exits at
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
-	// A SIGHUP during the start waits here, since the file may have changed after it was read.
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-
 	log := a.logger(c.LogLevel)
 	slog.SetDefault(log)
 	cfg, err := c.load()
@@ -53,7 +47,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	reloader.Go(func() {
 		for {
 			select {
-			case <-hangups:
+			case <-a.hangups: // also one from before the config was read, since the file may be newer
 				_ = service.Reload() // it logs the outcome
 			case <-running.Done():
 				return

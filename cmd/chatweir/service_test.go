@@ -3,7 +3,10 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,6 +42,32 @@ func TestServeReloadsAndDrains(t *testing.T) {
 	s.exits(1, "outbox list").says("nothing listens", "chatweir serve")
 }
 
+func TestASignalDuringTheStartIsActedOn(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGTERM} {
+		t.Run(signal.String(), func(t *testing.T) {
+			s := offline(t, openToAll)
+			// The config is a pipe at first, which holds the start up for as long as the test likes.
+			path := filepath.Join(s.Dir, "chatweir.yaml")
+			yaml, err := os.ReadFile(path)
+			rig.Must(t, errors.Join(err, os.Remove(path), syscall.Mkfifo(path, 0o600)))
+			s.Launch()
+			pipe, err := os.OpenFile(path, os.O_WRONLY, 0)
+			rig.Must(t, errors.Join(err, os.Remove(path)))
+			s.Configure(strings.Replace(openToAll, "main:", "second: {}, main:", 1))
+			s.Signal(signal)
+			_, err = pipe.Write(yaml)
+			rig.Must(t, errors.Join(err, pipe.Close()))
+			if signal == syscall.SIGHUP {
+				s.awaitLog("the config was reloaded")
+				s.awaitLog(`"ready"`)
+				s.ok("status").says("^demo.second")
+				s.Signal(syscall.SIGTERM)
+			}
+			want(t, "exit code", s.Wait(), "0")
+		})
+	}
+}
+
 func TestASecondSignalExitsAtOnce(t *testing.T) {
 	s, platform := online(t, openToAll+"\ndrain_timeout: 10m")
 	platform.Script(func(schemas.Part) *schemas.ConnectorAnswer { return nil })
@@ -60,6 +89,8 @@ func TestLoginAndRoles(t *testing.T) {
 	s.Outcome("m1")
 	s.ok("events --stage finalize --server nats://board:pw3@" + address).says("message=m1")
 	s.exits(1, "outbox list --server nats://bridge:pw2@"+address).says("role allows")
+	s.exits(1, "send hi --to c1 --server nats://bridge:pw2@"+address, onMain...).says("role allows")
+	s.piping(sampleEvent).exits(1, "publish - --server nats://board:pw3@"+address, onMain...).says("role allows")
 	r := s.exits(1, "status --server nats://ops:guess@"+address).says("refused the login")
 	want(t, "the password is shown", strings.Contains(r.stderr, "guess"), "false")
 }

@@ -40,7 +40,7 @@ func (c *sessionsListCmd) Run(ctx context.Context, a *app) error {
 	return view[schemas.Session]{
 		none: "No session matches.",
 		columns: []screen.Column{
-			{Title: "KEY"}, {Title: "STATUS", Word: true}, {Title: "AGENT", Max: 40}, {Title: "ACCOUNT", Max: 40}, {Title: "TO", Max: 40}, {Title: "CHANGED"},
+			{Title: "KEY"}, {Title: "STATUS", Word: true}, {Title: "AGENT", Max: 40}, {Title: "ACCOUNT", Max: 40, Spare: true}, {Title: "TO", Max: 40}, {Title: "CHANGED", Spare: true},
 		},
 		cells: func(s *schemas.Session) []string {
 			return []string{s.SessionKey, s.Status, s.Agent, address(s.Channel, s.Account), s.To, clock(s.UpdatedAt)}

@@ -30,6 +30,8 @@ type target struct {
 	TLSKey    string `name:"tls-key" placeholder:"FILE" and:"tls" help:"The client certificate's key."`
 
 	conn *nats.Conn
+	// forbidden ends the command when the server refuses it a subject, since the request would only time out.
+	forbidden func(error)
 }
 
 // name is that of a channel, an account or a namespace, typed in any letter case.
@@ -79,7 +81,11 @@ func (t *target) connect() (admin.Client, error) {
 	}
 	// Without a reconnect buffer, a request that was reported as failed can't be made later.
 	options := []nats.Option{nats.Name("chatweir command"), nats.MaxReconnects(-1), nats.ReconnectBufSize(-1),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})} // explain reports the last one
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				t.forbidden(err)
+			}
+		})}
 	if _, login := servers[0].User.Password(); login { // alone, the user part is a token
 		options = append(options, nats.CustomInboxPrefix("_INBOX_"+servers[0].User.Username()))
 	}
@@ -131,7 +137,7 @@ func (t *target) explain(err error) error {
 	case t.conn != nil && errors.Is(t.conn.LastError(), nats.ErrPermissionViolation):
 		return fmt.Errorf("%w\nLog in as a user whose role allows this, such as operator", t.conn.LastError())
 	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted; what was printed as done is done, and a little more may be")
+		return errors.New("interrupted before the end; if this was a change, a part of it may be made")
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout), errors.Is(err, nats.ErrReconnectBufExceeded):
 		return fmt.Errorf("%w\nThe service stopped answering. See `chatweir status` and its log; `chatweir actions` shows whether a change was made", err)
 	}

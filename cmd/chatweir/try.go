@@ -106,10 +106,16 @@ func (c *tryCmd) choose(settings *config.Config) (oneAccount, error) {
 // settle waits until every event has an outcome and every reply has ended. It returns the outbox's last event on each delivery.
 func (a *app) settle(ctx context.Context, expected func() int) (map[string]*schemas.StageEvent, error) {
 	space, finalized := names.Space(a.Namespace), 0
+	stream, err := a.stream(ctx, space.EventStream())
+	if err != nil {
+		return nil, err
+	} else if stream.CachedInfo().State.FirstSeq > 1 {
+		return nil, errors.New("the file has more events than limits.events can keep track of\nTry a part of it")
+	}
 	last, open := map[string]*schemas.StageEvent{}, map[string]bool{}
 	read := reading{stream: space.EventStream(), follow: true}
 	read.from.FilterSubjects = []string{space.Subject("events", "finalize", ">"), space.Subject("events", "outbox", ">")}
-	err := read.events(ctx, a, func(event *schemas.StageEvent, _ json.RawMessage) error {
+	err = read.events(ctx, a, func(event *schemas.StageEvent, _ json.RawMessage) error {
 		if event.Stage == "finalize" {
 			finalized++
 		} else if schemas.DeliveryStatus(event.Event).Ended() {

@@ -112,6 +112,7 @@ func (s *Screen) Progress(total int64, options ...progressbar.Option) *progressb
 	return progressbar.NewOptions64(total, append([]progressbar.Option{
 		progressbar.OptionSetWriter(s.Err), progressbar.OptionSetVisibility(s.Watched), progressbar.OptionSetWidth(20),
 		progressbar.OptionShowCount(), progressbar.OptionThrottle(100 * time.Millisecond), progressbar.OptionClearOnFinish(),
+		progressbar.OptionUseANSICodes(true),
 	}, options...)...)
 }
 

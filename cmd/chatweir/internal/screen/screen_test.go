@@ -40,9 +40,9 @@ func TestTableFitsTheTerminalAndKeepsIDsWhole(t *testing.T) {
 	var out strings.Builder
 	s := New(nil, &out, io.Discard)
 	s.Width = 36
-	table := s.Table(Column{Title: "ID"}, Column{Title: "TEXT", Max: 60}, Column{Title: "N"})
-	table.Add("0123456789abcdef", "a text that is too long for it", "")
-	table.Add("x", "日本", "2")
+	table := s.Table(Column{Title: "ID"}, Column{Title: "WHEN", Spare: true}, Column{Title: "TEXT", Max: 60}, Column{Title: "N"})
+	table.Add("0123456789abcdef", "today", "a text that is too long for it", "")
+	table.Add("x", "today", "日本", "2")
 	table.Flush()
 	want := `ID                TEXT             N
 0123456789abcdef  a text that is…  -

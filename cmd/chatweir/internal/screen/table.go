@@ -14,6 +14,8 @@ type Column struct {
 	Max int
 	// Word is true if its values have colours, by [StyleOf].
 	Word bool
+	// Spare is true if a terminal that is too narrow may do without it.
+	Spare bool
 }
 
 // Table prints rows as they come. It takes its widths from the first ones, so a long list needs no memory.
@@ -54,27 +56,16 @@ func (t *Table) Flush() {
 	if len(t.first) == 0 {
 		return
 	}
-	titles, total := make([]string, len(t.columns)), -gap
+	titles := make([]string, len(t.columns))
 	t.widths = make([]int, len(t.columns))
 	for i, column := range t.columns {
 		titles[i], t.widths[i] = column.Title, len(column.Title)
 		for _, row := range t.first {
 			t.widths[i] = max(t.widths[i], uniseg.StringWidth(row[i]))
 		}
-		total += t.widths[i] + gap
 	}
-	for ; t.screen.Width > 0 && total > t.screen.Width; total-- {
-		widest := -1
-		for i, column := range t.columns {
-			if column.Max > 0 && t.widths[i] > minWidth && (widest < 0 || t.widths[i] > t.widths[widest]) {
-				widest = i
-			}
-		}
-		if widest < 0 {
-			break
-		}
-		t.widths[widest]--
-		t.columns[widest].Max = t.widths[widest]
+	if t.screen.Width > 0 {
+		t.narrow()
 	}
 	t.print(titles, true)
 	for _, row := range t.first {
@@ -83,9 +74,49 @@ func (t *Table) Flush() {
 	t.first = nil
 }
 
+// narrow fits the widths to the terminal, as far as the ids allow. A column that is left out gets the width 0.
+func (t *Table) narrow() {
+	least := func(i int) int {
+		if t.columns[i].Max > 0 {
+			return min(t.widths[i], minWidth)
+		}
+		return t.widths[i]
+	}
+	excess := func(width func(int) int) int {
+		total := -gap
+		for i := range t.columns {
+			if t.widths[i] > 0 {
+				total += width(i) + gap
+			}
+		}
+		return total - t.screen.Width
+	}
+	for i, column := range t.columns {
+		if column.Spare && excess(least) > 0 {
+			t.widths[i] = 0
+		}
+	}
+	for range excess(func(i int) int { return t.widths[i] }) {
+		widest := -1
+		for i, width := range t.widths {
+			if width > least(i) && (widest < 0 || width > t.widths[widest]) {
+				widest = i
+			}
+		}
+		if widest < 0 {
+			return
+		}
+		t.widths[widest]--
+		t.columns[widest].Max = t.widths[widest]
+	}
+}
+
 func (t *Table) print(cells []string, titles bool) {
 	var line strings.Builder
 	for i, cell := range cells {
+		if t.widths[i] == 0 {
+			continue
+		}
 		style := Plain
 		if titles {
 			style = Bold
@@ -99,7 +130,7 @@ func (t *Table) print(cells []string, titles bool) {
 			line.WriteString(strings.Repeat(" ", gap+max(0, t.widths[i]-uniseg.StringWidth(cell))))
 		}
 	}
-	t.screen.Printf("%s\n", line.String())
+	t.screen.Printf("%s\n", strings.TrimRight(line.String(), " "))
 }
 
 // Fields prints names and values, a pair a line, and leaves out the empty ones. The values need not be safe.
