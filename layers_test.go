@@ -11,7 +11,7 @@ const module = "github.com/chatweir/chatweir"
 
 // layers lists the folders from the top down. A package may import those of its own layer and below.
 var layers = [][]string{
-	{"cmd", "examples", "e2e"},
+	{"cmd", "examples", "e2e", "internal/compat"},
 	{"internal/bench", "internal/rig", "internal/sim"},
 	{"."},
 	{"internal/admin", "internal/console", "internal/sandbox", "internal/telemetry", "internal/doctor", "internal/wiring"},
