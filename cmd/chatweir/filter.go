@@ -31,7 +31,7 @@ func (m *comingMoment) UnmarshalText(text []byte) (err error) {
 }
 
 // parseTime reads a time, in now's zone unless it names one, or a duration from now in a direction.
-func parseTime(text string, now time.Time, direction time.Duration) (time.Time, error) {
+func parseTime(text string, now time.Time, direction int) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1), now.Location()); err == nil {
@@ -52,7 +52,10 @@ func parseTime(text string, now time.Time, direction time.Duration) (time.Time, 
 	if err != nil || d < 0 {
 		return time.Time{}, fmt.Errorf("%q is neither a duration (90s, 2h, 7d) nor a time (2026-01-31, \"2026-01-31 14:00\", 2026-01-31T14:00:00Z)", text)
 	}
-	return now.Add(direction * d).Add(direction * time.Duration(days) * 24 * time.Hour).UTC(), nil
+	if direction < 0 {
+		d = -d
+	}
+	return now.UTC().Add(d).AddDate(0, 0, direction*int(days)), nil
 }
 
 // accountFilter, timeFilter and the others are the filters that commands share.
@@ -154,6 +157,10 @@ func refuseEmpty(parsed *kong.Context) error {
 		list, _ := reflect.TypeAssert[[]string](value.Target)
 		if slices.Contains(list, "") || (value.Target.Kind() == reflect.String && value.Target.String() == "") {
 			return usagef("%s is empty", strings.Trim(value.ShortSummary(), "[] ."))
+		}
+		// Unquoted, it leaves the flag to take the next one as its value.
+		if element.Flag != nil && value.Target.Kind() == reflect.String && strings.HasPrefix(value.Target.String(), "--") {
+			return usagef("--%s has no value: %s follows it", value.Name, value.Target.String())
 		}
 	}
 	return nil

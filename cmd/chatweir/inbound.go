@@ -14,8 +14,19 @@ type inboundCmd struct {
 	Discard inboundDiscardCmd `cmd:"" help:"Forget them. Their traces stay."`
 }
 
-type inboundListCmd struct {
+type inboundFilter struct {
 	eventFilter
+	MessageID string `group:"Filters" placeholder:"ID" help:"Only this message."`
+}
+
+func (f inboundFilter) filter() schemas.Filter {
+	filter := f.eventFilter.filter()
+	filter.MessageID = f.MessageID
+	return filter
+}
+
+type inboundListCmd struct {
+	inboundFilter
 	paging
 }
 
@@ -34,7 +45,7 @@ func (c *inboundListCmd) Run(ctx context.Context, a *app) error {
 // someEvents selects quarantined events and failed runs for a change.
 type someEvents struct {
 	Refs []string `arg:"" optional:"" name:"ref" help:"Events. With none, all that match the filters."`
-	eventFilter
+	inboundFilter
 	bulkFlags
 }
 

@@ -21,6 +21,9 @@ func (a *app) openInput(path string) (_ io.ReadCloser, size int64, _ error) {
 	}
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		return file, info.Size(), nil
+	} else if err == nil && info.IsDir() {
+		file.Close()
+		return nil, 0, usagef("%s is a folder; name a file of events, or - for stdin", path)
 	}
 	return file, -1, nil
 }

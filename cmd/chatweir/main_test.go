@@ -143,6 +143,8 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 		"outbox list --channel a.b":         "is no name",
 		"outbox list --limit -1":            "--limit",
 		"outbox cancel --to= --yes":         "--to",
+		"outbox deny --to --dry-run":        "--to has no value",
+		"outbox replay x --dryrun":          `did you mean "--dry-run"`,
 		"outbox resolve x --as queued":      "not one of sent, failed",
 		"outbox replay --rate -1 --yes":     "--rate",
 		"outbox replay --status failed":     "add --yes",

@@ -134,7 +134,7 @@ func TestInbound(t *testing.T) {
 	s.ok("reload")
 	s.ok("inbound retry", s.Outcome("m1").Ref).says("Retrying 1 event")
 	s.await(1, "--status sent")
-	s.ok("inbound discard --reason invalid --yes").says("Discarded 1 event")
+	s.ok("inbound discard --message-id m2 --yes").says("Discarded 1 event")
 	s.ok("inbound list").says("No quarantined event")
 	s.exits(1, "inbound retry", absentID).says("found no event")
 }

@@ -61,7 +61,7 @@ func (c *publishCmd) publish(ctx context.Context, a *app) (done published, _ err
 	}
 	const headerRoom = 1024
 	limit := int(min(api.Conn.MaxPayload(), 1<<20)) - headerRoom
-	bar := a.Progress(size, progressbar.OptionShowBytes(true), progressbar.OptionSetDescription("publishing"),
+	bar := a.Progress(size, progressbar.OptionShowBytes(true), progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetDescription("publishing"),
 		progressbar.OptionSetVisibility(a.Watched && (size > int64(limit) || (size < 0 && !a.Interactive))))
 	defer func() { _ = bar.Finish() }() // a bar's errors are those of stderr
 	split := wiring.Units(new(roster.Live), nil)[record.Ingest].Split

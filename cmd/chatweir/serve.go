@@ -63,7 +63,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 // logger writes to stderr: for people on a terminal, and as JSON otherwise.
 func (a *app) logger(level slog.Level) *slog.Logger {
 	if a.Watched && !a.JSON {
-		return slog.New(tint.NewHandler(a.Err, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: !screen.WantsColour()}))
+		return slog.New(tint.NewTextHandler(a.Err, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: !screen.WantsColour()}))
 	}
 	return slog.New(slog.NewJSONHandler(a.Err, &slog.HandlerOptions{Level: level}))
 }
