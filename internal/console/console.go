@@ -55,7 +55,7 @@ type Console struct {
 func New(options Options) *Console {
 	c := &Console{Options: options, space: names.Space(options.Config().Namespace), feedSlots: make(chan struct{}, maxFeeds)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.watcher.idle, c.chats.idle, c.chats.byID = watchIdle, chatIdle, map[string]*chat{}
+	c.chats.byID = map[string]*chat{}
 
 	site := http.NewServeMux()
 	serveAssets(site)

@@ -57,8 +57,6 @@ type TryAnswer struct {
 }
 
 type chats struct {
-	idle time.Duration
-
 	mu   sync.Mutex
 	byID map[string]*chat
 }
@@ -90,15 +88,15 @@ func (c *Console) chat(id string, cfg *config.Config) (*chat, error) {
 		if found == nil || found.ctx.Err() != nil {
 			return nil, errChatEnded
 		}
-		found.idle.Reset(c.chats.idle)
+		found.idle.Reset(chatIdle)
 		return found, nil
 	}
 	if len(c.chats.byID) >= maxChats {
-		return nil, refuse(http.StatusTooManyRequests, "%d chats are open on this node; end one, or wait until one has been idle for %v", maxChats, c.chats.idle)
+		return nil, refuse(http.StatusTooManyRequests, "%d chats are open on this node; end one, or wait until one has been idle for %v", maxChats, chatIdle)
 	}
 	started := &chat{id: rand.Text(), cfg: cfg, opened: make(chan struct{}), gone: make(chan struct{})}
 	started.ctx, started.end = context.WithCancel(c.ctx)
-	started.idle, c.chats.byID[started.id] = time.AfterFunc(c.chats.idle, started.end), started
+	started.idle, c.chats.byID[started.id] = time.AfterFunc(chatIdle, started.end), started
 	c.work.Go(func() {
 		started.sandbox, started.err = c.OpenSandbox(started.ctx, cfg)
 		if close(started.opened); started.err == nil {

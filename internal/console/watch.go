@@ -23,8 +23,6 @@ const (
 
 // watcher holds the watch while someone asks for activity. At other times stage events cost the console nothing.
 type watcher struct {
-	idle time.Duration
-
 	mu      sync.Mutex
 	current *watch
 }
@@ -61,7 +59,7 @@ func (c *Console) watch() (_ *watch, err error) {
 	c.watcher.mu.Lock()
 	defer c.watcher.mu.Unlock()
 	if w := c.watcher.current; w != nil && w.tap.ctx.Err() == nil {
-		w.idle.Reset(c.watcher.idle)
+		w.idle.Reset(watchIdle)
 		return w, nil
 	}
 	w := &watch{tally: newTally(time.Now()), recalled: make(chan struct{}), started: time.Now()}
@@ -69,7 +67,7 @@ func (c *Console) watch() (_ *watch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	w.idle, c.watcher.current = time.AfterFunc(c.watcher.idle, func() { w.tap.end(nil) }), w
+	w.idle, c.watcher.current = time.AfterFunc(watchIdle, func() { w.tap.end(nil) }), w
 	c.work.Go(func() {
 		defer w.tap.close()
 		_ = w.recall(c.space.EventStream()) // the figures then start later, and say so in From

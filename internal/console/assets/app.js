@@ -14,7 +14,7 @@ import { quarantinePage } from "./pages/quarantine.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { tryPage } from "./pages/try.js";
 import { badge, button, field, icon, loading, notice, problem, prose, select } from "./parts.js";
-import { app, draw, go, here, href, load, pageName, toast } from "./state.js";
+import { app, changed, draw, go, here, href, load, pageName, toast } from "./state.js";
 
 // start(signal) loads a page until signal aborts, and returns its view. waiting counts what needs a person there.
 const pages = [
@@ -56,15 +56,11 @@ app.route = () => {
   const url = here({ open: null });
   if (app.info && url !== current?.url) {
     const page = pages.find(({ path }) => path === pageName());
-    const moved = current && page !== current.page;
+    const moved = current !== null;
     current?.stop.abort();
-    current = { url, page, stop: new AbortController() };
+    current = { url, page, moved, stop: new AbortController() };
     current.view = page.start(current.stop.signal);
     document.title = page.title + " · chatweir";
-    if (moved) {
-      scrollTo(0, 0);
-      setTimeout(() => document.querySelector("dialog[open]") ?? document.querySelector("main")?.focus({ preventScroll: true }));
-    }
   }
   draw();
 };
@@ -110,10 +106,16 @@ function settings() {
     h("p", { class: "muted desk", title: `Node ${app.info.node}, version ${app.info.version}` }, app.info.namespace, " · ", app.info.version));
 }
 
+// arrive does for a new page what a browser would do on loading it.
+function arrive(main) {
+  scrollTo(0, 0);
+  if (current.moved) main.focus({ preventScroll: true });
+}
+
 app.paint = () => render(document.getElementById("app"), !current ? gateView() : [
   button("Skip to the content", () => document.querySelector("main").focus(), { class: "skip" }),
   h("aside", null, brand(), navigation(), settings()),
-  h("main", { key: current.page.path, tabindex: -1 },
+  h("main", { key: current.page.path, tabindex: -1, mounted: arrive },
     app.health.error && notice("bad", `${app.health.error.message} What you see may be old; the console keeps trying.`),
     current.view()),
   app.dialog?.(),
@@ -123,7 +125,8 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='./']");
   if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
-    go(link.href);
+    if (link.href === location.href) changed();
+    else go(link.href);
   }
 });
 addEventListener("popstate", app.route);

@@ -2,7 +2,7 @@
 
 import { h, submitted } from "./dom.js";
 import { field, select } from "./parts.js";
-import { app, go, here, now, params } from "./state.js";
+import { app, draw, go, here, now, params } from "./state.js";
 
 const labels = {
   message_id: "Message id", sender: "Sender id", conversation: "Conversation id", ref: "Ref",
@@ -48,11 +48,14 @@ function control(name) {
   ];
 }
 
+const phone = matchMedia("(max-width: 720px)");
+phone.addEventListener("change", draw);
+
 // filterBar has a field for each name, and for any other filter that the URL holds. On a phone it starts folded.
 export function filterBar(...names) {
   const shown = [...new Set([...names, ...Object.keys(labels).filter((name) => params().has(name))])];
   const apply = (fields) => go(here({ ...Object.fromEntries(shown.map((name) => [name, fields[name].trim()])), open: null }));
-  return h("details", { class: "filters", open: narrowed() || !matchMedia("(max-width: 720px)").matches },
+  return h("details", { class: "filters", open: narrowed() || !phone.matches },
     h("summary", null, "Search and filter"),
     h("form", { role: "search", onsubmit: submitted(apply) },
       shown.map((name) => field(labels[name], control(name))),

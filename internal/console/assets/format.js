@@ -1,10 +1,11 @@
 import { now } from "./state.js";
 
 const whole = new Intl.NumberFormat("en");
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
+const compactLarge = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const count = (n) => whole.format(n);
-export const short = (n) => compact.format(n);
+export const short = (n) => (n < 1000 ? compact : compactLarge).format(n);
 export const words = (code) => (code ?? "").replaceAll("_", " ");
 export const address = (row) => `${row.channel}.${row.account}`;
 export const plural = (n, [one, many]) => `${count(n)} ${n === 1 ? one : many}`;

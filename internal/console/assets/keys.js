@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { modal } from "./parts.js";
-import { go, href, showDialog } from "./state.js";
+import { changed, go, href, showDialog } from "./state.js";
 
 function moveRow(by) {
   const rows = [...document.querySelectorAll(".list tbody tr")];
@@ -17,7 +17,7 @@ function focusSearch() {
 
 export function showKeys(pages) {
   const keys = [
-    ["/", "Search"], ["j", "Next row"], ["k", "Previous row"], ["x", "Select the row"], ["Enter", "Open the row"], ["Esc", "Close"],
+    ["/", "Search"], ["r", "Refresh"], ["j", "Next row"], ["k", "Previous row"], ["x", "Select the row"], ["Enter", "Open the row"], ["Esc", "Close"],
     ...pages.map((page) => ["g " + page.key, page.title]),
   ];
   showDialog(() => modal("dialog", "Keyboard", () => showDialog(null), h("dl", { class: "body keys" }, keys.map(([key, meaning]) =>
@@ -28,6 +28,7 @@ export function listenToKeys(pages) {
   const single = {
     "/": focusSearch,
     "?": () => showKeys(pages),
+    r: changed,
     j: () => moveRow(1),
     k: () => moveRow(-1),
     x: () => document.activeElement.closest("tr")?.querySelector(".pick input")?.click(),

@@ -82,7 +82,7 @@ export function modal(kind, title, close, ...body) {
     mounted: (dialog) => dialog.showModal(),
     onmousedown: (event) => event.target === event.currentTarget && close(), // on the backdrop
   };
-  return h("dialog", props, h("div", { class: "sheet" },
+  return h("dialog", props, h("div", { class: "sheet", tabindex: -1, autofocus: true },
     h("header", null, h("h2", null, title), button(icon("close"), close, { class: "quiet", "aria-label": "Close" })), body));
 }
 

@@ -4,7 +4,7 @@ import { filterBar, filterFromURL, statusTab } from "../filters.js";
 import { address, moment, words } from "../format.js";
 import { underWay } from "../health.js";
 import { list } from "../list.js";
-import { drawer, empty, facts, header, id, muted, notice, prose, tabs, when } from "../parts.js";
+import { badge, drawer, empty, facts, header, id, muted, notice, prose, tabs, toneOf, when } from "../parts.js";
 import { href } from "../state.js";
 import { deliverySteps, finished, outcomeOf, stageSteps, timeline } from "./timeline.js";
 
@@ -19,7 +19,8 @@ function traceView({ trace, deliveries }) {
   const link = (page, values, text) => text && h("a", { href: href(page, values) }, id(text));
   const missing = (trace.deliveries?.length ?? 0) - deliveries.length;
   return [
-    h("p", { class: "verdict" }, outcomeOf(trace), h("strong", null, words(trace.reason)), muted(moment(trace.time))),
+    h("p", { class: "verdict" }, outcomeOf(trace), h("strong", null, words(trace.reason)),
+      [...new Set(deliveries.map(({ status }) => status))].map((status) => badge("reply " + status, toneOf(status))), muted(moment(trace.time))),
     trace.preview && h("blockquote", { dir: "auto" }, trace.preview),
     trace.error && notice("bad", h("bdi", null, trace.error)),
     trace.hint && notice("info", prose(trace.hint), trace.event === "error" && h("a", { class: "button", href: href("quarantine", { ref: trace.ref }) }, "Retry")),
@@ -62,7 +63,7 @@ export function messagesPage(signal) {
   return () => [
     header("Messages", "What became of each event, and why."),
     tabs("Outcome", [statusTab("All", []), statusTab("Done", ["done"]), statusTab("Dropped", ["drop"]), statusTab("Handled", ["handled"]), statusTab("Errors", ["error"])]),
-    filterBar("message_id", "sender", "conversation", "channel", "account", "reason", "since"),
+    filterBar("message_id", "sender", "conversation", "ref", "channel", "account", "reason", "since"),
     traces(),
     details(),
   ];

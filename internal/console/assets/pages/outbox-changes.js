@@ -2,7 +2,7 @@
 
 import { change } from "../change.js";
 import { h } from "../dom.js";
-import { needPerson, troubled, underWay } from "../health.js";
+import { failed, needPerson, troubled, underWay } from "../health.js";
 import { action, field, tick } from "../parts.js";
 import { now } from "../state.js";
 
@@ -59,7 +59,7 @@ export function deliveryActions(request, rows) {
   const offered = [
     any(["held"]) && action("Approve…", () => approve(request), "primary"),
     rows && any(["unknown"]) && [action("Resolve as sent…", () => resolve(request, "sent")), action("Resolve as failed…", () => resolve(request, "failed"))],
-    any(troubled) && action("Replay…", () => replay(request), "primary"),
+    any(troubled) && action("Replay…", () => replay(request), any(failed) && "primary"),
     any([...underWay, ...needPerson]) && action("Cancel…", () => cancel(request), "danger"),
   ];
   return offered.some(Boolean) && offered;

@@ -67,11 +67,12 @@ function jobs(signal) {
 }
 
 // causes asks only by what the outbox keeps counters for, so that it never has to scan.
-function causes(signal, { status, channel, account, reason, code }) {
+function causes(signal, { status, channel, account, reason, code, ...others }) {
   const wanted = troubled.filter((one) => !status || status.includes(one));
   if (!wanted.length) return () => null;
   const resource = load(signal, (signal) => rows("outbox.causes", { status: wanted, channel, account, reason, code }, signal, 5000), () => 5000);
   const filterOf = (c) => ({ status: [c.status], channel: c.channel, account: c.account, reason: c.reason, code: c.code });
+  const title = ["Failures by cause", Object.keys(others).length > 0 && muted(` · not narrowed by ${Object.keys(others).map(words).join(", ")}`)];
   let unfolded = false;
   const fold = () => {
     unfolded = !unfolded;
@@ -80,7 +81,7 @@ function causes(signal, { status, channel, account, reason, code }) {
   return () => {
     const all = resource.value?.toSorted((a, b) => b.count - a.count).slice(0, mostCauses) ?? [];
     if (resource.error) return !app.health.error && problem(resource.error, resource.refresh);
-    return all.length > 0 && card("Failures by cause", all.length > fewCauses && button(unfolded ? "Show fewer" : `Show ${all.length}`, fold, { class: "quiet" }),
+    return all.length > 0 && card(title, all.length > fewCauses && button(unfolded ? "Show fewer" : `Show ${all.length}`, fold, { class: "quiet" }),
       table([
         ["Status", (c) => badge(c.status), "status"],
         ["Cause", (c) => h("a", { href: href("outbox", filterOf(c)) }, words(c.reason ?? c.status), " ", id(c.code)), "wide"],

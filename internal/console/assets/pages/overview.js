@@ -44,19 +44,20 @@ function concernsView(health) {
 
 function flow(activity, health, seconds) {
   const since = seconds / 60 + "m";
+  const queues = health ? { outbox: total(health, underWay), dispatch: [...health.agents.values()].reduce((n, agent) => n + agent.waiting, 0) } : {};
   const reason = (stage, { event, reason, count: n }) => {
     const url = stage === "outbox" ? href("outbox", { status: event, reason, since }) : href("messages", { status: event, reason, since });
     return h("a", { class: toneOf(event), href: url, title: `${count(n)} ${words(event)} in this window` }, h("strong", null, short(n)), " ", words(reason || event));
   };
   return h("ol", { class: "flow" }, activity.stages.map(({ stage, rate, reasons }) => {
     const lag = health?.lag[stage];
-    const waiting = stage === "outbox" ? total(health, underWay) : stage === "dispatch" && [...(health?.agents.values() ?? [])].reduce((n, a) => n + a.waiting, 0);
+    const waiting = queues[stage];
     return h("li", { class: rate > 0 && "moving", "data-stage": stage },
       h("span", { class: "track", "aria-hidden": "true" }),
       h("h3", null, stage),
       h("p", { class: "rate" }, short(rate), muted("/s")),
       h("p", { class: "lag" + (lag > 100 ? " behind" : ""), title: "Lag is how many messages of the log before this stage it has yet to read" },
-        `lag ${lag === undefined ? "–" : short(lag)}`, waiting > 0 && h("span", null, `${short(waiting)} waiting`)),
+        `lag ${lag === undefined ? "–" : short(lag)}`, waiting !== undefined && h("span", null, `${short(waiting)} waiting`)),
       h("div", { class: "reasons" }, reasons.slice(0, 3).map((one) => reason(stage, one)),
         reasons.length > 3 && h("span", { class: "muted", title: reasons.slice(3).map((one) => `${one.count} ${words(one.reason)}`).join("\n") }, `${reasons.length - 3} more`)));
   }));
@@ -67,16 +68,15 @@ function charts() {
   const rate = (label, name, tone, filled) =>
     ({ label, tone, filled, value: (point) => point[name] / point.seconds, summary: (activity) => sum(activity, name) / Math.max(1, sum(activity, "seconds")) });
   const percentile = (name, tone, filled) => ({ label: name, tone, filled, value: (point) => point.latency?.[name], summary: (activity) => activity.latency?.[name] });
-  const perSecond = (n) => (n > 0 && n < 1 ? Number(n.toPrecision(1)) : short(n));
   const nothing = "No events in this window";
   return [
-    chart({ title: "Throughput", unit: "per second", format: perSecond, least: 1, nothing, series: [rate("received", "received", "accent", true), rate("sent", "sent", "violet")] }),
+    chart({ title: "Throughput", unit: "per second", format: short, least: 1, nothing, series: [rate("received", "received", "accent", true), rate("sent", "sent", "violet")] }),
     chart({
       title: "Latency", unit: "accepted to outcome", format: duration, least: 10, nothing,
       series: [percentile("p50", "accent", true), percentile("p95", "violet"), percentile("p99", "warn")],
     }),
     chart({
-      title: "Outcomes", unit: "per second", format: perSecond, least: 1, nothing, stacked: true,
+      title: "Outcomes", unit: "per second", format: short, least: 1, nothing, stacked: true,
       series: [rate("done", "done", "good"), rate("handled", "handled", "info"), rate("dropped", "drop", "warn"), rate("error", "error", "bad")],
     }),
   ];
@@ -121,7 +121,7 @@ export function overviewPage(signal) {
     const health = app.health.value;
     const note = ({ from, to }) => (Date.parse(to) - Date.parse(from) < seconds * 1000 ? `counted since ${clock(from)}` : `reasons of the last ${windows[seconds]}`);
     return [
-      header("Overview", "What needs a person, and how events flow on all nodes.",
+      header("Overview", "What needs a person, and how events flow.",
         tabs("Window", Object.entries(windows).map(([value, label]) => [label, href("", { window: value }), Number(value) === seconds]))),
       health && concernsView(health),
       h("div", { class: "stack" }, loaded(activity, (value) => [
