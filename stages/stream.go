@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/record"
@@ -119,7 +120,7 @@ func (m *dispatcher) listen(tx step.Tx, u *run) bool {
 		return true
 	}
 	// Safe lets "No" through, which may yet become a lower-case NO_REPLY.
-	text := replytext.Safe(soFar)
+	text := replytext.Safe(wholeRunes(soFar))
 	if len(text) <= len(s.text) || replytext.MaybeSilent(strings.ToUpper(clipText(text, 64))) && len(text) <= 64 {
 		return true
 	}
@@ -130,6 +131,16 @@ func (m *dispatcher) listen(tx step.Tx, u *run) bool {
 		m.streamPreview(tx, u)
 	}
 	return true
+}
+
+// wholeRunes leaves out a last character of which only the first bytes have come.
+func wholeRunes(text string) string {
+	for at := len(text) - 1; at >= max(0, len(text)-utf8.UTFMax); at-- {
+		if utf8.RuneStart(text[at]) && !utf8.FullRuneInString(text[at:]) {
+			return text[:at]
+		}
+	}
+	return text
 }
 
 func (m *dispatcher) streamBlocks(tx step.Tx, u *run, grown string) {
@@ -165,7 +176,7 @@ func (m *dispatcher) streamPreview(tx step.Tx, u *run) {
 	s := u.stream
 	// A preview is one part. Twice its size leaves room for markup that rendering takes out.
 	text := s.text[:cut.Fit(s.text, 2*s.limit)]
-	unshown := text[s.shown:]
+	unshown := text[min(s.shown, len(text)):]
 	if cut.Blank(unshown) {
 		return
 	}

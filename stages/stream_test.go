@@ -208,3 +208,12 @@ func TestStreamDeltasCostNoFrames(t *testing.T) {
 	b.wantShown(strings.Repeat("x", 500))
 	backWant(t, "frames", b.Logs[record.Dispatch].Last()-before, 1)
 }
+
+func TestStreamShowsNoHalfOfACharacter(t *testing.T) {
+	const rocket = "🚀"
+	b := backStart(t, backConfig{account: "delivery: {capabilities: [edit], streaming: preview, max_length: 2}"})
+	b.helper.script = backStreams(2*time.Second, "abc"+rocket[:1], rocket[1:], "d")
+	b.say("m1", "c1", "a")
+	b.Advance(time.Minute)
+	b.wantShown("(preview)abc", "abc"+rocket+"d")
+}
