@@ -58,19 +58,27 @@ func (m *ingest) Record(tx step.Tx, r *record.Record) error {
 		m.detour.push(tx, r, "")
 	default:
 		event, err := parse.Event(r.Body)
-		m.accept(tx, account, r, event, err)
+		m.accept(tx, r, event, refusalOf(account, event, err))
 	}
 	return nil
 }
 
+// refusalOf returns why an event can't go on: the fault in reading it, or a route that its account may not set.
+func refusalOf(account *roster.Account, event *schemas.Event, fault error) error {
+	if fault == nil && event.Route != nil && !account.TrustRoutes {
+		return errUntrustedRoute
+	}
+	return fault
+}
+
 // accept passes an event on, or with a cause quarantines the raw record that it came from.
-func (m *ingest) accept(tx step.Tx, account *roster.Account, r *record.Record, event *schemas.Event, cause error) {
+func (m *ingest) accept(tx step.Tx, r *record.Record, event *schemas.Event, cause error) {
 	describeEvent(r, event)
 	switch {
+	case errors.Is(cause, errUntrustedRoute):
+		m.quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), thenRetry("Set trust_routes: true on the account", r))
 	case cause != nil:
 		m.quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), "Correct what the error names, and publish the event again.")
-	case event.Route != nil && !account.TrustRoutes:
-		m.quarantine(tx, r, schemas.ReasonInvalid, errUntrustedRoute.Error(), thenRetry("Set trust_routes: true on the account", r))
 	default:
 		r.Kind, r.Body = record.Inbound, nil
 		r.Meta.Clear()
@@ -113,13 +121,24 @@ func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *r
 			r.Kind, r.Hint = record.Inbound, "The connector found no message in this payload, so there is nothing to answer."
 			m.end(tx, r, schemas.Handled, schemas.ReasonNotAMessage)
 		}
-		// A bad event keeps the whole payload. On a retry its neighbours are duplicates.
+		// The first bad event keeps the whole payload, and stands for any others:
+		// a copy for each would multiply with every retry. On a retry the good ones are duplicates.
+		var keptAs string
 		for i, event := range checked {
 			one := *r
 			if i > 0 {
 				one.Ref = tx.NewID()
 			}
-			m.accept(tx, account, &one, event, causes[i])
+			cause := refusalOf(account, event, causes[i])
+			if cause != nil && keptAs != "" {
+				describeEvent(&one, event)
+				one.Kind, one.Error = record.Inbound, cause.Error()
+				m.drop(tx, &one, schemas.ReasonInvalid, "Its payload is kept with an earlier event: see `chatweir trace --ref "+keptAs+"`.")
+				continue
+			}
+			if m.accept(tx, &one, event, cause); cause != nil {
+				keptAs = one.Ref
+			}
 		}
 		return nil
 	}, nil

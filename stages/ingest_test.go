@@ -238,3 +238,15 @@ func TestClassifier(t *testing.T) {
 	f.Advance(time.Second)
 	f.wantOutcomes("m3 dispatch", "m4 drop adapter_error", "m5 dispatch", "m1 dispatch", "m2 handled not_a_message")
 }
+
+func TestAPayloadIsQuarantinedOnce(t *testing.T) {
+	f := startFront(t, frontConfig(frontOpen+", connector: go"), frontIngester{})
+	f.sendPayloads("bad a bad bad")
+	f.wantOutcomes("bad drop invalid", "a dispatch", "bad drop invalid", "bad drop invalid")
+	if last, kept := f.last(), f.results()[0].Ref; last.Error == "" || !strings.Contains(last.Hint, kept) {
+		t.Errorf("the last event has the error %q and the hint %q, want its cause and the ref %s", last.Error, last.Hint, kept)
+	}
+	f.retry()
+	f.retry()
+	frontWant(t, "kept copies of the payload", len(f.failed()), 1)
+}
