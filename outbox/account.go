@@ -66,7 +66,9 @@ func (m *machine) account(tx step.Tx, group string) *account {
 	return a
 }
 
-func (a *account) can(c schemas.Capability) bool { return a.settings.Delivery.Can(c) }
+func (a *account) can(c schemas.Capability) bool {
+	return a.settings != nil && a.settings.Delivery.Can(c)
+}
 
 func (a *account) hooks(hook schemas.Hook) bool { return slices.Contains(a.settings.Hooks, hook) }
 

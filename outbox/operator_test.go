@@ -219,3 +219,15 @@ func TestSettledRowsAreForgotten(t *testing.T) {
 	w.Advance(4 * time.Hour)
 	w.want("keys", len(w.State(record.Outbox)), keys)
 }
+
+func TestResolveNeedsNoAccount(t *testing.T) {
+	w := start(t, "capabilities: [reply_to]")
+	w.script = fail(errLost)
+	reply := w.reply("c1", "hi")
+	reply.Plan.ReplyToID = "m1"
+	w.write(reply)
+	w.reload("channels: {demo: {other: {connector: fake}}}")
+	w.Restart()
+	w.do(ops.OutboxResolve, request{IDs: []string{reply.DeliveryID}, As: "sent"})
+	w.is(reply.DeliveryID, "sent resolved")
+}
