@@ -114,8 +114,24 @@ func (m *machine) list(r step.Reader, _ time.Time, call step.Call) (step.Page, e
 				row.Attempts[i].Op = string(a.Work)
 			}
 		}
+		fitRow(row)
 		return row, err
 	})
+}
+
+// maxRowBytes is what a message of 1 MiB has room for behind the other rows of a page.
+const maxRowBytes = 700 << 10
+
+// fitRow cuts a text that JSON's escapes make so long that its page could not be sent.
+func fitRow(row *schemas.Delivery) {
+	const worstEscape = 6
+	if len(row.Text)*worstEscape < maxRowBytes/2 {
+		return
+	}
+	for text := row.Text; text != "" && len(codec.Marshal(row)) > maxRowBytes; {
+		text = clip(text, len(text)*3/4)
+		row.Text = text + "…"
+	}
 }
 
 // causes reads the counters. Only a filter that they can't answer makes it count rows.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/internal/codec"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/internal/steptest"
@@ -378,4 +379,15 @@ func TestAReplyWhoseRecordFailsIsKeptForAReplay(t *testing.T) {
 	w.shows("c1")
 	w.do("outbox.replay", request{})
 	w.shows("c1", "a")
+}
+
+func TestAListedRowFitsAMessage(t *testing.T) {
+	w := start(t, "")
+	w.away = true
+	plain, escaped := strings.Repeat("a", schemas.MaxReplyBytes), strings.Repeat("\x1b[0m", schemas.MaxReplyBytes/4)
+	w.want("a plain text is whole", w.is(w.say("c1", plain), "queued").Text == plain, true)
+	row := w.is(w.say("c2", escaped), "queued")
+	start, cut := strings.CutSuffix(row.Text, "…")
+	w.want("the text is a marked start of the reply", cut && start != "" && strings.HasPrefix(escaped, start), true)
+	w.want("the row leaves room for the rest of a page", len(codec.Marshal(&row)) < 768<<10, true)
 }
