@@ -32,6 +32,7 @@ type commands struct {
 
 	Status  statusCmd  `cmd:"" group:"Look" help:"Show the backlog, the agents and the accounts."`
 	Doctor  doctorCmd  `cmd:"" group:"Look" help:"Find what is wrong, and say what to do about it."`
+	Ready   readyCmd   `cmd:"" group:"Look" local:"" help:"Exit 0 if a node is ready: a health check for containers."`
 	Trace   traceCmd   `cmd:"" group:"Look" help:"Tell what became of a message, and why."`
 	Events  eventsCmd  `cmd:"" group:"Look" help:"Print or follow the stage events."`
 	Log     logCmd     `cmd:"" group:"Look" help:"Print a stage's log, or the raw stream, as JSON."`

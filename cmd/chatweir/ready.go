@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+type readyCmd struct {
+	Address string `arg:"" optional:"" default:"127.0.0.1:8422" help:"The node's http.listen, or its https:// URL; by default 127.0.0.1:8422."`
+}
+
+func (readyCmd) Help() string {
+	return "It asks the node's /readyz, for an image that has no shell and no curl."
+}
+
+func (c *readyCmd) Run(ctx context.Context, a *app) error {
+	address := strings.TrimSpace(c.Address)
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	node, err := url.Parse(address)
+	if err != nil || node.Host == "" {
+		return usagef("%q is neither HOST:PORT nor a URL", c.Address)
+	}
+	node.Path = "/readyz"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, node.String(), nil)
+	if err != nil {
+		return err
+	}
+	// A container's proxy settings are for the way out, so this transport has none.
+	client := http.Client{Transport: &http.Transport{}, Timeout: 3 * time.Second}
+	response, err := client.Do(request)
+	if err != nil {
+		return fmt.Errorf("no node answers at %s: %s", node.Host, err.Error())
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("the node at %s is not ready (%s); its log says why", node.Host, response.Status)
+	}
+	a.Printf("The node is ready.\n")
+	return a.Object(struct {
+		Ready bool `json:"ready"`
+	}{true})
+}
