@@ -59,12 +59,17 @@ func (l *Log) open(ctx context.Context) (jetstream.Stream, error) {
 
 // Get implements [commit.Log].
 func (l *Log) Get(ctx context.Context, seq uint64) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	stream, err := l.open(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return fetch(ctx, stream, seq)
+}
+
+// fetch asks the stream's leader for one message.
+func fetch(ctx context.Context, stream jetstream.Stream, seq uint64) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	message, err := stream.GetMsg(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, commit.ErrNoMessage
@@ -93,26 +98,34 @@ func (l *Log) Bounds(ctx context.Context) (first, last uint64, err error) {
 // Bytes returns about how much the stream holds.
 func (l *Log) Bytes() int64 { return l.bytes.Load() }
 
+// shortRun is the most messages that are read without a consumer.
+const shortRun = 64
+
 // Read implements [commit.Log].
 func (l *Log) Read(ctx context.Context, from, through uint64, fn func(uint64, []byte) error) error {
 	if from > through {
 		return nil
 	}
-	// A short tail is fetched, which is quicker than making a consumer. A missing message is then seen, too, and not waited for.
-	tail := through - min(through-from, 7)
-	if from < tail {
+	// A short run is fetched, which is quicker than making a consumer, above all on a cluster. So is the end of
+	// a long one: a missing message is then seen and not waited for, and a consumer may sit on a replica that is behind.
+	if through-from >= shortRun {
 		err := l.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
-			if meta.Sequence.Stream >= tail {
+			if meta.Sequence.Stream != from {
 				return false, nil
 			}
-			return meta.Sequence.Stream+1 < tail && meta.NumPending > 0, fn(meta.Sequence.Stream, message.Data())
+			from++
+			return from < through && meta.NumPending > 0, fn(meta.Sequence.Stream, message.Data())
 		})
 		if err != nil {
 			return err
 		}
 	}
-	for seq := tail; seq <= through; seq++ {
-		message, err := l.Get(ctx, seq)
+	stream, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	for seq := from; seq <= through; seq++ {
+		message, err := fetch(ctx, stream, seq)
 		if errors.Is(err, commit.ErrNoMessage) {
 			return fmt.Errorf("%w: the log has a gap at sequence %d", commit.ErrDamaged, seq)
 		} else if err != nil {

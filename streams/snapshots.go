@@ -36,20 +36,29 @@ func (s *Snapshots) each(ctx context.Context, fn func(number uint64, info *jetst
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	stream, err := s.js.Stream(ctx, "OBJ_"+s.name)
-	if err != nil || stream.CachedInfo().State.Msgs == 0 { // listing takes a consumer, which a takeover would wait for
+	if err != nil {
 		return err
 	}
-	objects, err := s.bucket.List(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+	// The store's own List reads through a consumer, which is slow to make and may sit on a replica that is behind.
+	described := "$O." + s.name + ".M."
+	all, err := stream.Info(ctx, jetstream.WithSubjectFilter(described+">"))
+	if err != nil {
 		return fmt.Errorf("list snapshots: %w", err)
 	}
-	for _, info := range objects {
-		rest, ours := strings.CutPrefix(info.Name, s.prefix)
+	for subject := range all.State.Subjects {
+		name, _ := base64.URLEncoding.DecodeString(strings.TrimPrefix(subject, described)) // a stray subject is not ours
+		rest, ours := strings.CutPrefix(string(name), s.prefix)
 		digits, _, _ := strings.Cut(rest, "-")
-		if number, err := strconv.ParseUint(digits, 10, 64); ours && err == nil {
-			if err := fn(number, info); err != nil {
-				return err
-			}
+		number, err := strconv.ParseUint(digits, 10, 64)
+		if !ours || err != nil {
+			continue
+		}
+		info, err := s.bucket.GetInfo(ctx, string(name))
+		if err == nil {
+			err = fn(number, info)
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
+			return err
 		}
 	}
 	return nil
@@ -99,7 +108,12 @@ type snapshotReader struct {
 func (r *snapshotReader) Read(p []byte) (n int, err error) {
 	for ; len(r.rest) == 0; r.index++ {
 		ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
-		r.rest, err = r.store.bucket.GetBytes(ctx, r.store.object(r.number, r.index))
+		for try := range 5 { // a replica that is behind gives only the start of an object
+			r.rest, err = r.store.bucket.GetBytes(ctx, r.store.object(r.number, r.index))
+			if !errors.Is(err, jetstream.ErrDigestMismatch) || sleep(ctx, time.Duration(try+1)*100*time.Millisecond) != nil {
+				break
+			}
+		}
 		if cancel(); errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
 			return 0, io.EOF
 		} else if err != nil {

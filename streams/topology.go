@@ -51,22 +51,32 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 		}
 	}
 	// A bucket that is in place is left alone: an update needs more of the cluster to be up than its use does.
-	bucket := func(name string, put func(context.Context) error) {
+	bucket := func(name string, create func(context.Context) error) {
 		ensure(name, func(ctx context.Context) error {
 			stream, err := b.JS.Stream(ctx, name)
-			if errors.Is(err, jetstream.ErrStreamNotFound) || (err == nil && stream.CachedInfo().Config.Replicas != replicas) {
-				return put(ctx)
+			if errors.Is(err, jetstream.ErrStreamNotFound) {
+				if err = create(ctx); err == nil || errors.Is(err, jetstream.ErrBucketExists) {
+					stream, err = b.JS.Stream(ctx, name)
+				}
+			}
+			if err != nil {
+				return err
+			}
+			// A direct read goes to any replica, which may not have what was just written.
+			if have := stream.CachedInfo().Config; have.AllowDirect || have.Replicas != replicas {
+				have.AllowDirect, have.Replicas = false, replicas
+				_, err = b.JS.UpdateStream(ctx, have)
 			}
 			return err
 		})
 	}
 	bucket("OBJ_"+b.Space.SnapshotBucket(), func(ctx context.Context) error {
-		_, err := b.JS.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.Space.SnapshotBucket(), Replicas: replicas})
+		_, err := b.JS.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.Space.SnapshotBucket(), Replicas: replicas})
 		return err
 	})
 	if !b.Embedded() {
 		bucket(b.leaseStream(), func(ctx context.Context) error {
-			_, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Space.LeaseBucket(), TTL: leaseTime, Replicas: replicas})
+			_, err := b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Space.LeaseBucket(), TTL: leaseTime, Replicas: replicas})
 			return err
 		})
 	}
@@ -174,7 +184,8 @@ func (b *Bus) patiently(ctx context.Context, fn func(context.Context) error) err
 		}
 		api, _ := errors.AsType[*jetstream.APIError](err)
 		passing := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded) ||
-			errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || (api != nil && (api.Code == 503 || api.ErrorCode == errNoPeers))
+			errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, jetstream.ErrStreamNotFound) || // another node is making it
+			(api != nil && (api.Code == 503 || api.ErrorCode == errNoPeers))
 		switch {
 		case api != nil && api.ErrorCode == errNoStorage:
 			return fmt.Errorf("%w; lower limits.disk and limits.events, or give NATS more", err)
