@@ -3,6 +3,7 @@ package chatweir
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/admin"
@@ -13,10 +14,14 @@ import (
 
 func (s *Service) doctor(ctx context.Context, api *admin.Server) []schemas.Finding {
 	current := s.roster.Load()
-	partitions, _ := admin.All[schemas.Status](ctx, api, ops.Status, schemas.OpRequest{}) // one that is missing becomes a finding
-	return slices.Concat(
-		doctor.Status(time.Now(), partitions, current.Config.Partitions),
-		doctor.Sync(ctx, current.Config.NATS),
-		doctor.Credentials(ctx, current),
-	)
+	var status, syncs, credentials []schemas.Finding
+	var checking sync.WaitGroup // each can take seconds, and together they would outlast the caller
+	checking.Go(func() {
+		partitions, _ := admin.All[schemas.Status](ctx, api, ops.Status, schemas.OpRequest{}) // one that is missing becomes a finding
+		status = doctor.Status(time.Now(), partitions, current.Config.Partitions)
+	})
+	checking.Go(func() { syncs = doctor.Sync(ctx, current.Config.NATS) })
+	checking.Go(func() { credentials = doctor.Credentials(ctx, current) })
+	checking.Wait()
+	return slices.Concat(status, syncs, credentials)
 }

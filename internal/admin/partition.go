@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -144,9 +146,9 @@ func (s *Server) ask(ctx context.Context, number int, stage record.Stage, call s
 func repeatable(call step.Call) bool {
 	if call.Op == ops.Send {
 		var request struct {
-			Key string `json:"idempotency_key"`
+			Key json.RawMessage `json:"idempotency_key"` // a string or a number
 		}
-		return codec.Unmarshal(call.Body, &request) == nil && request.Key != ""
+		return codec.Unmarshal(call.Body, &request) == nil && !slices.Contains([]string{"", "null", `""`}, string(request.Key))
 	}
 	op, known := ops.Find(call.Op)
 	return known && (!op.Changes || call.DryRun)

@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,8 +62,12 @@ func Status(now time.Time, partitions []schemas.Status, total int) (all []schema
 	} {
 		found := slices.DeleteFunc(slices.Clone(f), func(finding schemas.Finding) bool { return finding.Check != check[0] })
 		if more := len(found) - maxPerCheck; more > 0 {
+			// Errors first, so that none is cut off behind warnings.
+			slices.SortStableFunc(found, func(a, b schemas.Finding) int { return cmp.Compare(a.Level, b.Level) })
 			found = found[:maxPerCheck]
 			found.add(check[0], Warning, "Run `chatweir status`.", "There are %d more findings like these.", more)
+		} else if len(found) == 0 && len(partitions) < total {
+			found.add(check[0], Unverified, "Run `chatweir doctor` again once every partition has an owner.", "%d of %d partitions could not be checked.", total-len(partitions), total)
 		} else if len(found) == 0 {
 			found.add(check[0], OK, "", "%s", check[1])
 		}

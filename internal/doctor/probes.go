@@ -3,12 +3,15 @@ package doctor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,25 +37,36 @@ func Sync(ctx context.Context, settings config.NATS) []schemas.Finding {
 	if len(settings.Monitor) == 0 {
 		f.add("sync", Unverified, fix+" To have it checked, list their monitoring URLs in nats.monitor.", "NATS doesn't tell its clients whether it syncs every write.")
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTime/2)
+	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
+	results := make([]findings, len(settings.Monitor))
+	var asking sync.WaitGroup
 	for i, monitor := range settings.Monitor {
-		switch name, syncs, err := readVarz(ctx, monitor); {
-		case err != nil:
-			f.add("sync", Unverified, "Check nats.monitor.", "Monitoring URL %d gave no answer: %v", i+1, err)
-		case syncs:
-			f.add("sync", OK, "", "The server %s syncs every write.", name)
-		default:
-			f.add("sync", Error, fix, "The server %s acknowledges writes that are not on disk.", name)
-		}
+		asking.Go(func() {
+			switch name, syncs, err := readVarz(ctx, monitor); {
+			case err != nil:
+				results[i].add("sync", Unverified, "Check nats.monitor.", "Monitoring URL %d gave no answer: %v", i+1, err)
+			case syncs:
+				results[i].add("sync", OK, "", "The server %s syncs every write.", name)
+			default:
+				results[i].add("sync", Error, fix, "The server %s acknowledges writes that are not on disk.", name)
+			}
+		})
 	}
-	return f
+	asking.Wait()
+	if listed := len(settings.Monitor); listed > 0 && listed < settings.Replicas {
+		f.add("sync", Unverified, "List every server in nats.monitor.", "nats.monitor lists %d of at least %d servers.", listed, settings.Replicas)
+	}
+	return append(slices.Concat(results...), f...)
 }
 
 func readVarz(ctx context.Context, monitor string) (name string, syncs bool, _ error) {
-	address, err := url.JoinPath(monitor, "varz")
+	if !strings.Contains(monitor, "://") {
+		monitor = "http://" + monitor
+	}
+	address, err := url.JoinPath(strings.TrimSuffix(strings.TrimRight(monitor, "/"), "/varz"), "varz")
 	if err != nil {
-		return "", false, fmt.Errorf("it is not a URL")
+		return "", false, errors.New("it is not a URL")
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
