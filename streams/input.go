@@ -17,8 +17,8 @@ import (
 	"github.com/chatweir/chatweir/internal/record"
 )
 
-// inboxBytes is how much input is read ahead of a stage. The log holds the rest.
-const inboxBytes = 1 << 20
+// inboxBytes is how much input is read ahead of a stage, once unpacked. The log holds the rest.
+const inboxBytes = 2 << 20
 
 // inbox is the input that has arrived while a stage was committing.
 type inbox struct {
@@ -83,7 +83,7 @@ func (r *runner) read(ctx context.Context, from uint64) error {
 			return true, err
 		}
 		in := &commit.Input{First: frame.First, Last: frame.Last, Records: frame.Records}
-		return true, r.inbox.put(ctx, in, len(message.Data())+int(frame.Last-frame.First)*inboxBytes, meta.NumPending, r.poke)
+		return true, r.inbox.put(ctx, in, frameSize(frame)+len(frame.Changes), meta.NumPending, r.poke)
 	})
 	return fmt.Errorf("read %s: %w", r.source.stream, err)
 }
