@@ -197,7 +197,7 @@ func (p *publisher) encode(stage record.Stage, frames []*commit.Frame) (messages
 			address := [2]string{r.Channel, r.Account}
 			message := open[address]
 			if message == nil || len(message.Data)+len(one)+1 > p.limit {
-				message = &nats.Msg{Subject: p.space.Subject("events", stage.String(), r.Channel, r.Account), Data: append(p.buffer(), '[')}
+				message = &nats.Msg{Subject: p.space.Subject("events", stage.String(), token(r.Channel), token(r.Account)), Data: append(p.buffer(), '[')}
 				open[address], messages = message, append(messages, message)
 			}
 			message.Data = append(append(message.Data, one...), ',')
@@ -208,6 +208,10 @@ func (p *publisher) encode(stage record.Stage, frames []*commit.Frame) (messages
 	}
 	return messages, nil
 }
+
+// token cuts a name that no account can have, so that the subject stays within
+// a protocol line. The server would answer a longer one by closing the connection.
+func token(name string) string { return name[:min(len(name), 256)] }
 
 func (p *publisher) buffer() (buffer []byte) {
 	if n := len(p.spare); n > 0 {
