@@ -145,7 +145,8 @@ func wholeRunes(text string) string {
 
 func (m *dispatcher) streamBlocks(tx step.Tx, u *run, grown string) {
 	s := u.stream
-	for s.pending += grown; ; {
+	// Past the bounds of an answer's payloads, the rest waits for the run's end and goes as one.
+	for s.pending += grown; len(u.Deliveries) < maxReplyPayloads && len(u.Deliveries)*len(u.channelContext) < maxReplyContexts; {
 		block, rest := replytext.Block(s.pending, minBlock, min(maxBlock, s.limit))
 		if s.pending = rest; block == "" {
 			return

@@ -217,3 +217,23 @@ func TestStreamShowsNoHalfOfACharacter(t *testing.T) {
 	b.Advance(time.Minute)
 	b.wantShown("(preview)abc", "abc"+rocket+"d")
 }
+
+func TestStreamedBlocksAreBounded(t *testing.T) {
+	b := backStart(t, backConfig{account: "delivery: {streaming: blocks, max_length: 10}"})
+	text := strings.TrimSpace(strings.Repeat("abcdefghi ", 200))
+	b.helper.script = backStreams(time.Second, text)
+	const contextBytes = 200 << 10
+	b.say("m1", "c1", "a", func(_ *record.Record, _ *record.Facts, c *schemas.Context) {
+		c.ChannelContext = []byte(`{"a":"` + strings.Repeat("x", contextBytes) + `"}`)
+	})
+	b.Advance(time.Minute)
+	var words []string
+	replies := b.replies()
+	for _, reply := range replies {
+		words = append(words, strings.Fields(reply.Payload.Text)...)
+	}
+	backWant(t, "text", strings.Join(words, " "), text)
+	if copies := len(replies) * contextBytes; copies > 2*maxReplyContexts {
+		t.Errorf("%d replies carry %d bytes of channel context", len(replies), copies)
+	}
+}
