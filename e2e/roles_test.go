@@ -275,7 +275,7 @@ func TestRolesGainNothingByTheirReplySubject(t *testing.T) {
 	direct := "chatweir.ops.via." + nodeName(g.Node)
 	targets := []string{
 		"chatweir.log.0.outbox", "chatweir.log.0.outbox.guess", "chatweir.ops.outbox.pause", "chatweir.ops.reload", "chatweir.ops.node.reload",
-		direct + ".op.outbox.pause", direct + ".partition", "chatweir.send.demo.second", "$JS.API.STREAM.PURGE.CHATWEIR_EVENTS", "$O.CHATWEIR_SNAPSHOTS.M.MC0xLTA=",
+		direct + ".op.outbox.pause", direct + ".partition", "chatweir.send.demo.second", "chatweir.raw.demo.second", "$JS.API.STREAM.PURGE.CHATWEIR_EVENTS", "$O.CHATWEIR_SNAPSHOTS.M.MC0xLTA=",
 	}
 	arrived, err := g.Conn.SubscribeSync("chatweir.ops.outbox.pause")
 	rig.Must(t, err)
@@ -298,6 +298,7 @@ func TestRolesGainNothingByTheirReplySubject(t *testing.T) {
 	rig.Must(t, err)
 	g.Outcome("m2")
 
+	rig.Eventually(t, "the strays on the raw subject", func() bool { return g.operate("inbound", "list", "--reason", "invalid") != "" })
 	for _, command := range [][]string{{"actions"}, {"outbox", "list"}} {
 		if rows := g.operate(command...); rows != "" {
 			t.Errorf("%v: %s", command, rows)
