@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/commit"
@@ -40,7 +41,9 @@ func TestReadAheadIsBoundedByUnpackedSize(t *testing.T) {
 		r.inbox.mu.Unlock()
 	}
 	cancel()
-	<-ended
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Errorf("reading ended with %v", err)
+	}
 	if held*size > inboxBytes+size {
 		t.Errorf("%d bytes were read ahead, want about %d", held*size, inboxBytes)
 	}
