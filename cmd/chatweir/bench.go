@@ -19,6 +19,7 @@ type benchCmd struct {
 	Conversations int           `default:"1000" help:"Conversations to spread the events over."`
 	Accounts      int           `default:"1" help:"Accounts to spread the conversations over."`
 	TextBytes     int           `default:"200" help:"Length of each message."`
+	Stuck         int           `help:"First queue this many events behind an agent that hangs."`
 	Backlog       int           `help:"First queue this many deliveries behind an absent connector, and time a restart."`
 	Failures      int           `help:"First make this many deliveries fail, and time listing and replaying them."`
 	Set           []string      `sep:"none" placeholder:"YAML" help:"A top-level line for the service's config, such as 'partitions: 4' or 'nats: {url: URL, replicas: 3}'. May be repeated."`
@@ -35,7 +36,8 @@ func (c *benchCmd) Run(ctx context.Context, a *app) error {
 	}
 	options := bench.Options{
 		Binary: binary, Dir: c.Dir, Time: c.Time, Events: c.Events, Batch: c.Batch, Window: c.Window,
-		Conversations: c.Conversations, Accounts: c.Accounts, TextBytes: c.TextBytes, Backlog: c.Backlog, Failures: c.Failures,
+		Conversations: c.Conversations, Accounts: c.Accounts, TextBytes: c.TextBytes,
+		Stuck: c.Stuck, Backlog: c.Backlog, Failures: c.Failures,
 	}
 	for _, line := range c.Set {
 		options.Config += fmt.Sprintln(line)

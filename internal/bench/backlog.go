@@ -12,6 +12,16 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// stuck queues events behind an agent that takes its runs and never answers.
+func (b *bench) stuck(ctx context.Context) error {
+	if b.Stuck == 0 {
+		return nil
+	}
+	err := b.fill(ctx, stuckChannel, b.Stuck)
+	b.resident("stuck_peak_memory", "VmHWM")
+	return err
+}
+
 // backlog queues deliveries behind a connector that is away, then kills the service and times its start.
 func (b *bench) backlog(ctx context.Context) error {
 	if b.Backlog == 0 {
@@ -68,11 +78,16 @@ func (b *bench) failures(ctx context.Context) error {
 
 func (b *bench) api() admin.Client { return admin.Client{Conn: b.driver.conn, Space: b.driver.space} }
 
-// count returns a channel's deliveries by status, or none if the service doesn't say.
+// count returns a channel's deliveries by status, or none if the service doesn't say. The stuck channel's runs count as queued.
 func (b *bench) count(ctx context.Context, channel string) map[schemas.DeliveryStatus]int {
 	counts := map[schemas.DeliveryStatus]int{}
 	partitions, _ := admin.All[schemas.Status](ctx, b.api(), ops.Status, schemas.OpRequest{})
 	for _, partition := range partitions {
+		for _, agent := range partition.Agents {
+			if agent.Agent == channel {
+				counts[schemas.Queued] += agent.Running + agent.Waiting
+			}
+		}
 		for _, account := range partition.Accounts {
 			for status, n := range account.Deliveries {
 				if account.Channel == channel {
@@ -84,7 +99,7 @@ func (b *bench) count(ctx context.Context, channel string) map[schemas.DeliveryS
 	return counts
 }
 
-// fill publishes events on a channel whose replies don't come back, and waits until all are in the outbox.
+// fill publishes events on a channel whose replies don't come back, and waits until all are queued.
 func (b *bench) fill(ctx context.Context, channel string, events int) error {
 	const ahead = 20_000
 	arrived := 0

@@ -24,6 +24,8 @@ type Options struct {
 	Batch, Window           int
 	Conversations, Accounts int
 	TextBytes               int
+	// Stuck is how many events first queue up behind an agent that hangs.
+	Stuck int
 	// Backlog is how many deliveries first queue up behind a connector that is away.
 	Backlog int
 	// Failures is how many deliveries first fail, to be listed and replayed.
@@ -46,7 +48,7 @@ func (o Options) Check() error {
 		return errors.New("want at least 1 account, and from as many conversations up to 10,000,000")
 	case o.TextBytes < numberDigits || o.TextBytes > 200<<10:
 		return fmt.Errorf("want a text of %d to %d bytes", numberDigits, 200<<10)
-	case o.Events < 0 || o.Backlog < 0 || o.Failures < 0 || (o.Events == 0 && o.Time <= 0):
+	case o.Events < 0 || o.Stuck < 0 || o.Backlog < 0 || o.Failures < 0 || (o.Events == 0 && o.Time <= 0):
 		return errors.New("want a time or a number of events, and no negative count")
 	}
 	return nil
@@ -72,7 +74,7 @@ func Run(ctx context.Context, options Options, report func(Figure)) (err error) 
 	defer d.conn.Close()
 
 	b := &bench{Options: options, service: service, driver: d, report: report}
-	for _, phase := range []func(context.Context) error{b.backlog, b.failures, b.throughput, b.idle} {
+	for _, phase := range []func(context.Context) error{b.stuck, b.backlog, b.failures, b.throughput, b.idle} {
 		if err := phase(ctx); err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ const (
 // The channels of the throw-away service. All measured traffic is on the first.
 const (
 	liveChannel    = "live"
+	stuckChannel   = "stuck" // also the name of its agent
 	absentChannel  = "absent"
 	failingChannel = "failing"
 )
@@ -66,6 +67,7 @@ func newDriver(url string, space names.Space, options Options) (_ *driver, err e
 		_, subscribeErr := d.conn.QueueSubscribe(subject, names.QueueGroup, func(m *nats.Msg) { _ = m.Respond(answer(m.Data)) }) // a lost answer shows as a missing reply
 		err = errors.Join(err, subscribeErr)
 	}
+	_, hangErr := d.conn.QueueSubscribe(space.Subject("agent", stuckChannel), names.QueueGroup, func(*nats.Msg) {})
 	pong := func([]byte) []byte { return []byte(`{"status":"ok"}`) }
 	serve(space.Subject("ping", "bench"), pong)
 	serve(space.Subject("out", liveChannel, "*", "ping"), pong)
@@ -93,7 +95,7 @@ func newDriver(url string, space names.Space, options Options) (_ *driver, err e
 		}
 		return fmt.Appendf(nil, `{"status":"sent","message_id":"p%d"}`, d.resent.Add(1))
 	})
-	return d, errors.Join(err, d.conn.Flush())
+	return d, errors.Join(err, hangErr, d.conn.Flush())
 }
 
 // message returns up to count events from the number first on, all of one account, and how many it holds.

@@ -32,6 +32,19 @@ type service struct {
 	exited  chan struct{}
 }
 
+const configFormat = `
+namespace: %s
+http: {listen: '%s'}
+agents: {bench: {type: nats}, stuck: {type: nats, timeout: 24h}}
+default_agent: bench
+bindings: [{agent: stuck, match: {channel: stuck}}]
+channels:
+  live: &open {"*": {dm: {policy: open}, delivery: {max_length: 0}}}
+  stuck: *open
+  absent: *open
+  failing: *open
+`
+
 func newService(options Options) (*service, error) {
 	dir, err := os.MkdirTemp(options.Dir, "chatweir-bench")
 	if err != nil {
@@ -42,9 +55,7 @@ func newService(options Options) (*service, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	account := `{"*": {dm: {policy: open}, delivery: {max_length: 0}}}`
-	yaml := fmt.Sprintf("%s\nnamespace: %s\nhttp: {listen: '%s'}\nagents: {bench: {type: nats}}\nchannels: {%s: %s, %s: %[5]s, %[7]s: %[5]s}\n",
-		options.Config, s.space, addrs[0], liveChannel, account, absentChannel, failingChannel)
+	yaml := options.Config + fmt.Sprintf(configFormat, s.space, addrs[0])
 	cfg, err := config.Parse("the bench's config", []byte(yaml))
 	if err == nil {
 		if s.http, s.url, s.outside = addrs[0], cfg.NATS.URL, cfg.NATS.URL != ""; !s.outside {

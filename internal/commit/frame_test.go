@@ -3,6 +3,7 @@ package commit
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -78,4 +79,18 @@ func FuzzAssembler(f *testing.F) {
 			t.Fatalf("an error of no known kind: %v", err)
 		}
 	})
+}
+
+// BenchmarkFrame encodes and reads back a frame of 100 records.
+func BenchmarkFrame(b *testing.B) {
+	frame, buffers := new(Frame), new(Buffers)
+	for i := range 100 {
+		frame.Records = append(frame.Records, fmt.Appendf(nil, `{"id":"%d","text":"%s","n":%x}`, i, strings.Repeat("word ", 80), Hash([]byte{byte(i)})))
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := assemble(1, frame.Pieces(1<<20, buffers)); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

@@ -81,3 +81,18 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkPassOn is what a stage pays for a record whose sections it doesn't read.
+func BenchmarkPassOn(b *testing.B) {
+	stored := sample()
+	stored.Event.Set(&schemas.Event{ID: "m1", Text: string(bytes.Repeat([]byte("word "), 40))})
+	data, r := stored.Append(nil), new(Record)
+	var out []byte
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := r.Load(data); err != nil {
+			b.Fatal(err)
+		}
+		out = r.Append(out[:0])
+	}
+}
