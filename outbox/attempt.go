@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -16,7 +17,11 @@ var errTimedOut = channel.Unknown("timeout", errors.New("the connector did not a
 // effect starts after its commit, so a part with no attempt was never sent.
 func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
 	now := tx.Now()
-	if next := a.nextTo[d.Plan.To]; next.After(now) {
+	next := a.nextTo[d.Plan.To]
+	if w == editPart && d.Preview.Stray != 0 { // a draft that landed after it would take the reply's place
+		next = slices.MaxFunc([]time.Time{next, d.Preview.Stray.time().Add(grace)}, time.Time.Compare)
+	}
+	if next.After(now) {
 		m.sleep(tx, d, next)
 		m.save(tx, d)
 		return nil
@@ -34,9 +39,12 @@ func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
 		d.begin(attempt{Work: w, Part: d.Next, Started: at(now), Deadline: notBefore(deadline)})
 		d.Status = schemas.Sending
 	}
+	part, adapter, f := newPart(tx, a, d, w, deadline), a.settings.Adapter, m.fly(tx, a, d, w)
+	if w == editPreview {
+		f.stray, d.Preview.Stray = d.Preview.Stray, max(d.Preview.Stray, notBefore(deadline))
+	}
 	m.save(tx, d)
 
-	part, adapter, f := newPart(tx, a, d, w, deadline), a.settings.Adapter, m.fly(tx, a, d, w)
 	limit(tx, f.key, deadline, func(tx step.Tx) error { return m.answered(f, channel.Result{}, errTimedOut)(tx) })
 	tx.Go(f.key, func(ctx context.Context, post func(step.Step) error) step.Step {
 		var res channel.Result
@@ -115,6 +123,9 @@ func (m *machine) answered(f *flight, res channel.Result, err error) step.Step {
 	absent := errors.Is(err, channel.ErrAbsent) && o.Status == schemas.AttemptNotDispatched
 	timedOut := errors.Is(err, errTimedOut) || errors.Is(err, context.DeadlineExceeded)
 	return m.landing(f, func(tx step.Tx, d *delivery) error {
+		if f.work == editPreview && o.Status != schemas.AttemptUnknown {
+			d.Preview.Stray = f.stray
+		}
 		switch presence := &f.account.presence; {
 		case absent:
 			presence.Missed(tx)

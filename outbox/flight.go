@@ -16,6 +16,8 @@ type flight struct {
 	started time.Time
 	// revision is that of the preview's text when it started.
 	revision int
+	// stray is the preview's Stray before this edit of a draft.
+	stray millis
 	// probe is true if its answer tells whether the account's outage is over.
 	probe bool
 }

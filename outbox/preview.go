@@ -25,6 +25,8 @@ type preview struct {
 	// Revision counts the changes of the text, and Shown is the last that went out.
 	Revision int `json:"r,omitempty"`
 	Shown    int `json:"s,omitempty"`
+	// Stray is the latest deadline of the edits of drafts that have had no answer. Until it and its grace are over, one may still land.
+	Stray millis `json:"y,omitempty"`
 	// Off is true once drafts are no longer shown.
 	Off bool `json:"f,omitempty"`
 	// Stale is true if the message can't become the first part, and goes once the reply is out.

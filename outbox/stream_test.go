@@ -57,6 +57,25 @@ func TestDraftsThatComeDuringACallAreMerged(t *testing.T) {
 	r.want("edits have keys of their own", r.calls[1].Key != r.calls[2].Key && r.calls[0].Key != r.calls[2].Key, true)
 }
 
+func TestADraftThatMayStillLandHoldsTheFinalEditBack(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		r := start(t, editable+", timeout: 10s").run()
+		r.when(op("edit"), 1, hang)
+		r.tell(record.Preview, "a")
+		r.tell(record.Preview, "ab")
+		if crash {
+			r.Restart()
+		}
+		r.tell(record.Preview, "abc") // its answer says nothing about the edit before
+		r.tell(record.Deliver, "final")
+		r.Advance(11 * time.Second)
+		_, _ = r.obey(r.calls[1]) // it lands late
+		r.Advance(2 * time.Second)
+		r.is(r.id, "sent")
+		r.shows("c1", "final")
+	}
+}
+
 func TestTheFinalEditFails(t *testing.T) {
 	for name, tc := range map[string]struct {
 		answer     error
