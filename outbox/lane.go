@@ -168,6 +168,8 @@ func (m *machine) proceed(tx step.Tx, a *account, d *delivery) error {
 	switch {
 	case !d.idle(a):
 		m.requeue(tx, d)
+	case d.drafting() && d.Erased: // its run's text is no longer taken, so nothing else would end it
+		return m.end(tx, a, d, schemas.Cancelled, schemas.ReasonErased)
 	case d.drafting():
 		m.leave(tx, d)
 		m.save(tx, d)

@@ -149,6 +149,18 @@ func TestAPreviewWithNoTextToBecomeIsDeleted(t *testing.T) {
 	}
 }
 
+func TestAPreviewThatIsErasedDuringItsPostEnds(t *testing.T) {
+	r := start(t, editable).run()
+	r.when(op("send"), 1, r.slowly(time.Second))
+	r.tell(record.Preview, "draft")
+	row := r.list(filter{})[0]
+	r.do(ops.Erase, request{Filter: filter{Channel: row.Channel, Account: row.Account, Sender: row.SenderID}})
+	r.tell(record.Deliver, "final")
+	r.Advance(time.Minute)
+	r.is(r.id, "cancelled erased")
+	r.want("calls", r.ops(), "[send]")
+}
+
 func TestHooksTurnPreviewsOff(t *testing.T) {
 	r := startWith(t, account(editable, "message_sending")).run()
 	r.hook = func(context.Context, schemas.Hook, schemas.HookRequest) (schemas.HookAnswer, error) {
