@@ -17,7 +17,7 @@ const (
 // operator removes it: a later attempt that is refused proves nothing about this one.
 type doubt struct {
 	Work work `json:"w,omitempty"`
-	// Since is when the first such attempt began, and Deadline when the last was abandoned.
+	// Since is when the first such attempt began, and Deadline when all were abandoned.
 	Since    millis `json:"s"`
 	Deadline millis `json:"d"`
 	// Asked counts the reconciles that could not tell.
@@ -30,11 +30,11 @@ type doubt struct {
 
 // suspect notes that an attempt ended unknown.
 func (d *delivery) suspect(made attempt) {
-	since := made.Started
-	if d.Doubt != nil {
-		since = d.Doubt.Since
+	since, deadline := made.Started, made.Deadline
+	if d.Doubt != nil { // a resend's deadline can be the earlier, as when the window cut it short
+		since, deadline = d.Doubt.Since, max(deadline, d.Doubt.Deadline)
 	}
-	d.Doubt = &doubt{Work: made.Work, Since: since, Deadline: made.Deadline}
+	d.Doubt = &doubt{Work: made.Work, Since: since, Deadline: deadline}
 	d.Dispatched = d.Dispatched || made.Work != postPreview
 	d.Retries++
 }

@@ -68,6 +68,18 @@ func TestNotSentCountsOnlyAfterTheDeadline(t *testing.T) {
 	w.want("search bound", w.calls[1].FirstAttemptAt, w.calls[0].at)
 }
 
+func TestNotSentWaitsForTheLatestDeadlineOfAllAttempts(t *testing.T) {
+	w := start(t, "capabilities: [reconcile], timeout: 30s, idempotent_for: 3s, backoff: [2s, 2s, 2s, 2s, 2s, 2s]")
+	began := w.Now
+	w.when(func(c call) bool { return c.op == "send" && c.at.Sub(began) < 3*time.Second }, always, fail(errLost))
+	id := w.say("c1", "a")
+	w.Advance(31 * time.Second) // the resends' deadline was the window's end
+	_, _ = w.obey(w.calls[0])
+	w.Advance(time.Minute)
+	w.is(id, "sent")
+	w.shows("c1", "a")
+}
+
 func TestReconcileHasThreeTries(t *testing.T) {
 	w := start(t, "capabilities: [reconcile]")
 	w.script = fail(errLost)
