@@ -91,7 +91,7 @@ func (a agent) Run(_ context.Context, request *schemas.Context, stream agents.St
 	}
 
 	payloads := w.compose(id)
-	streamed := w.chance(0.5)
+	streamed := w.chance(0.6)
 	if streamed {
 		for rest := strings.SplitAfter(payloads[0].Text, " "); len(rest) > 0; {
 			n := min(len(rest), 2+w.random.IntN(6))

@@ -35,8 +35,8 @@ const (
 )
 
 var mishaps = []fate{
-	slow, finalized, noID, partial, answerLost, answerLost, landsLate, landsLate, requestLost, requestLost,
-	notDispatched, notDispatched, rateLimited, accountDown, rejected, suppressed,
+	slow, finalized, noID, partial, answerLost, landsLate, requestLost,
+	notDispatched, rateLimited, accountDown, rejected, suppressed,
 }
 
 // connector is an account's adapter. It misbehaves in every way that its contract allows.
@@ -93,8 +93,8 @@ func (c *connector) call(op string, part schemas.Part, apply func(*request) (cha
 	if op == "send" || op == "edit" {
 		w.checkOffered(r)
 	}
-	if w.faulty(0.5) {
-		r.fate = pick(w, mishaps...)
+	if w.faulty(0.65) {
+		r.fate = pick(w, w.mishaps...)
 		if op != "send" && (r.fate == partial || r.fate == noID || r.fate == suppressed) {
 			r.fate = slow
 		}

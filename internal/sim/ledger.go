@@ -2,8 +2,10 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -177,6 +179,11 @@ func (w *world) noted(r *record.Record) {
 	}
 	if d.status.Ended() {
 		d.endings++
+	}
+	if d.status.Ended() && d.status != schemas.Sent && w.faultRate > 0 && w.chance(w.watchful) {
+		w.later(w.between(0, pick(w, 50*time.Millisecond, 3*time.Second)), func() {
+			w.operate(pick(w, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxResolve))
+		})
 	}
 	// The lane goes on without a delivery that is held, or given up while a send may yet land.
 	gaveUp := d.status == schemas.Unknown || d.reason == schemas.ReasonAdmissionRejected || d.reason == schemas.ReasonErased

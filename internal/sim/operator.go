@@ -63,8 +63,14 @@ func (w *world) order(op string, request schemas.OpRequest) {
 	})
 }
 
-// operate is an operator who does something, wisely or not.
-func (w *world) operate() {
+func (w *world) anOp() string {
+	return pick(w, ops.OutboxReplay, ops.OutboxResolve, ops.OutboxCancel, ops.OutboxCancel, ops.OutboxApprove,
+		ops.InboundRetry, ops.InboundRetry, pick(w, ops.OutboxPause, ops.OutboxResume), pick(w, ops.OutboxDeny, ops.OutboxAllow),
+		pick(w, ops.ReplayCancel, ops.InboundDiscard, ops.Erase, ops.PairingApprove), pick(w, ops.SessionsPause, ops.SessionsResume, ops.SessionsReset))
+}
+
+// operate is an operator who uses an op, wisely or not.
+func (w *world) operate(op string) {
 	if !w.holder.up() {
 		return
 	}
@@ -79,9 +85,6 @@ func (w *world) operate() {
 		request.IDs = []string{d.id}
 		return d
 	}
-	op := pick(w, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxResolve, ops.OutboxResolve, ops.OutboxCancel, ops.OutboxApprove,
-		ops.InboundRetry, ops.InboundRetry, pick(w, ops.OutboxPause, ops.OutboxResume), pick(w, ops.OutboxDeny, ops.OutboxAllow),
-		pick(w, ops.ReplayCancel, ops.InboundDiscard, ops.Erase, ops.PairingApprove), pick(w, ops.SessionsPause, ops.SessionsResume, ops.SessionsReset))
 	switch op {
 	case ops.OutboxReplay:
 		request.Rate, request.IncludeExpired, request.IncludeUnknown = pick(w, 0, 0.5), w.chance(0.5), w.chance(0.25)

@@ -136,6 +136,11 @@ func (r *runner) commit() error {
 	if frame != nil {
 		r.eventsOut = pick(r.world, r.eventsOut, before, frame.Last, frame.Last)
 	}
+	if frame != nil && r.chance(0.05) { // as when enough changes have gathered
+		if err := r.state.Flush(); err != nil {
+			return err
+		}
+	}
 	r.effects = slices.DeleteFunc(r.effects, func(p *process) bool {
 		if p.ctx.Err() != nil && p.resumed > 0 {
 			p.wakeIn(0)

@@ -61,7 +61,7 @@ func (w *world) newSettings() settings {
 	s.capabilities = slices.Concat(
 		subset(w, 0.85, schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanEdit, schemas.CanDelete),
 		subset(w, 0.4, schemas.CanType, schemas.CanReconcile))
-	s.idempotentFor = pick(w, 0, 0, 6*time.Second, time.Hour)
+	s.idempotentFor = pick(w, 0, 0, 5*time.Second, time.Hour) // never less than the time-out
 	return s
 }
 
@@ -69,8 +69,8 @@ func (w *world) policies() settings {
 	return settings{
 		observed: w.chance(0.3), busy: pick(w, config.BusyQueue, config.BusyQueue, config.BusyMerge, config.BusyInterrupt), transcript: pick(w, 0, 2),
 		debounce: pick(w, 0, 0, 300*time.Millisecond), dm: pick(w, config.Open, config.Open, config.Open, config.Pairing), errorReply: pick(w, "", "sorry"),
-		hooks:     subset(w, pick(w, 0, 0.6), schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent),
-		streaming: pick(w, config.StreamOff, config.StreamBlocks, config.StreamPreview), resend: w.chance(0.15),
+		hooks:     subset(w, pick(w, 0, 0, 0.6), schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent),
+		streaming: pick(w, config.StreamOff, config.StreamBlocks, config.StreamPreview, config.StreamPreview), resend: w.chance(0.15),
 		maxLength: pick(w, 32, 48, 4000), concurrency: pick(w, 1, 2, 64), rate: pick(w, 0, 0, 5),
 		timeout: pick(w, time.Second, 5*time.Second), expireAfter: pick(w, 10*time.Second, 24*time.Hour, 24*time.Hour),
 		backoff: pick(w, "[200ms]", "[100ms, 1s, 3s]"),

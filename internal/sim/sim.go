@@ -59,7 +59,11 @@ type world struct {
 	cache    *pebble.Cache
 
 	// faultRate scales how often anything misbehaves. It is 0 once faults have stopped.
-	faultRate  float64
+	faultRate float64
+	// mishaps are the ways in which this run's connector fails. A few that come often find more than all that come rarely.
+	mishaps []fate
+	// watchful is how likely an operator is to act on a delivery that went wrong.
+	watchful   float64
 	pieceLimit int
 	traps      []*trap
 	// away holds, by peer, when its outage ends.
