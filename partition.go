@@ -70,7 +70,7 @@ func (s *Service) own(lease *streams.Lease) {
 		}
 		_, newer := errors.AsType[*commit.FormatError](err)
 		switch {
-		case newer || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
+		case newer || errors.Is(err, commit.ErrDiskFull) || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
 			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
 			s.stopping.Store(true)
 			return
@@ -160,6 +160,8 @@ func (s *Service) adopt(p *partition) (release func()) {
 // call answers the operator API for this partition.
 func (p *partition) call(ctx context.Context, stage record.Stage, call step.Call) (page step.Page, err error) {
 	switch {
+	case (call.Op == ops.Send || call.Op == ops.Prepare) && p.keeper.IntakePaused(): // these don't come through the raw stream
+		err = admin.ErrFull
 	case stage != admin.Whole:
 		page, err = p.Call(ctx, stage, call)
 	case call.Op == ops.Status:
@@ -186,7 +188,7 @@ func (p *partition) maintain(ctx context.Context, call step.Call) error {
 		p.keeper.Release(call.Job)
 		return nil
 	case ops.Settle:
-		return p.Settle(ctx)
+		return p.keeper.Settle(ctx)
 	case ops.Scrub:
 		return p.keeper.Scrub(ctx, call.Channel, call.Account)
 	}

@@ -169,6 +169,7 @@ func (s *Service) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	defer context.AfterFunc(bus.Failed, func() { s.stop(context.Cause(bus.Failed)) })()
 	if s.bus.HalfRestored {
 		return errors.New("a restore into this store did not finish; run `chatweir restore` again")
 	}

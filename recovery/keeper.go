@@ -48,9 +48,12 @@ type Keeper struct {
 		before uint64
 	}
 
-	snapshotBytes atomic.Int64
-	paused        atomic.Bool
+	snapshotBytes     atomic.Int64
+	paused, scrubbing atomic.Bool
 }
+
+// IntakePaused reports whether the partition takes no new work, for lack of disk.
+func (k *Keeper) IntakePaused() bool { return k.paused.Load() }
 
 // Disk returns what the partition uses.
 func (k *Keeper) Disk() schemas.DiskStatus {
@@ -102,6 +105,9 @@ func every(ctx context.Context, interval time.Duration, fn func() error) error {
 
 func (k *Keeper) watchIntake() error {
 	disk := k.Disk()
+	if k.scrubbing.Load() {
+		return nil
+	}
 	used, limit := disk.Logs+disk.Snapshots+disk.State, k.Budget/2
 	if disk.IntakePaused {
 		limit -= limit / 16 // so that it doesn't flap
@@ -158,6 +164,11 @@ func (k *Keeper) compact(ctx context.Context) error {
 }
 
 func (k *Keeper) snapshot(ctx context.Context) error {
+	// The commits that follow prove that all before the mark is ours or a former owner's.
+	removeOlder, err := k.Running.Logs.Snapshots.Mark(ctx)
+	if err != nil {
+		return err
+	}
 	// A stage that read only what didn't concern it has not committed its cursor, which would hold up trimming.
 	for stage := range record.Stages {
 		if err := k.Running.Commit(ctx, stage, nil); err != nil {
@@ -171,7 +182,7 @@ func (k *Keeper) snapshot(ctx context.Context) error {
 	k.covered, k.logsAfter = covered, k.Disk().Logs
 	_, size, err := k.Stored.Snapshots.List(ctx)
 	k.snapshotBytes.Store(size)
-	return err
+	return errors.Join(err, removeOlder(ctx))
 }
 
 // TrimPoint returns the first sequence of a stage's log that must be kept: it

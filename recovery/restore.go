@@ -33,14 +33,11 @@ func Restore(ctx context.Context, cfg config.Config, file io.ReaderAt, size int6
 		return summary, fmt.Errorf("the backup was taken with partitions: %d; set that in the config", summary.Partitions)
 	}
 	cfg.NATS.Listen = "127.0.0.1:0" // where no connector finds it
-	bus, err := streams.Open(ctx, &cfg, logger)
+	bus, err := streams.BeginRestore(ctx, &cfg, logger)
 	if err != nil {
 		return summary, err
 	}
 	defer bus.Close()
-	if err := bus.BeginRestore(ctx); err != nil {
-		return summary, err
-	}
 	if err := r.next(); err != nil {
 		return summary, err
 	}
@@ -53,6 +50,9 @@ func Restore(ctx context.Context, cfg config.Config, file io.ReaderAt, size int6
 		if logs.Close(); err != nil {
 			return summary, fmt.Errorf("restore partition %d: %w", partition, err)
 		}
+	}
+	if r.kind != entryEnd {
+		return summary, errBadBackup
 	}
 	return summary, bus.EndRestore(ctx)
 }
@@ -92,7 +92,7 @@ func (r restorer) partition(ctx context.Context) error {
 		if codec.Unmarshal(r.body, &raw) != nil {
 			return errBadBackup
 		}
-		if _, err := r.logs.PublishRaw(ctx, &raw); err != nil {
+		if err := r.logs.RestoreRaw(ctx, &raw); err != nil {
 			return err
 		}
 		if err := r.next(); err != nil {

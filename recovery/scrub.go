@@ -1,16 +1,30 @@
 package recovery
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/streams"
 )
+
+// scrubWait bounds each wait of a scrub for others: readers, stage events, and other partitions' owners.
+const scrubWait = time.Minute
+
+// Settle returns once the stages have read all that was accepted before it.
+func (k *Keeper) Settle(ctx context.Context) error {
+	if k.IntakePaused() {
+		return errors.New("intake is paused for lack of disk, so text in unread messages can't be reached; raise limits.disk or free the disk")
+	}
+	return k.Running.Settle(ctx)
+}
 
 // Scrub removes from the disk all that the state no longer holds: old versions
 // in Pebble, old snapshots, frames, and raw messages that were read.
@@ -23,7 +37,24 @@ func (k *Keeper) Scrub(ctx context.Context, channel, account string) error {
 	if k.held() {
 		return errors.New("a backup is being taken")
 	}
+	// The padding is gone in a moment. If it paused intake, nothing would read the raw stream's.
+	k.scrubbing.Store(true)
+	defer k.scrubbing.Store(false)
+	for _, next := range []func(context.Context) error{k.scrubLogs, k.scrubState} {
+		if err := next(ctx); err != nil {
+			return err
+		}
+	}
+	return k.scrubRaw(ctx, channel, account)
+}
+
+// paddingKey is one of the runner's own.
+const paddingKey = "\x00padding"
+
+// scrubLogs leaves only a new snapshot, and logs that begin after the erasure.
+func (k *Keeper) scrubLogs(ctx context.Context) error {
 	padding := make([]byte, streams.LogBlockBytes)
+	rand.Read(padding) // frames are compressed
 	for stage := range record.Stages {
 		// A row that is written and deleted again takes up the log and leaves nothing in the state.
 		err := k.Running.Commit(ctx, stage, func(tx step.Tx) error { tx.Set(paddingKey, padding); return nil })
@@ -34,48 +65,84 @@ func (k *Keeper) Scrub(ctx context.Context, channel, account string) error {
 			return err
 		}
 	}
-	if err := k.Running.Settle(ctx); err != nil {
-		return err
-	}
 	padded, _ := k.Running.Progress()
-	for _, next := range []func(context.Context) error{k.compact, k.padSnapshots, k.snapshot} {
+	for _, next := range []func(context.Context) error{k.Settle, k.Running.Logs.Snapshots.Pad, k.snapshot} {
 		if err := next(ctx); err != nil {
 			return err
 		}
 	}
+	return await(ctx, "stage events are behind, so the logs can't be trimmed", func(ctx context.Context) (bool, error) {
+		err := k.trimLogs(ctx)
+		for stage := range record.Stages {
+			if k.trimmedTo[stage] < padded[stage].First {
+				return false, err
+			}
+		}
+		return true, err
+	})
+}
 
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	rawPadded, err := k.Running.Logs.PadRaw(ctx, channel, account, func() error { return k.trimRaw(ctx, true) })
+// scrubState has Pebble write every table anew. A compaction alone passes over
+// a table that nothing overlaps, though a reader may have kept old versions in it.
+func (k *Keeper) scrubState(ctx context.Context) error {
+	db := k.Running.Store.DB
+	levels, err := db.SSTables()
 	if err != nil {
 		return err
 	}
-	// Readers and stage events have yet to pass the padding, and other partitions' owners to trim their raw messages.
-	errScrubbed := errors.New("scrubbed")
-	err = every(ctx, 20*time.Millisecond, func() error {
-		if err := errors.Join(k.Running.Commit(ctx, record.Ingest, nil), k.trimRaw(ctx, true), k.trimLogs(ctx)); err != nil {
+	nobodys := rand.Text()
+	for _, table := range slices.Concat(levels...) {
+		if err := db.Delete(slices.Concat(table.Smallest.UserKey, []byte("\x00"+nobodys)), pebble.NoSync); err != nil {
 			return err
 		}
-		for stage := range record.Stages {
-			if k.trimmedTo[stage] < padded[stage].First {
-				return nil
-			}
-		}
-		if first, _, err := k.Running.Logs.Raw.Bounds(ctx); err != nil || first < rawPadded {
-			return err
-		}
-		return errScrubbed
-	})
-	if errors.Is(err, errScrubbed) {
-		return nil
 	}
-	return fmt.Errorf("trim the logs: %w", err)
+	if err := k.compact(ctx); err != nil {
+		return err
+	}
+	return await(ctx, "the state's old files are still in use", func(context.Context) (bool, error) {
+		files, err := k.Stored.FS.List(k.Stored.Dir)
+		return !slices.ContainsFunc(slices.Concat(levels...), func(table pebble.SSTableInfo) bool {
+			return slices.Contains(files, table.BackingSSTNum.String()+".sst")
+		}), err
+	})
 }
 
-// padSnapshots stores the snapshot 0, which is none. It goes with the old ones when the next is taken.
-func (k *Keeper) padSnapshots(ctx context.Context) error {
-	return k.Stored.Snapshots.Put(ctx, 0, bytes.NewReader(make([]byte, streams.BlockBytes+1)))
+func (k *Keeper) scrubRaw(ctx context.Context, channel, account string) error {
+	trim := func(ctx context.Context) error {
+		// Padding makes no event, so ingest has no cause to commit its cursor.
+		return errors.Join(k.Running.Commit(ctx, record.Ingest, nil), k.trimRaw(ctx, true))
+	}
+	padding, cancel := context.WithTimeout(ctx, scrubWait)
+	defer cancel()
+	padded, err := k.Running.Logs.PadRaw(padding, channel, account, trim)
+	if err != nil {
+		return err
+	}
+	return await(ctx, "a partition has not read or trimmed its raw messages, which share files with these", func(ctx context.Context) (bool, error) {
+		if err := trim(ctx); err != nil {
+			return false, err
+		}
+		return k.Running.Logs.FreeRaw(ctx, padded)
+	})
 }
 
-// paddingKey is one of the runner's own.
-const paddingKey = "\x00padding"
+// await polls until done, and fails with why after scrubWait.
+func await(ctx context.Context, why string, done func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, scrubWait)
+	defer cancel()
+	errDone := errors.New("done")
+	err := every(ctx, 50*time.Millisecond, func() error {
+		ok, err := done(ctx)
+		if ok && err == nil {
+			return errDone
+		}
+		return err
+	})
+	switch {
+	case errors.Is(err, errDone):
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%s; see `chatweir status`", why)
+	}
+	return err
+}

@@ -140,9 +140,15 @@ func readBytes(in *bufio.Reader, into []byte) ([]byte, error) {
 func loadSnapshot(store *commit.Store, r io.Reader) error {
 	batch := store.DB.NewBatch()
 	defer batch.Close()
+	write := func() error {
+		if err := store.Err(); err != nil {
+			return err
+		}
+		return batch.Commit(pebble.NoSync)
+	}
 	err := readSnapshot(r, func(key, value []byte) error {
 		if batch.Len() >= 2<<20 {
-			if err := batch.Commit(pebble.NoSync); err != nil {
+			if err := write(); err != nil {
 				return err
 			}
 			batch.Reset()
@@ -152,5 +158,5 @@ func loadSnapshot(store *commit.Store, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return batch.Commit(pebble.NoSync)
+	return write()
 }

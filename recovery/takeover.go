@@ -146,16 +146,23 @@ var errNoState = fmt.Errorf("%w: there is none for these logs", errStale)
 // resume brings the local state up to the logs.
 func (p *Partition) resume(ctx context.Context) (*commit.Store, error) {
 	store, err := commit.Open(p.Dir, p.FS, p.Cache, p.Logger)
-	if err != nil {
+	if errors.Is(err, commit.ErrDiskFull) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", commit.ErrStateDamaged, err)
 	}
 	id, closer, err := store.DB.Get(storeIDKey)
-	ours := err == nil && string(id) == p.StoreID
-	if err == nil {
+	switch {
+	case errors.Is(err, pebble.ErrNotFound):
+		err = errNoState
+	case err != nil:
+		err = fmt.Errorf("%w: %w", commit.ErrStateDamaged, err)
+	default:
+		ours := string(id) == p.StoreID
 		closer.Close()
-	}
-	if err = errNoState; ours {
-		err = p.catchUp(ctx, store)
+		if err = fmt.Errorf("%w: it is that of another store", errStale); ours {
+			err = p.catchUp(ctx, store)
+		}
 	}
 	if err != nil {
 		store.Close()
@@ -232,6 +239,8 @@ func (p *Partition) verify(ctx context.Context, store *commit.Store, stage recor
 	switch {
 	case err != nil:
 		return 0, err
+	case last > 0 && first > last: // trimming keeps the last frame
+		return 0, fmt.Errorf("%w: it has lost all its frames, up to sequence %d; restore a backup", commit.ErrDamaged, last)
 	case at.Seq > last:
 		return 0, fmt.Errorf("%w: it ends at sequence %d, after acknowledging %d; restore a backup, or if you put older logs back on purpose, delete %s",
 			commit.ErrDamaged, last, at.Seq, p.Dir)
@@ -241,7 +250,9 @@ func (p *Partition) verify(ctx context.Context, store *commit.Store, stage recor
 		return last, nil
 	}
 	piece, err := p.Logs[stage].Get(ctx, at.Seq)
-	if errors.Is(err, commit.ErrNoMessage) || (err == nil && commit.Hash(piece) != at.Hash) {
+	if errors.Is(err, commit.ErrNoMessage) {
+		return 0, p.gap(ctx, stage, at.Seq, fmt.Errorf("%w: the log has a gap at sequence %d", commit.ErrDamaged, at.Seq))
+	} else if err == nil && commit.Hash(piece) != at.Hash {
 		return 0, fmt.Errorf("%w: sequence %d differs", errStale, at.Seq)
 	}
 	return last, err
@@ -266,12 +277,17 @@ func (p *Partition) apply(ctx context.Context, store *commit.Store, stage record
 		err = fmt.Errorf("%w: the log has a gap at sequence %d", commit.ErrDamaged, assembler.Next)
 	}
 	if errors.Is(err, commit.ErrDamaged) {
-		// A former owner that is still alive may have trimmed it meanwhile.
-		if first, _, boundsErr := p.Logs[stage].Bounds(ctx); boundsErr != nil {
-			return boundsErr
-		} else if first > assembler.Next {
-			return fmt.Errorf("%w: it was trimmed past sequence %d", errStale, assembler.Next)
-		}
+		return p.gap(ctx, stage, assembler.Next, err)
 	}
 	return err
+}
+
+// gap tells damage at a sequence from trimming by a former owner that is still alive.
+func (p *Partition) gap(ctx context.Context, stage record.Stage, seq uint64, damage error) error {
+	if first, _, err := p.Logs[stage].Bounds(ctx); err != nil {
+		return err
+	} else if first > seq {
+		return fmt.Errorf("%w: it was trimmed past sequence %d", errStale, seq)
+	}
+	return fmt.Errorf("%w; restore a backup", damage)
 }

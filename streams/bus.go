@@ -34,16 +34,25 @@ type Bus struct {
 	Budget int64
 	// HalfRestored is true if a restore into this store did not finish.
 	HalfRestored bool
+	// Failed ends when the embedded server can write no more, which only a new start mends.
+	Failed context.Context
 
 	config *config.Config
 	log    *slog.Logger
 	lock   *flock.Flock
 	server *embedded // nil with an outside server
+	// restoring is true if a store that is new is to be marked as half restored.
+	restoring bool
 }
 
 // Open locks the data folder, starts or reaches NATS, and makes the streams that are missing.
-func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Bus, err error) {
-	b := &Bus{Space: names.Space(cfg.Namespace), config: cfg, log: log, lock: flock.New(filepath.Join(cfg.DataDir, "lock"))}
+func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Bus, error) {
+	return open(ctx, cfg, log, false)
+}
+
+func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring bool) (_ *Bus, err error) {
+	failed, fail := context.WithCancelCause(context.Background())
+	b := &Bus{Failed: failed, restoring: restoring, Space: names.Space(cfg.Namespace), config: cfg, log: log, lock: flock.New(filepath.Join(cfg.DataDir, "lock"))}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
@@ -58,7 +67,7 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Bus, er
 		}
 	}()
 	if cfg.NATS.URL == "" {
-		if b.server, err = startEmbedded(cfg, log); err != nil {
+		if b.server, err = startEmbedded(cfg, log, fail); err != nil {
 			return nil, err
 		}
 	}

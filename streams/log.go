@@ -92,6 +92,10 @@ func (l *Log) Bounds(ctx context.Context) (first, last uint64, err error) {
 	if info.State.Msgs == 0 {
 		return info.State.LastSeq + 1, info.State.LastSeq, nil
 	}
+	// Only a raw stream that partitions share is trimmed in the middle.
+	if state := info.State; l.filter == "" && state.Msgs < state.LastSeq-state.FirstSeq+1 {
+		return 0, 0, fmt.Errorf("%w: %s has a gap: of the sequences %d to %d it holds %d; restore a backup", commit.ErrDamaged, l.stream, state.FirstSeq, state.LastSeq, state.Msgs)
+	}
 	return info.State.FirstSeq, info.State.LastSeq, nil
 }
 

@@ -48,17 +48,17 @@ func ReadLogs(ctx context.Context, js jetstream.JetStream, space names.Space, pa
 	for stage := range record.Stages {
 		l.Stages[stage] = &Log{js: js, stream: space.LogStream(partition, stage)}
 	}
-	bucket, err := js.ObjectStore(ctx, space.SnapshotBucket())
+	bucket, err := js.ObjectStore(ctx, space.SnapshotBucket(partition))
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", space.SnapshotBucket(), err)
+		return nil, fmt.Errorf("open %s: %w", space.SnapshotBucket(partition), err)
 	}
 	raw, err := js.Stream(ctx, space.RawStream())
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", space.RawStream(), err)
 	}
 	// The store's id is in the names for the same reason as in a log's subject.
-	prefix := fmt.Sprintf("%s-%d-", raw.CachedInfo().Config.Metadata[names.MetaStoreID], partition)
-	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: space.SnapshotBucket(), prefix: prefix}
+	prefix := raw.CachedInfo().Config.Metadata[names.MetaStoreID] + "-"
+	l.Snapshots = &Snapshots{js: js, bucket: bucket, name: space.SnapshotBucket(partition), prefix: prefix}
 	return l, nil
 }
 

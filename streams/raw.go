@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -58,26 +57,39 @@ func (l *Logs) ReadRaw(ctx context.Context, from uint64, fn func(*RawMessage) er
 	})
 }
 
-// PublishRaw stores a raw message and returns its sequence.
-func (l *Logs) PublishRaw(ctx context.Context, raw *RawMessage) (uint64, error) {
-	ack, err := l.Raw.js.PublishMsg(ctx, &nats.Msg{Subject: l.space.Raw(raw.Channel, raw.Account), Header: raw.Header, Data: raw.Data})
+func (l *Logs) publishRaw(ctx context.Context, subject string, raw *RawMessage) (uint64, error) {
+	ack, err := l.Raw.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Header: raw.Header, Data: raw.Data})
 	if err != nil {
 		return 0, fmt.Errorf("publish to %s: %w", l.Raw.stream, err)
 	}
 	return ack.Sequence, nil
 }
 
-// PadRaw publishes a block's worth of blank lines on an account, which ingest
-// reads as no event. It returns the sequence of the last: that one lies in a
+// PadRaw publishes a block's worth of empty arrays, filled with blanks, on an
+// account. It returns the sequence of the last: that one lies in a
 // later file than any message before the padding. trim is called when the stream is full.
-func (l *Logs) PadRaw(ctx context.Context, channel, account string, trim func() error) (last uint64, err error) {
-	padding := &RawMessage{Channel: channel, Account: account, Data: bytes.Repeat([]byte{' '}, min(l.PieceLimit(), 256<<10))}
+func (l *Logs) PadRaw(ctx context.Context, channel, account string, trim func(context.Context) error) (last uint64, err error) {
+	padding := &RawMessage{Data: fmt.Appendf(nil, "[%*s]", min(l.PieceLimit()-2, 256<<10), "")}
 	for written := 0; written <= BlockBytes+len(padding.Data); {
-		if last, err = l.PublishRaw(ctx, padding); err == nil {
+		if last, err = l.publishRaw(ctx, l.space.Raw(channel, account), padding); err == nil {
 			written += len(padding.Data)
-		} else if stopped := errors.Join(trim(), sleep(ctx, 20*time.Millisecond)); stopped != nil {
+		} else if stopped := errors.Join(trim(ctx), sleep(ctx, 20*time.Millisecond)); stopped != nil {
 			return 0, errors.Join(err, stopped)
 		}
 	}
 	return last, nil
+}
+
+// FreeRaw reports whether every partition has trimmed the raw stream up to a sequence, and if so removes the files before it.
+func (l *Logs) FreeRaw(ctx context.Context, before uint64) (bool, error) {
+	first, _, err := l.Raw.Bounds(ctx)
+	if err != nil || first < before {
+		return false, err
+	}
+	stream, err := l.Raw.open(ctx)
+	if err != nil {
+		return false, err
+	}
+	// A trim by subject can leave a file that it has emptied. This one deletes no message, but such files.
+	return true, stream.Purge(ctx, jetstream.WithPurgeSequence(first))
 }

@@ -4,62 +4,76 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/record"
 )
 
-// BeginRestore marks an empty store as half restored, which keeps a service
-// from starting on it. A store that is so marked already is emptied first.
-func (b *Bus) BeginRestore(ctx context.Context) error {
-	streams := []string{b.Space.RawStream()}
-	for partition := range b.config.Partitions {
-		for stage := range record.Stages {
-			streams = append(streams, b.Space.LogStream(partition, stage))
-		}
+// BeginRestore opens an empty store and marks it as half restored, which keeps
+// a service from starting on it. What an earlier restore left is removed.
+func BeginRestore(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Bus, error) {
+	b, err := open(ctx, cfg, log, true)
+	if err != nil {
+		return nil, err
 	}
 	if b.HalfRestored {
-		// The raw stream holds the mark, so it goes last.
-		for _, name := range append(streams[1:], "OBJ_"+b.Space.SnapshotBucket(), streams[0]) {
-			if err := b.JS.DeleteStream(ctx, name); err != nil {
-				return fmt.Errorf("remove what an earlier restore left in %s: %w", name, err)
-			}
-		}
-		if err := b.ensureStreams(ctx); err != nil {
-			return err
-		}
+		err = b.empty(ctx)
+	} else {
+		err = errors.New("the store is not empty; restore into a new data_dir, or on an outside server into a new namespace")
+	}
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// empty leaves the logs to StartLogAt, and the raw stream in place, since that holds the mark.
+func (b *Bus) empty(ctx context.Context) error {
+	streams := []string{b.Space.RawStream()}
+	for partition := range b.config.Partitions {
+		streams = append(streams, objectStream(b.Space.SnapshotBucket(partition)))
 	}
 	for _, name := range streams {
 		stream, err := b.JS.Stream(ctx, name)
-		if err != nil {
-			return err
+		if err == nil {
+			err = stream.Purge(ctx)
 		}
-		if stream.CachedInfo().State.LastSeq > 0 {
-			return errors.New("the store is not empty; restore into a new data_dir, or on an outside server into a new namespace")
+		if err != nil {
+			return fmt.Errorf("remove what an earlier restore left in %s: %w", name, err)
 		}
 	}
-	return b.markRestoring(ctx, true)
+	return nil
+}
+
+// markRestoring sets or clears the mark. While it is set the raw stream doesn't
+// listen to publishers, whose messages would get among those that are restored.
+func (b *Bus) markRestoring(raw *jetstream.StreamConfig, restoring bool) {
+	delete(raw.Metadata, names.MetaRestoring)
+	if raw.Subjects = []string{b.Space.Raw("*", "*")}; restoring {
+		raw.Subjects, raw.Metadata[names.MetaRestoring] = []string{b.Space.Subject("in", "*", "*", "*")}, "true"
+	}
 }
 
 // EndRestore lets a service start on the store.
-func (b *Bus) EndRestore(ctx context.Context) error { return b.markRestoring(ctx, false) }
-
-func (b *Bus) markRestoring(ctx context.Context, restoring bool) error {
-	raw, err := b.JS.Stream(ctx, b.Space.RawStream())
-	if err != nil {
+func (b *Bus) EndRestore(ctx context.Context) error {
+	return b.patiently(ctx, func(ctx context.Context) error {
+		raw, err := b.JS.Stream(ctx, b.Space.RawStream())
+		if err != nil {
+			return err
+		}
+		config := raw.CachedInfo().Config
+		b.markRestoring(&config, false)
+		_, err = b.JS.UpdateStream(ctx, config)
 		return err
-	}
-	config := raw.CachedInfo().Config
-	if delete(config.Metadata, names.MetaRestoring); restoring {
-		config.Metadata[names.MetaRestoring] = "true"
-	}
-	_, err = b.JS.UpdateStream(ctx, config)
-	return err
+	})
 }
 
-// StartLogAt makes an empty log begin at a sequence.
+// StartLogAt replaces a log by an empty one that begins at a sequence.
 func (b *Bus) StartLogAt(ctx context.Context, partition int, stage record.Stage, first uint64) error {
 	config := b.logConfig(partition, stage)
 	config.FirstSeq = first
@@ -67,4 +81,13 @@ func (b *Bus) StartLogAt(ctx context.Context, partition int, stage record.Stage,
 		return err
 	}
 	return b.patiently(ctx, func(ctx context.Context) error { return b.ensureStream(ctx, config) })
+}
+
+// RestoreRaw stores a raw message in a store that is being restored.
+func (l *Logs) RestoreRaw(ctx context.Context, raw *RawMessage) error {
+	_, err := l.publishRaw(ctx, l.space.Subject("in", fmt.Sprint(l.Partition), raw.Channel, raw.Account), raw)
+	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
+		return fmt.Errorf("%w; is limits.disk as large as where the backup was taken?", err)
+	}
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,7 @@ type embedded struct {
 	applied config.NATS
 }
 
-func startEmbedded(cfg *config.Config, log *slog.Logger) (*embedded, error) {
+func startEmbedded(cfg *config.Config, log *slog.Logger, fail func(error)) (*embedded, error) {
 	e := &embedded{password: rand.Text(), applied: cfg.NATS}
 	options, err := e.options(cfg)
 	if err != nil {
@@ -35,7 +36,7 @@ func startEmbedded(cfg *config.Config, log *slog.Logger) (*embedded, error) {
 	if e.Server, err = server.NewServer(options); err != nil {
 		return nil, fmt.Errorf("embedded NATS server: %w", err)
 	}
-	logger := &serverLog{log: log.With("from", "nats")}
+	logger := &serverLog{log: log.With("from", "nats"), fail: fail}
 	e.SetLogger(logger, false, false)
 	e.Start() // returns once the store is open and the listener is tried
 	if failure := logger.fatal.Load(); failure != nil || !e.ReadyForConnections(time.Minute) {
@@ -97,6 +98,7 @@ func (e *embedded) stop() {
 type serverLog struct {
 	log   *slog.Logger
 	fatal atomic.Pointer[string]
+	fail  func(error)
 }
 
 func (*serverLog) Noticef(string, ...any) {}
@@ -104,5 +106,13 @@ func (*serverLog) Debugf(string, ...any)  {}
 func (*serverLog) Tracef(string, ...any)  {}
 
 func (l *serverLog) Warnf(format string, v ...any)  { l.log.Warn(fmt.Sprintf(format, v...)) }
-func (l *serverLog) Errorf(format string, v ...any) { l.log.Error(fmt.Sprintf(format, v...)) }
 func (l *serverLog) Fatalf(format string, v ...any) { l.fatal.Store(new(fmt.Sprintf(format, v...))) }
+
+// Errorf also sees the server give up on a stream, or on JetStream, of which it gives no other sign.
+func (l *serverLog) Errorf(format string, v ...any) {
+	message := fmt.Sprintf(format, v...)
+	l.log.Error(message)
+	if lower := strings.ToLower(message); strings.Contains(lower, "critical write error") || strings.Contains(lower, "will be disabled") {
+		l.fail(fmt.Errorf("the log can't be written; nothing accepted is lost: free or mend the disk of data_dir, then start chatweir again (%s)", message))
+	}
+}

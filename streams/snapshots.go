@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -14,9 +15,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Snapshots is one partition's snapshots in the object store.
+// Snapshots is one partition's object store. It shares no file with another's, so that erase can free them all.
 //
-// A snapshot is a run of small objects, "<store>-<partition>-<number>-<index>". The
+// A snapshot is a run of small objects, "<store>-<number>-<index>". The
 // store's Put doesn't wait for its chunks, so small objects are what paces a
 // large snapshot; and nothing is ever replaced, since a failed replace loses the old object.
 type Snapshots struct {
@@ -27,6 +28,8 @@ type Snapshots struct {
 
 const objectBytes = 4 << 20
 
+func objectStream(bucket string) string { return "OBJ_" + bucket }
+
 func (s *Snapshots) object(number uint64, index int) string {
 	return fmt.Sprintf("%s%d-%d", s.prefix, number, index)
 }
@@ -35,7 +38,7 @@ func (s *Snapshots) object(number uint64, index int) string {
 func (s *Snapshots) each(ctx context.Context, fn func(number uint64, info *jetstream.ObjectInfo) error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, "OBJ_"+s.name)
+	stream, err := s.js.Stream(ctx, objectStream(s.name))
 	if err != nil {
 		return err
 	}
@@ -127,7 +130,7 @@ func (r *snapshotReader) Read(p []byte) (n int, err error) {
 
 // Delete removes the snapshots whose number is chosen, leaving no marker behind.
 func (s *Snapshots) Delete(ctx context.Context, chosen func(number uint64) bool) error {
-	stream, err := s.js.Stream(ctx, "OBJ_"+s.name)
+	stream, err := s.js.Stream(ctx, objectStream(s.name))
 	if err != nil {
 		return err
 	}
@@ -140,4 +143,20 @@ func (s *Snapshots) Delete(ctx context.Context, chosen func(number uint64) bool)
 		}
 		return stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+s.name+".M."+base64.URLEncoding.EncodeToString([]byte(info.Name))))
 	})
+}
+
+// Mark returns a function that removes all that is stored by now. That includes
+// the chunks of a put that was cut short, which no name leads to.
+func (s *Snapshots) Mark(ctx context.Context) (removeOlder func(context.Context) error, _ error) {
+	stream, err := s.js.Stream(ctx, objectStream(s.name))
+	if err != nil {
+		return nil, err
+	}
+	last := stream.CachedInfo().State.LastSeq
+	return func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSequence(last+1)) }, nil
+}
+
+// Pad makes the next snapshot begin in a new file. It stores the snapshot 0, which is none.
+func (s *Snapshots) Pad(ctx context.Context) error {
+	return s.Put(ctx, 0, bytes.NewReader(make([]byte, BlockBytes+1)))
 }

@@ -70,10 +70,13 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 			return err
 		})
 	}
-	bucket("OBJ_"+b.Space.SnapshotBucket(), func(ctx context.Context) error {
-		_, err := b.JS.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.Space.SnapshotBucket(), Replicas: replicas})
-		return err
-	})
+	for partition := range b.config.Partitions {
+		name := b.Space.SnapshotBucket(partition)
+		bucket(objectStream(name), func(ctx context.Context) error {
+			_, err := b.JS.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: name, Replicas: replicas})
+			return err
+		})
+	}
 	if !b.Embedded() {
 		bucket(b.leaseStream(), func(ctx context.Context) error {
 			_, err := b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Space.LeaseBucket(), TTL: leaseTime, Replicas: replicas})
@@ -121,7 +124,7 @@ func (b *Bus) fitBudgets() (events int64) {
 func (b *Bus) ensureRaw(ctx context.Context) error {
 	partitions := strconv.Itoa(b.config.Partitions)
 	config := jetstream.StreamConfig{
-		Name: b.Space.RawStream(), Subjects: []string{b.Space.Raw("*", "*")}, Replicas: b.config.NATS.Replicas,
+		Name: b.Space.RawStream(), Replicas: b.config.NATS.Replicas,
 		// When it is full, publishers are refused: nothing accepted is ever dropped to make room.
 		MaxBytes: b.Budget / 4, Discard: jetstream.DiscardNew,
 		SubjectTransform: &jetstream.SubjectTransformConfig{
@@ -130,8 +133,14 @@ func (b *Bus) ensureRaw(ctx context.Context) error {
 		},
 		Metadata: map[string]string{names.MetaFormat: strconv.Itoa(commit.Format), names.MetaPartitions: partitions, names.MetaStoreID: rand.Text()},
 	}
+	b.markRestoring(&config, b.restoring)
+	// The raw stream is made before any log, so it is looked for after one.
+	_, noLog := b.JS.Stream(ctx, b.Space.LogStream(0, record.Ingest))
 	stream, err := b.JS.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if noLog == nil {
+			return fmt.Errorf("%w: this stream is gone, while the logs are there; restore a backup", commit.ErrDamaged)
+		}
 		stream, err = b.JS.CreateStream(ctx, config)
 	}
 	if err != nil {

@@ -66,6 +66,10 @@ func (s *Server) targets(call step.Call) (targets []target, _ error) {
 	return targets, nil
 }
 
+func cursorOf(targets []target) string {
+	return base64.RawURLEncoding.EncodeToString(codec.Marshal(&targets))
+}
+
 // statusWait is how long status waits for an owner: past a handover, but not a takeover, which it should show.
 const statusWait = 2 * time.Second
 
@@ -111,7 +115,7 @@ func (s *Server) fanOut(ctx context.Context, call step.Call) (schemas.OpPage, er
 		page.Rows[i] = row.Value
 	}
 	if len(g.next) > 0 {
-		page.Next = base64.RawURLEncoding.EncodeToString(codec.Marshal(&g.next))
+		page.Next = cursorOf(g.next)
 	}
 	return page, nil
 }

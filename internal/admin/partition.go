@@ -29,6 +29,8 @@ var (
 	ErrUnreachable = errors.New("no node answers for the partition")
 	// ErrNoAnswer means that a partition's owner went away during a call, which may have had its effect.
 	ErrNoAnswer = errors.New("the partition's owner gave no answer")
+	// ErrFull means that a partition refused new work, so that a call had no effect.
+	ErrFull = errors.New("the store is at its disk budget and takes no new work; try again later")
 )
 
 // How long a call waits for a partition to get an owner, and then for the owner's answer.
@@ -50,9 +52,10 @@ type partitionAnswer struct {
 	Page  step.Page `json:"page"`
 	Error string    `json:"error,omitempty"`
 	Usage bool      `json:"usage,omitempty"`
-	// Absent stands for ErrUnreachable, and Gone for ErrNoAnswer.
+	// Absent stands for ErrUnreachable, Gone for ErrNoAnswer, and Full for ErrFull.
 	Absent bool `json:"absent,omitempty"`
 	Gone   bool `json:"gone,omitempty"`
+	Full   bool `json:"full,omitempty"`
 }
 
 type owned struct {
@@ -126,7 +129,7 @@ func (s *Server) servePartition(message *nats.Msg) {
 		}
 		if err != nil {
 			_, usage := errors.AsType[step.UsageError](err)
-			answer := partitionAnswer{Error: err.Error(), Usage: usage, Absent: errors.Is(err, ErrUnreachable), Gone: errors.Is(err, ErrNoAnswer)}
+			answer := partitionAnswer{Error: err.Error(), Full: errors.Is(err, ErrFull), Usage: usage, Absent: errors.Is(err, ErrUnreachable), Gone: errors.Is(err, ErrNoAnswer)}
 			_ = message.Respond(codec.Marshal(&answer)) // the caller times out instead
 		}
 	})
@@ -207,6 +210,8 @@ func (c Client) askOwner(ctx context.Context, last *lastHeard, number int, stage
 		return step.Page{}, ErrUnreachable
 	case answer.Gone:
 		return step.Page{}, ErrNoAnswer
+	case answer.Full:
+		return step.Page{}, ErrFull
 	case answer.Usage:
 		return step.Page{}, step.UsageError(answer.Error)
 	case answer.Error != "":

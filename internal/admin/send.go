@@ -53,7 +53,7 @@ func (s *Server) send(call step.Call) *schemas.SendAnswer {
 		return answer
 	}
 	refusal.Error = err.Error()
-	if _, usage := errors.AsType[step.UsageError](err); errors.Is(err, ErrUnreachable) {
+	if _, usage := errors.AsType[step.UsageError](err); errors.Is(err, ErrUnreachable) || errors.Is(err, ErrFull) {
 		refusal.Reason = "unavailable"
 	} else if !usage { // it may be on disk; a repeat with the same idempotency key tells
 		refusal.Status, refusal.Reason = schemas.Unknown, "unavailable"

@@ -43,6 +43,11 @@ const positionKey = "\x00position"
 // Open opens the state in dir, or makes an empty one. fs and cache may be nil.
 func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store, error) {
 	s := new(Store)
+	if fs == nil {
+		fs = vfs.Default
+	}
+	// Pebble panics at the write after one that failed, so the store must hear of it first and write no more.
+	fs = vfs.OnDiskFull(fs, func() { s.fault.CompareAndSwap(nil, &ErrDiskFull) })
 	options := &pebble.Options{
 		FS: fs, Cache: cache, Logger: pebbleLog{log}, Cleaner: noReuse{},
 		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
@@ -57,7 +62,7 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the levels below inherit it
 	var err error
 	if s.DB, err = pebble.Open(dir, options); err != nil {
-		return nil, fmt.Errorf("open state: %w", err)
+		return nil, cmp.Or(s.Err(), fmt.Errorf("open state: %w", err))
 	}
 	for stage := range record.Stages {
 		s.stages[stage] = pending{stored: reader{s, s.DB, letter(stage)}, changed: map[string][]byte{}, cached: map[string][]byte{}}
@@ -100,6 +105,9 @@ func (s *Store) fail(err error) {
 
 // ErrStateDamaged means that the working state must be rebuilt from the snapshot and the logs.
 var ErrStateDamaged = errors.New("the working state is unusable")
+
+// ErrDiskFull means that the working state could not be written for lack of room.
+var ErrDiskFull = errors.New("the disk of data_dir is full; nothing accepted is lost: free some of it, then start chatweir again")
 
 // Reader returns a live, read-only view of one stage's state.
 func (s *Store) Reader(stage record.Stage) step.Reader { return &s.stages[stage] }

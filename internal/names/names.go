@@ -62,11 +62,15 @@ func (s Space) Log(partition int, stage record.Stage, storeID string) string {
 
 func (s Space) stream(name string) string { return strings.ToUpper(string(s) + "_" + name) }
 
-// RawStream, EventStream, SnapshotBucket and LeaseBucket name the stores that all partitions share.
-func (s Space) RawStream() string      { return s.stream("raw") }
-func (s Space) EventStream() string    { return s.stream("events") }
-func (s Space) SnapshotBucket() string { return s.stream("snapshots") }
-func (s Space) LeaseBucket() string    { return s.stream("leases") }
+// RawStream, EventStream and LeaseBucket name the stores that all partitions share.
+func (s Space) RawStream() string   { return s.stream("raw") }
+func (s Space) EventStream() string { return s.stream("events") }
+func (s Space) LeaseBucket() string { return s.stream("leases") }
+
+// SnapshotBucket names the object store of a partition's snapshots.
+func (s Space) SnapshotBucket(partition int) string {
+	return s.stream(fmt.Sprint("snapshots_", partition))
+}
 
 // LogStream names the stream of a stage's log.
 func (s Space) LogStream(partition int, stage record.Stage) string {
