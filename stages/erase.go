@@ -2,7 +2,6 @@ package stages
 
 import (
 	"bytes"
-	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/ops"
@@ -52,7 +51,7 @@ func (b *base) eraseFailed(r step.Reader, tx step.Tx, call step.Call) (step.Page
 	account.Filter = schemas.Filter{Channel: call.Channel, Account: call.Account}
 	return eachFailed(b, r, account, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
 		// Bytes that never parsed have no known sender, so those that name this one go.
-		unparsed := kept.SenderID == "" && bytes.Contains(kept.Body, []byte(strings.TrimSpace(call.Sender)))
+		unparsed := kept.SenderID == "" && bytes.Contains(kept.Body, []byte(call.Sender))
 		if !fromSender(kept, call) && !unparsed {
 			return nil, nil
 		}

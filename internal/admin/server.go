@@ -227,7 +227,7 @@ func normalize(op string, request *schemas.OpRequest) error {
 		return step.UsageError(fmt.Sprintf("a request may name %d ids at most", maxIDs))
 	case request.Rate < 0:
 		return step.UsageError("the rate can't be negative")
-	case op == ops.Erase && (request.Channel == "" || request.Account == "" || request.Sender == ""):
+	case op == ops.Erase && (request.Channel == "" || request.Account == "" || strings.TrimSpace(request.Sender) == ""):
 		return step.UsageError("erase needs a channel, an account and a sender")
 	}
 	return nil

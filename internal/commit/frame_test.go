@@ -32,7 +32,9 @@ func TestFramesSurviveAnyPieceLimit(t *testing.T) {
 			Writer: Writer{7}, Cursor: Cursor{rapid.Uint64().Draw(t, "next"), rapid.Uint64().Draw(t, "skip")}, Published: 3,
 			Records: rapid.SliceOf(rapid.SliceOf(rapid.Byte())).Draw(t, "records"), Changes: rapid.SliceOf(rapid.Byte()).Draw(t, "changes"),
 		}
-		want.Changes = bytes.Repeat(want.Changes, rapid.SampledFrom([]int{1, packFrom}).Draw(t, "repeats"))
+		if rapid.Bool().Draw(t, "packed") {
+			want.Changes = append(want.Changes, make([]byte, packFrom)...)
+		}
 		limit := rapid.IntRange(pieceHeader+1, 200).Draw(t, "limit")
 		pieces := want.Pieces(limit, nil)
 		for _, piece := range pieces {

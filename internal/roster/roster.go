@@ -98,7 +98,24 @@ func New(cfg *config.Config, registry Registry, before *Roster) (*Roster, error)
 			r.named[address] = account
 		}
 	}
+	r.carryOver(before)
 	return r, nil
+}
+
+// carryOver keeps the adapters that before opened for "*", where they still fit: a send may be using one.
+func (r *Roster) carryOver(before *Roster) {
+	if before == nil {
+		return
+	}
+	before.mu.RLock()
+	opened := maps.Clone(before.other)
+	before.mu.RUnlock()
+	for address, old := range opened {
+		settings := r.Config.Channels[address.Channel][config.AnyAccount]
+		if settings != nil && r.named[address] == nil && (&Account{Account: *settings}).SameAdapter(old) {
+			r.other[address], _ = r.openAccount(address, settings, before) // if it no longer opens, it is unknown
+		}
+	}
 }
 
 // DispatcherName is the name under which [Roster.Agent] finds a dispatcher. No configured agent can have it.
@@ -125,7 +142,9 @@ func (r *Roster) openAccount(address Address, settings *config.Account, before *
 		return nil, err
 	}
 	if profiler, ok := a.Adapter.(channel.Profiler); ok {
-		a.Delivery = a.Delivery.WithProfile(profiler.Profile())
+		if err := step.Guard(func() error { a.Delivery = a.Delivery.WithProfile(profiler.Profile()); return nil }); err != nil {
+			return nil, err
+		}
 	}
 	if lacking := channel.Lacks(a.Adapter, a.Delivery.Capabilities); len(lacking) > 0 {
 		return nil, fmt.Errorf("the connector %s can't do %q", a.Connector, lacking)
@@ -175,7 +194,9 @@ func (r *Roster) find(address Address) *Account {
 	if r == nil {
 		return nil
 	}
-	return r.named[address]
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return cmp.Or(r.named[address], r.other[address])
 }
 
 // Agent returns an agent by name, or nil.
@@ -200,8 +221,15 @@ func (r *Roster) Account(channelName, name string) *Account {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if account, ok := r.other[address]; ok { // another stage was first
+		return account
+	}
 	if len(r.other) >= maxOther {
-		clear(r.other)
+		// Those that hold nothing open can be made again. The others may be in use, so they stay until a reload.
+		maps.DeleteFunc(r.other, func(_ Address, a *Account) bool { return a.closer() == nil })
+		if len(r.other) >= maxOther {
+			return nil
+		}
 	}
 	address = Address{strings.Clone(channelName), strings.Clone(name)}
 	account, err := r.openAccount(address, settings, nil)
@@ -225,16 +253,21 @@ func (r *Roster) Close(other *Roster) {
 	defer r.mu.Unlock()
 	for _, accounts := range []map[Address]*Account{r.named, r.other} {
 		for address, account := range accounts {
-			if account == nil || account.SameAdapter(other.find(address)) {
-				continue
-			}
-			if closer, ok := account.Adapter.(io.Closer); ok {
+			if closer := account.closer(); closer != nil && !account.SameAdapter(other.find(address)) {
 				if err := step.Guard(closer.Close); err != nil {
 					r.Log.Warn("an adapter did not close", "channel", address.Channel, "account", address.Account, "error", err)
 				}
 			}
 		}
 	}
+}
+
+func (a *Account) closer() io.Closer {
+	if a == nil {
+		return nil
+	}
+	closer, _ := a.Adapter.(io.Closer)
+	return closer
 }
 
 // SameAdapter reports whether other (which may be nil) is this account in another roster, with the same adapter.
