@@ -145,7 +145,7 @@ func TestRolesAreRefusedAllButTheirOwn(t *testing.T) {
 		"pub chatweir.raw.demo.second", "pub chatweir.send.demo.second", "sub chatweir.out.demo.second.send", "sub chatweir.out.>", "sub chatweir.agent.other",
 		"sub chatweir.raw.demo.main", "sub chatweir.send.demo.main", "pub chatweir.out.demo.main.send", "pub chatweir.agent.helper", "pub chatweir.hook.message_sent",
 		"sub >", "sub _INBOX.>", "sub _INBOX_operator.>", "pub _INBOX_operator.x", "sub chatweir.answer.>", "pub chatweir.events.finalize.demo.main",
-		"sub chatweir.log.>", "pub " + g.stream("CHATWEIR_LOG_0_OUTBOX").Config.Subjects[0], "sub $O.>", "pub $O.CHATWEIR_SNAPSHOTS.M.x",
+		"sub chatweir.log.>", "pub " + g.stream("CHATWEIR_LOG_0_OUTBOX").Config.Subjects[0], "sub $O.>", "pub $O.CHATWEIR_SNAPSHOTS_0.M.x",
 		"pub $JS.API.STREAM.INFO.CHATWEIR_RAW", "pub $JS.API.STREAM.NAMES", "pub $JS.API.STREAM.MSG.GET.CHATWEIR_LOG_0_OUTBOX", "sub $JS.>",
 		"pub $JS.API.CONSUMER.CREATE.CHATWEIR_LOG_0_OUTBOX", "pub $JS.API.STREAM.PURGE.CHATWEIR_EVENTS", "pub $JS.API.STREAM.DELETE.CHATWEIR_EVENTS",
 		"pub chatweir.ops.status", "pub chatweir.ops.outbox.pause", "pub chatweir.ops.who.any", "pub chatweir.ops.node.reload", "sub chatweir.ops.>", "pub $SRV.INFO",
@@ -265,7 +265,7 @@ func TestRolesGainNothingByTheirReplySubject(t *testing.T) {
 	g.Outcome("m1")
 	g.operate("backup", "before") // so that there is a snapshot
 	store := g.stream("CHATWEIR_RAW").Config.Metadata["chatweir_store"]
-	objects, err := g.JS.ObjectStore(t.Context(), "CHATWEIR_SNAPSHOTS")
+	objects, err := g.JS.ObjectStore(t.Context(), "CHATWEIR_SNAPSHOTS_0")
 	rig.Must(t, err)
 	list, err := objects.List(t.Context())
 	if rig.Must(t, err); len(store) < 20 || !strings.Contains(list[0].Name, store) ||
@@ -275,7 +275,7 @@ func TestRolesGainNothingByTheirReplySubject(t *testing.T) {
 	direct := "chatweir.ops.via." + nodeName(g.Node)
 	targets := []string{
 		"chatweir.log.0.outbox", "chatweir.log.0.outbox.guess", "chatweir.ops.outbox.pause", "chatweir.ops.reload", "chatweir.ops.node.reload",
-		direct + ".op.outbox.pause", direct + ".partition", "chatweir.send.demo.second", "chatweir.raw.demo.second", "$JS.API.STREAM.PURGE.CHATWEIR_EVENTS", "$O.CHATWEIR_SNAPSHOTS.M.MC0xLTA=",
+		direct + ".op.outbox.pause", direct + ".partition", "chatweir.send.demo.second", "chatweir.raw.demo.second", "$JS.API.STREAM.PURGE.CHATWEIR_EVENTS", "$O.CHATWEIR_SNAPSHOTS_0.M.MC0xLTA=",
 	}
 	arrived, err := g.Conn.SubscribeSync("chatweir.ops.outbox.pause")
 	rig.Must(t, err)
