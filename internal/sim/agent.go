@@ -16,7 +16,11 @@ import (
 // Every word of a reply is unique: its author, a dot and a number. The author
 // is one call of an agent, or one send request. So any text that shows up can
 // be traced, and a call that is repeated says something else, as a model would.
-const observerMark = "o"
+const (
+	callMark     = "c"
+	observerMark = "o"
+	requestMark  = "s"
+)
 
 func author(word string) string {
 	author, _, _ := strings.Cut(word, ".")
@@ -79,7 +83,7 @@ func (a agent) Run(_ context.Context, request *schemas.Context, stream agents.St
 		return nil, channel.ErrAbsent
 	}
 	w.written++
-	id := "c" + strconv.Itoa(w.written)
+	id := callMark + strconv.Itoa(w.written)
 	if request.Agent == observerAgent || request.Conversation.ID == watchedGroup {
 		id = observerMark + id
 		w.injected["observed run"]++

@@ -10,15 +10,18 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// keptAttempts is how many attempts a row keeps.
+const keptAttempts = 32
+
 // checkOffered checks text at the moment that the connector is given it.
 func (w *world) checkOffered(r *request) {
 	d, said := w.delivery(r.DeliveryID), words(r.Text, r.Media)
 	if r.To == watchedGroup || slices.ContainsFunc(said, func(word string) bool { return !isNotice(word) && strings.HasPrefix(word, observerMark) }) {
 		w.violate(unseen, "%s shows %q, from a run that only observes", r, r.Text)
 	}
-	holds := 0
+	holds, fromAgent := 0, !isNotice(said[0]) && strings.HasPrefix(said[0], callMark)
 	for _, hook := range []schemas.Hook{schemas.HookReplyPayloadSending, schemas.HookMessageSending} {
-		if !w.alwaysHooks(hook) || (hook == schemas.HookReplyPayloadSending && d.owed && !d.fromAgent) || (hook == schemas.HookReplyPayloadSending && strings.HasPrefix(said[0], "s")) {
+		if !w.alwaysHooks(hook) || (hook == schemas.HookReplyPayloadSending && !fromAgent) {
 			continue
 		}
 		verdict := d.verdicts[hook]
@@ -88,10 +91,11 @@ func (w *world) checkDeliveries() {
 func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message) {
 	seen, parts := slices.Clone(d.withheld), 0
 	for _, m := range visible {
-		// A row keeps only so many attempts.
-		if copies, attempts := count(visible, func(o *message) bool { return o.Key == m.Key }), count(row.Attempts, func(a schemas.Attempt) bool {
+		copies := count(visible, func(o *message) bool { return o.Key == m.Key })
+		attempts := count(row.Attempts, func(a schemas.Attempt) bool {
 			return a.Key == m.Key && a.Op == "" && (a.Status == schemas.AttemptSent || a.Status == schemas.AttemptPartial || a.Status == schemas.AttemptUnknown)
-		}); copies > attempts && len(row.Attempts) < 32 {
+		})
+		if copies > attempts && len(row.Attempts) < keptAttempts {
 			w.violate(recorded, "%s is visible %d times, and its row has %d attempts that could have shown it", m.Key, copies, attempts)
 		}
 		if m.preview() && !m.final {

@@ -229,6 +229,8 @@ func (n *node) keep() {
 			return
 		}
 		n.inject("snapshot", n)
-		n.trimLogs(covered)
+		if n.sleep(n.between(0, pick(n.world, 0, 3*time.Second))) == nil { // the keeper trims behind one snapshot for long
+			n.trimLogs(covered)
+		}
 	})
 }

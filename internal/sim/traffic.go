@@ -87,7 +87,7 @@ func (w *world) publish(account string, events ...[]byte) {
 // requestSend is a client that repeats a send request, under one key, until it has an answer.
 func (w *world) requestSend() {
 	w.written++
-	id := "s" + strconv.Itoa(w.written)
+	id := requestMark + strconv.Itoa(w.written)
 	request := schemas.SendRequest{To: pick(w, "ann", "bob", "team"), IdempotencyKey: id, Payloads: w.compose(id)}
 	if w.chance(0.2) {
 		request.NotBefore = w.clock().Add(w.between(0, 5*time.Second))
