@@ -137,7 +137,12 @@ func (f *fleet) repeat(pause time.Duration, fn func()) (stop func()) {
 // load keeps publishing, and returns once replies flow.
 func (f *fleet) load() (stop func()) {
 	posts := len(f.chat.Posts())
-	stop = f.repeat(150*time.Millisecond, f.wave)
+	stop = f.repeat(100*time.Millisecond, func() {
+		// The backlog is bounded, so that a slow machine gets less load and not a longer test.
+		if len(f.chat.Texts("c0"))+len(f.chat.Texts("c1"))+20 > 2*f.published/fleetAccounts {
+			f.wave()
+		}
+	})
 	rig.Eventually(f.t, "replies", func() bool { return len(f.chat.Posts()) > posts })
 	return stop
 }
