@@ -278,3 +278,21 @@ func TestTryAPolicy(t *testing.T) {
 	w.open("pairings?status=approved")
 	w.see(".empty", "Nobody has been approved")
 }
+
+func TestAnAbsentAgent(t *testing.T) {
+	findChromium(t)
+	node := rig.Start(t, accounts)
+	b := newBrowser(t, node)
+	node.Publish("telegram.support", rig.DM("m1", "ada", "anyone?"))
+	b.open("")
+	b.see(".concern", "1 agent is absent", "helper")
+	b.click(".pages a", "Messages")
+	b.click(".tabs a", "Under way")
+	b.click(".list tr", "anyone?")
+	b.see(".drawer .notice", "is away")
+
+	node.Agent("helper")
+	b.see(".drawer .verdict", "done", "reply queued")
+	node.Platform()
+	b.see(".drawer .verdict", "reply sent")
+}

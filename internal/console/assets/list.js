@@ -8,17 +8,19 @@ import { button, empty, icon, loading, notice, problem } from "./parts.js";
 import { draw, go, here, load } from "./state.js";
 
 const pageRows = 50;
-// A search for something rare gets empty pages. After this many the operator decides whether it goes on.
-const mostRequests = 60;
+// A search for something rare gets empty pages. After so many milliseconds, with
+// some rows or with none, it shows what it has, and the operator decides whether it goes on.
+const patience = { some: 1000, none: 20000 };
 
 async function readPage(name, request, cursor, signal) {
   const page = { rows: [], next: cursor, unreachable: new Set() };
-  for (let i = 0; i < mostRequests && page.rows.length < pageRows && (i === 0 || page.next); i++) {
+  const began = performance.now();
+  do {
     const answer = await op(name, { ...request, cursor: page.next, limit: pageRows - page.rows.length }, signal);
     page.rows.push(...answer.rows);
     page.next = answer.next;
     answer.unreachable?.forEach((partition) => page.unreachable.add(partition));
-  }
+  } while (page.next && page.rows.length < pageRows && performance.now() - began < patience[page.rows.length ? "some" : "none"]);
   return page;
 }
 
@@ -107,6 +109,6 @@ export function list(signal, options) {
         h("div", { class: "tools" },
           button(icon("refresh"), resource.refresh, { class: "quiet", "aria-label": "Refresh", title: "Refresh" }),
           button("Previous", () => turn(() => cursors.pop()), { disabled: cursors.length === 1 }),
-          button(page?.next && !page.rows.length ? "Search further" : "Next", () => turn(() => cursors.push(page.next)), { disabled: !page?.next }))));
+          button(page?.next && page.rows.length < pageRows ? "Search further" : "Next", () => turn(() => cursors.push(page.next)), { disabled: !page?.next }))));
   };
 }

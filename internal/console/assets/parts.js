@@ -25,7 +25,7 @@ const tones = {
   good: ["sent", "done", "ok", "active", "approved", "open"],
   bad: ["failed", "partial_failed", "error", "rejected", "partial", "absent"],
   warn: ["unknown", "held", "retrying", "paused", "pending", "drop", "not_dispatched", "warning", "waiting"],
-  info: ["queued", "sending", "running", "handled", "under_way"],
+  info: ["queued", "sending", "running", "handled"],
 };
 
 export const toneOf = (status) => Object.keys(tones).find((tone) => tones[tone].includes(status)) ?? "plain";

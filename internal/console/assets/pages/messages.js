@@ -6,10 +6,12 @@ import { underWay } from "../health.js";
 import { list } from "../list.js";
 import { badge, drawer, empty, facts, header, id, muted, notice, prose, tabs, toneOf, when } from "../parts.js";
 import { href } from "../state.js";
-import { deliverySteps, finished, outcomeOf, stageSteps, timeline } from "./timeline.js";
+import { deliverySteps, finished, stageSteps, timeline } from "./timeline.js";
 
 async function readTrace(ref, signal) {
-  const traces = await rows("trace", { ids: [ref] }, signal);
+  // Asking first for an outcome that is final spares a search of all the runs that wait.
+  const settled = await rows("trace", { ids: [ref], status: ["done", "drop", "handled"] }, signal);
+  const traces = settled.length ? settled : await rows("trace", { ids: [ref] }, signal);
   const trace = traces.find((one) => !finished(one)) ?? traces[0]; // a retry that is under way is newer than the outcome
   return trace && { trace, deliveries: trace.deliveries ? await rows("outbox.list", { ids: trace.deliveries }, signal) : [] };
 }
@@ -19,7 +21,7 @@ function traceView({ trace, deliveries }) {
   const link = (page, values, text) => text && h("a", { href: href(page, values) }, id(text));
   const missing = (trace.deliveries?.length ?? 0) - deliveries.length;
   return [
-    h("p", { class: "verdict" }, outcomeOf(trace), h("strong", null, words(trace.reason)),
+    h("p", { class: "verdict" }, badge(trace.event), h("strong", null, words(trace.reason)),
       [...new Set(deliveries.map(({ status }) => status))].map((status) => badge("reply " + status, toneOf(status))), muted(moment(trace.time))),
     trace.preview && h("blockquote", { dir: "auto" }, trace.preview),
     trace.error && notice("bad", h("bdi", null, trace.error)),
@@ -46,7 +48,7 @@ export function messagesPage(signal) {
   const traces = list(signal, {
     op: "trace", request: { ...filterFromURL(), newest_first: true }, keyOf: (trace) => trace.ref, opens: true,
     columns: [
-      ["Outcome", outcomeOf, "status"],
+      ["Outcome", (trace) => badge(trace.event), "status"],
       ["Message", (trace) => (trace.preview ? h("bdi", null, trace.preview) : muted(trace.message_id ?? "no text")), "wide"],
       ["Reason", (trace) => words(trace.reason), "mid"],
       ["Account", address, "mid"],
@@ -62,7 +64,10 @@ export function messagesPage(signal) {
   });
   return () => [
     header("Messages", "What became of each event, and why."),
-    tabs("Outcome", [statusTab("All", []), statusTab("Done", ["done"]), statusTab("Dropped", ["drop"]), statusTab("Handled", ["handled"]), statusTab("Errors", ["error"])]),
+    tabs("Outcome", [
+      statusTab("All", []), statusTab("Under way", ["waiting", "running"]), statusTab("Done", ["done"]),
+      statusTab("Dropped", ["drop"]), statusTab("Handled", ["handled"]), statusTab("Errors", ["error"]),
+    ]),
     filterBar("message_id", "sender", "conversation", "ref", "channel", "account", "reason", "since"),
     traces(),
     details(),

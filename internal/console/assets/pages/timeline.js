@@ -12,7 +12,6 @@ const passed = {
 };
 
 export const finished = (trace) => trace.stages?.at(-1)?.stage === "finalize";
-export const outcomeOf = (trace) => badge(finished(trace) ? trace.event : "under_way");
 
 // stageSteps and deliverySteps return steps for timeline(): each has a time, a tone, a title and a note.
 export function stageSteps(trace) {
@@ -21,7 +20,7 @@ export function stageSteps(trace) {
     const note = stage === "resolve" && trace.agent ? `Routed to ${trace.agent}` : stage === "dispatch" && trace.reason ? words(trace.reason) : passed[stage];
     return { time, title: stage, tone: toneOf(event), note: ended ? [badge(event), " ", words(trace.reason)] : note };
   });
-  return finished(trace) ? steps : [...steps, { tone: "info", title: "under way", note: trace.agent && `Waiting for ${trace.agent}` }];
+  return finished(trace) ? steps : [...steps, { tone: toneOf(trace.event), title: "dispatch", note: badge(trace.event) }];
 }
 
 export function deliverySteps(delivery, { linked } = {}) {

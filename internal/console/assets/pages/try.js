@@ -5,7 +5,7 @@ import { h, submitted } from "../dom.js";
 import { address, words } from "../format.js";
 import { badge, button, card, empty, facts, field, header, loading, muted, notice, problem, prose, select, tick } from "../parts.js";
 import { app, draw, load } from "../state.js";
-import { outcomeOf, stageSteps, timeline } from "./timeline.js";
+import { stageSteps, timeline } from "./timeline.js";
 
 const mostExchanges = 200;
 
@@ -65,7 +65,7 @@ function answerView({ request, answer: { trace, deliveries, pairings } }, last) 
   return [
     h("li", { class: "outcome" },
       h("details", null,
-        h("summary", null, outcomeOf(trace), " ", words(trace.reason) || (trace.admission === "observe_only" ? "observe only" : `answered by ${trace.agent}`)),
+        h("summary", null, badge(trace.event), " ", words(trace.reason) || (trace.admission === "observe_only" ? "observe only" : `answered by ${trace.agent}`)),
         timeline(stageSteps(trace))),
       trace.error && notice("bad", h("bdi", null, trace.error)),
       // Hints that name a command would be run against the real service, which knows nothing of this chat.
