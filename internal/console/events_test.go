@@ -59,7 +59,7 @@ func (b *bus) publish(event schemas.StageEvent, n int) {
 
 // follow opens a feed, and returns what reads its next event.
 func (b *bus) follow(query string, headers ...string) func() (name, data string) {
-	response, err := (&http.Client{Timeout: rig.Patience}).Do(b.request("GET /api/v1/events"+query, "", headers...)) //nolint:bodyclose // when the test ends
+	response, err := (&http.Client{Timeout: rig.Patience}).Do(b.request("GET /api/v1/events"+query, "", headers...))
 	rig.Must(b.t, err)
 	b.t.Cleanup(func() { response.Body.Close() })
 	if kind := response.Header.Get("Content-Type"); kind != "text/event-stream" {
