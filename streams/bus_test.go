@@ -14,7 +14,7 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-func open(t *testing.T, dir, yaml string) (*Bus, error) {
+func openYAML(t *testing.T, dir, yaml string) (*Bus, error) {
 	t.Helper()
 	if !strings.Contains(yaml, "nats:") {
 		yaml += "\nnats: {listen: '127.0.0.1:0'}"
@@ -29,7 +29,7 @@ func open(t *testing.T, dir, yaml string) (*Bus, error) {
 
 func mustOpen(t *testing.T, yaml string) *Bus {
 	t.Helper()
-	bus, err := open(t, t.TempDir(), yaml)
+	bus, err := openYAML(t, t.TempDir(), yaml)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,13 +39,13 @@ func mustOpen(t *testing.T, yaml string) *Bus {
 
 func TestOpenRefusals(t *testing.T) {
 	dir := t.TempDir()
-	first, err := open(t, dir, "")
+	first, err := openYAML(t, dir, "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	refused := func(dir, yaml, want string) {
 		t.Helper()
-		if _, err := open(t, dir, yaml); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := openYAML(t, dir, yaml); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Open() = %v, want %q", err, want)
 		}
 	}
@@ -58,7 +58,7 @@ func TestOpenRefusals(t *testing.T) {
 	first.Close()
 	refused(dir, "partitions: 2", "made with partitions: 1")
 
-	again, err := open(t, dir, "")
+	again, err := openYAML(t, dir, "")
 	if err != nil {
 		t.Fatal(err)
 	}
