@@ -134,7 +134,11 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 		log.Warn("another node has taken the partition")
 	case <-lease.Yield:
 		log.Debug("draining the partition")
-		running.Drain(s.config().DrainTimeout)
+		limit := s.config().DrainTimeout
+		if s.bus.Failed.Err() != nil { // only the sends under way may still get their outcomes stored
+			limit = min(limit, 2*time.Second)
+		}
+		running.Drain(limit)
 	}
 	<-held.Done()
 	return nil

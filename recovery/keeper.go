@@ -112,9 +112,7 @@ func (k *Keeper) watchIntake() error {
 	if disk.IntakePaused {
 		limit -= limit / 16 // so that it doesn't flap
 	}
-	// Something else may be filling the disk.
-	free, err := k.Stored.FS.GetDiskUsage(k.Stored.Dir)
-	full := used > limit || (err == nil && int64(free.AvailBytes) < min(k.Budget/4, 64<<20+2*disk.Snapshots))
+	full := used > limit || k.shortOfDisk(disk)
 	if k.paused.Swap(full) == full {
 		return nil
 	}
@@ -124,6 +122,12 @@ func (k *Keeper) watchIntake() error {
 		k.Stored.Logger.Info("intake has resumed", "used", used, "budget", k.Budget)
 	}
 	return nil
+}
+
+// shortOfDisk reports whether the disk itself is nearly full, whatever fills it.
+func (k *Keeper) shortOfDisk(disk schemas.DiskStatus) bool {
+	free, err := k.Stored.FS.GetDiskUsage(k.Stored.Dir)
+	return err == nil && int64(free.AvailBytes) < min(k.Budget/4, 64<<20+2*disk.Snapshots)
 }
 
 func (k *Keeper) keep(ctx context.Context) error {
@@ -141,7 +145,8 @@ func (k *Keeper) keep(ctx context.Context) error {
 	due := min(max(snapshotRatio*disk.Snapshots, minGrowth), max(room/2, k.Budget/64))
 	if (disk.Logs-k.logsAfter >= due || disk.IntakePaused) && time.Now().After(k.nextSnapshot) {
 		began := time.Now()
-		if disk.IntakePaused { // what has been deleted may be all that stands in the way
+		// What has been deleted may be all that stands in the way. But a compaction needs room first.
+		if disk.IntakePaused && !k.shortOfDisk(disk) {
 			if err := k.compact(ctx); err != nil {
 				return err
 			}

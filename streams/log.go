@@ -183,11 +183,18 @@ func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *
 		return from, err
 	}
 	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
+	var awaited atomic.Uint64
+	watched, unwatch := l.watchStall(ctx, &awaited)
+	defer unwatch()
+	defer context.AfterFunc(watched, messages.Stop)()
 
 	for delivered := uint64(1); ; delivered++ {
+		awaited.Store(from)
 		message, err := messages.Next()
-		if err != nil {
+		if awaited.Store(0); err != nil {
+			if gap := context.Cause(watched); errors.Is(gap, commit.ErrDamaged) {
+				return from, stop{gap}
+			}
 			return from, err
 		}
 		meta, err := message.Metadata()

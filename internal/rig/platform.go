@@ -37,8 +37,14 @@ type pong struct {
 // Agent serves an agent over NATS that answers "re:" and the text.
 func (n *Node) Agent(name string) {
 	n.T.Helper()
+	n.AgentFunc(name, func(run schemas.Context) string { return "re:" + run.BodyForAgent })
+}
+
+// AgentFunc serves an agent over NATS that answers what reply returns.
+func (n *Node) AgentFunc(name string, reply func(schemas.Context) string) {
+	n.T.Helper()
 	serve(n, "chatweir.agent."+name, func(_ string, run schemas.Context) *schemas.AgentAnswer {
-		return &schemas.AgentAnswer{Text: new("re:" + run.BodyForAgent)}
+		return &schemas.AgentAnswer{Text: new(reply(run))}
 	})
 	serve(n, "chatweir.ping."+name, func(string, struct{}) *pong { return &pong{"ok"} })
 }
