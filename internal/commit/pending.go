@@ -122,7 +122,7 @@ func (p *pending) write() error {
 		}
 	}
 	if err == nil {
-		err = batch.Commit(pebble.NoSync)
+		err = commitOrCrash(batch)
 	}
 	if err != nil {
 		store.fail(err)
@@ -132,4 +132,16 @@ func (p *pending) write() error {
 	clear(p.cached)
 	p.cached, p.changed, p.ranges, p.size, p.cachedSize = p.changed, p.cached, nil, 0, 0
 	return nil
+}
+
+// commitOrCrash keeps a panic of Pebble's from the guard around a step, which
+// would blame the event and go on, while Pebble still holds its locks.
+func commitOrCrash(batch *pebble.Batch) error {
+	defer func() {
+		if cause := recover(); cause != nil {
+			go panic(cause)
+			select {}
+		}
+	}()
+	return batch.Commit(pebble.NoSync)
 }

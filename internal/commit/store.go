@@ -47,7 +47,12 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 		fs = vfs.Default
 	}
 	// Pebble panics at the write after one that failed, so the store must hear of it first and write no more.
-	fs = vfs.OnDiskFull(fs, func() { s.fault.CompareAndSwap(nil, &ErrDiskFull) })
+	// If it was changing journals it panics at once, and what is logged here is all that explains it.
+	fs = vfs.OnDiskFull(fs, func() {
+		if s.fault.CompareAndSwap(nil, &ErrDiskFull) {
+			log.Error(ErrDiskFull.Error())
+		}
+	})
 	options := &pebble.Options{
 		FS: fs, Cache: cache, Logger: pebbleLog{log}, Cleaner: noReuse{},
 		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
