@@ -18,7 +18,7 @@ import (
 var (
 	oneSeed   = flag.Uint64("sim.seed", 0, "run only this seed, and print its history")
 	firstSeed = flag.Uint64("sim.from", 1, "the first seed to run")
-	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to run (default 500, or 50 with -short)")
+	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to run (default 500, or 50 with -short or -race)")
 )
 
 const (
@@ -26,6 +26,10 @@ const (
 	// maxFailures ends a long run early. Only the first gets its history printed.
 	maxFailures = 20
 )
+
+var raceDetector bool
+
+func short() bool { return testing.Short() || raceDetector }
 
 func setup(t testing.TB) *pebble.Cache {
 	cache := pebble.NewCache(8 << 20)
@@ -41,7 +45,7 @@ func TestSeeds(t *testing.T) {
 	switch {
 	case *oneSeed != 0:
 		from, count = *oneSeed, 1
-	case count == 0 && testing.Short():
+	case count == 0 && short():
 		count = usualSeeds / 10
 	case count == 0:
 		count = usualSeeds
@@ -112,7 +116,7 @@ func digest(w *world) string {
 
 func TestSeedRepeatsExactly(t *testing.T) {
 	cache, count, seen := setup(t), uint64(60), map[string]bool{}
-	if testing.Short() {
+	if short() {
 		count /= 10
 	}
 	for seed := *firstSeed; seed < *firstSeed+max(count, *seedCount); seed++ {
