@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ const (
 	// Read raw messages are trimmed once there are rawTrimBytes of them, or after rawTrimEvery.
 	rawTrimBytes = 16 << 20
 	rawTrimEvery = 10 * time.Second
+	// A trim writes before it frees, and NATS can deadlock if that write fails.
+	minFreeToTrim = 1 << 20
 )
 
 // Keeper keeps a running partition within its share of the disk budget.
@@ -126,14 +129,21 @@ func (k *Keeper) watchIntake() error {
 
 // shortOfDisk reports whether the disk itself is nearly full, whatever fills it.
 func (k *Keeper) shortOfDisk(disk schemas.DiskStatus) bool {
-	free, err := k.Stored.FS.GetDiskUsage(k.Stored.Dir)
-	return err == nil && int64(free.AvailBytes) < min(k.Budget/4, 64<<20+2*disk.Snapshots)
+	return k.freeDisk() < min(k.Budget/4, 64<<20+2*disk.Snapshots)
+}
+
+func (k *Keeper) freeDisk() int64 {
+	usage, err := k.Stored.FS.GetDiskUsage(k.Stored.Dir)
+	if err != nil { // not every file system tells
+		return math.MaxInt64
+	}
+	return int64(usage.AvailBytes)
 }
 
 func (k *Keeper) keep(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.held() {
+	if k.held() || k.freeDisk() < minFreeToTrim {
 		return nil
 	}
 	if err := k.trimRaw(ctx, false); err != nil {

@@ -161,7 +161,7 @@ func (b *Bus) Close() {
 		b.Conn.Close()
 	}
 	if b.server != nil {
-		b.server.stop()
+		b.server.stop(b.Failed.Err() != nil)
 	}
 	_ = b.lock.Close() // the lock ends with the process anyway
 }

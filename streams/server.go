@@ -40,7 +40,7 @@ func startEmbedded(cfg *config.Config, log *slog.Logger, fail func(error)) (*emb
 	e.SetLogger(logger, false, false)
 	e.Start() // returns once the store is open and the listener is tried
 	if failure := logger.fatal.Load(); failure != nil || !e.ReadyForConnections(time.Minute) {
-		e.stop()
+		e.stop(false)
 		if failure == nil {
 			return nil, errors.New("the embedded NATS server did not start")
 		}
@@ -89,9 +89,22 @@ func (e *embedded) reload(cfg *config.Config) error {
 	return nil
 }
 
-func (e *embedded) stop() {
-	e.Shutdown()
-	e.WaitForShutdown()
+// stop doesn't wait long for a server that has failed: a trim on a full disk deadlocks it. All that it acknowledged is on disk.
+func (e *embedded) stop(failed bool) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		e.Shutdown()
+		e.WaitForShutdown()
+	}()
+	var patience <-chan time.Time
+	if failed {
+		patience = time.After(3 * time.Second)
+	}
+	select {
+	case <-stopped:
+	case <-patience:
+	}
 }
 
 // serverLog passes on the server's warnings and errors, and keeps its fatal one, which would otherwise exit.
