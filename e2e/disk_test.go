@@ -91,7 +91,7 @@ func TestAtTheBudgetPublishersAreRefusedUntilWorkDrains(t *testing.T) {
 		_, row, _ := n.Exec("status", "--json")
 		_ = json.Unmarshal([]byte(row), &status) // a busy machine may give none this time
 		now := status.Disk
-		return now.IntakePaused && now.State+now.Snapshots > now.Budget/2 && now.Logs < now.Budget/16
+		return now.IntakePaused && now.State+now.Snapshots > now.Budget*15/32 // where intake would resume
 	})
 	answer, err := n.Conn.Request("chatweir.send.demo.main", []byte(`{"to":"ada","text":"hello"}`), rig.Patience)
 	if rig.Must(t, err); !strings.Contains(string(answer.Data), `"status":"failed"`) || !strings.Contains(string(answer.Data), "disk budget") {

@@ -51,8 +51,7 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Bus, erro
 }
 
 func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring bool) (_ *Bus, err error) {
-	failed, fail := context.WithCancelCause(context.Background())
-	b := &Bus{Failed: failed, restoring: restoring, Space: names.Space(cfg.Namespace), config: cfg, log: log, lock: flock.New(filepath.Join(cfg.DataDir, "lock"))}
+	b := &Bus{Failed: context.Background(), restoring: restoring, Space: names.Space(cfg.Namespace), config: cfg, log: log, lock: flock.New(filepath.Join(cfg.DataDir, "lock"))}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
@@ -67,6 +66,8 @@ func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring b
 		}
 	}()
 	if cfg.NATS.URL == "" {
+		var fail context.CancelCauseFunc
+		b.Failed, fail = context.WithCancelCause(b.Failed)
 		if b.server, err = startEmbedded(cfg, log, fail); err != nil {
 			return nil, err
 		}
