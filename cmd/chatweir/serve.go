@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -29,6 +32,7 @@ SIGTERM or Ctrl-C lets the work under way end and exits 0; a second one exits at
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	log := a.logger(c.LogLevel)
 	slog.SetDefault(log)
+	tuneRuntime()
 	cfg, err := c.load()
 	if err != nil {
 		return err
@@ -58,6 +62,20 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		return fmt.Errorf("%w\nStop what listens there, or choose another address in the config", err)
 	}
 	return err
+}
+
+// tuneRuntime sets two of Go's defaults for this workload, unless the environment does.
+func tuneRuntime() {
+	// A dozen streams sync at once, and each sync keeps its processor for a
+	// while. With few of them, the stages wait although the cores are idle.
+	const leastProcessors = 8
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastProcessors {
+		runtime.GOMAXPROCS(leastProcessors)
+	}
+	// Most of the heap is NATS's block buffers, which cost the collector nothing to scan but double its goal.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }
 
 // logger writes to stderr: for people on a terminal, and as JSON otherwise.
