@@ -146,6 +146,9 @@ func (r *Roster) openAccount(address Address, settings *config.Account, before *
 			return nil, err
 		}
 	}
+	if window := a.Delivery.IdempotentFor; window > 0 && window < a.Delivery.Timeout {
+		r.Log.Warn("delivery.idempotent_for is shorter than delivery.timeout, so a slow send can outlive its key and show twice", "channel", a.Channel, "account", a.Name)
+	}
 	if lacking := channel.Lacks(a.Adapter, a.Delivery.Capabilities); len(lacking) > 0 {
 		return nil, fmt.Errorf("the connector %s can't do %q", a.Connector, lacking)
 	}
