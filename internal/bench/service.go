@@ -170,11 +170,11 @@ func (s *service) memory(field string) (bytes int64, ok bool) {
 // cpu returns the processor time that the service has used, or 0 if that isn't known.
 func (s *service) cpu() time.Duration {
 	stat := s.proc("stat")
-	var user, system time.Duration
+	var user, system int64 // in hundredths of a second
 	if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > 12 {
 		_, _ = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 	}
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 func (s *service) disk() (bytes int64) {
