@@ -94,10 +94,10 @@ func (cfg *Config) check(root *node) (err error) {
 }
 
 // listensLocally checks a listen address, and reports whether only this machine can reach it.
-func listensLocally(c checker, address string) bool {
+func listensLocally(c checker, address, example string) bool {
 	host, port, err := net.SplitHostPort(address)
 	_, portErr := strconv.ParseUint(port, 10, 16)
-	c.require(err == nil && portErr == nil, "listen", "want HOST:PORT, such as 127.0.0.1:4222")
+	c.require(err == nil && portErr == nil, "listen", "want HOST:PORT, such as %s", example)
 	ip, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
 }
@@ -116,7 +116,7 @@ func (cfg *Config) checkNATS(c checker) {
 	}
 	c.require(n.Replicas == 1, "replicas", "the embedded server keeps one copy; set nats.url to use a cluster")
 	c.require(n.Creds == "", "creds", "creds are for an outside server; set nats.url")
-	c.require(listensLocally(c, n.Listen) || len(n.Users) > 0, "listen", "listening beyond loopback needs nats.users")
+	c.require(listensLocally(c, n.Listen, "127.0.0.1:4222") || len(n.Users) > 0, "listen", "listening beyond loopback needs nats.users")
 	names := map[string]bool{}
 	for i, user := range n.Users {
 		at := c.in("users").item(i)
@@ -143,7 +143,7 @@ const ServiceUser = "chatweir"
 func (cfg *Config) checkHTTP(c checker) {
 	h := cfg.HTTP
 	h.TLS.check(c)
-	c.require(listensLocally(c, h.Listen) || h.Tokens != Tokens{}, "listen", "listening beyond loopback needs http.tokens")
+	c.require(listensLocally(c, h.Listen, "127.0.0.1:8422") || h.Tokens != Tokens{}, "listen", "listening beyond loopback needs http.tokens")
 	c.require(h.Tokens.Operator == "" || len(h.Tokens.Operator) >= minToken, "tokens.operator", "want at least %d characters", minToken)
 	c.require(h.Tokens.ReadOnly == "" || len(h.Tokens.ReadOnly) >= minToken, "tokens.read_only", "want at least %d characters", minToken)
 	c.require(h.Tokens.ReadOnly == "" || h.Tokens.ReadOnly != h.Tokens.Operator, "tokens.read_only", "the two tokens must differ")

@@ -95,7 +95,7 @@ func TestSecretsComeFromTheEnvironmentAndFiles(t *testing.T) {
 	if err := account.Options.Decode(&options); err != nil || options.Token != "s3cret" || account.ErrorReply != "a: #b ${KEPT}" {
 		t.Errorf("token = %q, error_reply = %q, %v", options.Token, account.ErrorReply, err)
 	}
-	if err := account.Options.Decode(&struct{}{}); err == nil || !strings.HasSuffix(err.Error(), "c.yaml:6: channels.demo.main.token: unknown key") {
+	if err := account.Options.Decode(&struct{}{}); err == nil || !strings.Contains(err.Error(), "c.yaml:6: channels.demo.main.token: unknown key") {
 		t.Errorf("a key that no adapter takes: %v", err)
 	}
 }
@@ -119,6 +119,42 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		base + "partitions: 1\npartitions: 2":                    `c.yaml:6: mapping key "partitions" already defined at [5:1]`,
 	} {
 		if _, err := Parse("c.yaml", []byte(yaml)); err == nil || err.Error() != want {
+			t.Errorf("%s\n got: %v\nwant: %s", yaml, err, want)
+		}
+	}
+}
+
+func TestSlipsGetAdvice(t *testing.T) {
+	const channel = agent + "channels:\n  demo:\n"
+	const account = channel + "    main:\n      "
+	for yaml, want := range map[string]string{
+		account + "debouce: 1s":                    "debouce: unknown key; here you can set allow_bots, commands, connector, context_visibility, debounce,",
+		account + "tokn: a":                        "sender_rate, token, trust_routes",
+		account + "max_length: 5":                  "unknown key; it belongs under delivery",
+		account + "policy: open":                   "unknown key; it belongs under dm or groups",
+		account + "dm: open":                       "dm: want keys with values; here you can set allow_from, policy",
+		channel + "    connector: telegram":        "here connector names an account",
+		channel + "    dm: {policy: open}":         "here dm names an account",
+		channel + "    main:\n\tdm: {}":            "indent with spaces",
+		channel + "    *:\n      dm: {}":           "put quotes around what starts with",
+		account + "groups: {allow: [#ops]}":        "put quotes around what starts with",
+		account + "dm: {allow_from: [@ada:x.org]}": "put quotes around what starts with",
+		account + "dm: {allow_from: [*]}":          "put quotes around what starts with",
+		account + "error_reply: !oops try later":   "error_reply: put quotes around a value that starts with !",
+		account + "dm: {policy: ${POLICY}}":        "put quotes around a value with ${…}",
+		account + "token: ${CW_UNSET:-hunter2}":    "there are no defaults",
+		account + "\nhttp: {listen: 8422}":         "such as 127.0.0.1:8422",
+	} {
+		cfg, err := Parse("c.yaml", []byte(yaml))
+		if err == nil {
+			var options struct {
+				Token string `yaml:"token"`
+			}
+			for _, account := range cfg.Channels["demo"] {
+				err = account.Options.Decode(&options)
+			}
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s\n got: %v\nwant: %s", yaml, err, want)
 		}
 	}

@@ -146,6 +146,9 @@ func decodeMap(n *node, v reflect.Value) error {
 			agent.Options = options{&node{place: item.place}}
 			entry.Set(reflect.ValueOf(&agent))
 		case *Account:
+			if item.kind == scalar || item.kind == sequence {
+				return item.errorf("want an account's keys; %s", underAnAccount(key))
+			}
 			if key != AnyAccount {
 				item = item.over(n.get(AnyAccount))
 			}
@@ -162,20 +165,15 @@ func decodeMap(n *node, v reflect.Value) error {
 }
 
 func decodeStruct(n *node, v reflect.Value) error {
+	fields := fieldsOf(v.Type())
 	if n.kind != mapping {
-		return n.errorf("want keys with values")
+		return n.errorf("want keys with values; %s", offer(fields))
 	}
-	fields := map[string]reflect.Value{}
-	for _, field := range reflect.VisibleFields(v.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
-			fields[name] = v.FieldByIndex(field.Index)
-		}
-	}
-	rest, written := &node{place: n.place, kind: mapping}, map[string]bool{}
+	rest, written := &node{place: n.place, kind: mapping, taken: fields}, map[string]bool{}
 	for i, key := range n.keys {
 		if field, ok := fields[key]; !ok {
 			rest.keys, rest.items = append(rest.keys, key), append(rest.items, n.items[i])
-		} else if err := decode(n.items[i], field); err != nil {
+		} else if err := decode(n.items[i], v.FieldByIndex(field.Index)); err != nil {
 			return err
 		}
 		written[key] = n.items[i].kind != null
@@ -190,13 +188,51 @@ func decodeStruct(n *node, v reflect.Value) error {
 		target.Options = options{rest}
 		return nil
 	}
-	switch {
-	case len(rest.keys) == 0:
+	if len(rest.keys) == 0 {
 		return nil
-	case len(fields) == 0:
-		return rest.items[0].errorf("unknown key")
 	}
-	return rest.items[0].errorf("unknown key; here you can set %s", strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+	maps.Copy(fields, n.taken)
+	return rest.items[0].errorf("unknown key; %s", n.adviceOn(rest.keys[0], fields))
+}
+
+// fieldsOf returns a struct's fields by their keys.
+func fieldsOf(t reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
+			fields[name] = field
+		}
+	}
+	return fields
+}
+
+func offer(fields map[string]reflect.StructField) string {
+	if len(fields) == 0 {
+		return "there is nothing to set here"
+	}
+	return "here you can set " + strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
+}
+
+// adviceOn says what to do about a key of n that is none of its fields.
+func (n *node) adviceOn(key string, fields map[string]reflect.StructField) string {
+	var homes []string
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if t := fields[name].Type; t.Kind() != reflect.Struct || fieldsOf(t)[key].Type == nil {
+			continue
+		}
+		if strings.HasPrefix(n.key, "channels.") && strings.HasSuffix(n.key, "."+name) { // it is there, and the account is missing
+			return underAnAccount(name)
+		}
+		homes = append(homes, name)
+	}
+	if len(homes) > 0 {
+		return "it belongs under " + strings.Join(homes, " or ")
+	}
+	return offer(fields)
+}
+
+func underAnAccount(key string) string {
+	return "here " + key + " names an account, and settings go one level down, under a name such as main"
 }
 
 // options are the keys of an account or agent that are left for its adapter.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type node struct {
 	secret bool // text came from the environment or a file, and stays out of errors
 	items  []*node
 	keys   []string // of a mapping, parallel to items
+	// taken has, for an adapter's options, the keys that chatweir reads beside them.
+	taken map[string]reflect.StructField
 }
 
 type nodeKind int
@@ -127,7 +130,8 @@ func parse(file string, data []byte) (*node, error) {
 	}
 	parsed, err := parser.ParseBytes([]byte(text), 0)
 	if fault, ok := errors.AsType[yaml.Error](err); ok { // its own text would quote the line, and any secret in it
-		return nil, place{file: file, line: fault.GetToken().Position.Line}.errorf("%s", fault.GetMessage())
+		line := fault.GetToken().Position.Line
+		return nil, place{file: file, line: line}.errorf("%s%s", fault.GetMessage(), syntaxAdvice(text, line))
 	} else if err != nil {
 		return nil, root.errorf("%w", err)
 	}
@@ -141,6 +145,29 @@ func parse(file string, data []byte) (*node, error) {
 	return (&builder{anchors: map[string]ast.Node{}}).build(documents[0].Body, root)
 }
 
+var (
+	tabIndent = regexp.MustCompile(`^ *\t`)
+	// Ids start with these signs on IRC and Matrix, and "*" is everyone.
+	bareSign = regexp.MustCompile(`[\[{,]\s*[@#!*]|(^|[:-]\s)\s*[@!*]`)
+	// The parser blames the line after this one.
+	bareStarKey  = regexp.MustCompile(`(?m)^ *\*:$`)
+	bareVariable = regexp.MustCompile(`[\[{](.*[^"'])?\$\{`)
+)
+
+// syntaxAdvice names the likely slip in a line that is no YAML.
+func syntaxAdvice(text string, number int) string {
+	lines := strings.Split(text, "\n")
+	switch line := lines[max(0, min(number, len(lines))-1)]; {
+	case tabIndent.MatchString(line):
+		return "; indent with spaces, not tabs"
+	case bareSign.MatchString(line), bareStarKey.MatchString(text):
+		return "; put quotes around what starts with @, #, ! or *"
+	case bareVariable.MatchString(line):
+		return "; inside {…} or […], put quotes around a value with ${…}"
+	}
+	return ""
+}
+
 func (b *builder) build(in ast.Node, at place) (*node, error) {
 	if b.nodes++; b.nodes > maxNodes || len(at.key) > 1024 {
 		return nil, place{file: at.file, line: at.line}.errorf("the config nests or repeats too much")
@@ -149,6 +176,9 @@ func (b *builder) build(in ast.Node, at place) (*node, error) {
 	case nil, *ast.NullNode, *ast.CommentGroupNode:
 		return &node{place: at}, nil
 	case *ast.TagNode:
+		if !strings.HasPrefix(in.Start.Value, "!!") { // YAML would drop the word, which may be a Matrix room's id
+			return nil, at.errorf("put quotes around a value that starts with !")
+		}
 		return b.build(in.Value, at)
 	case *ast.AnchorNode:
 		n, err := b.build(in.Value, at)
@@ -234,7 +264,9 @@ func expand(text string, at place) (n *node, err error) {
 			return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 		}
 		value, ok := os.LookupEnv(name)
-		if !ok {
+		if !ok && (name == "" || strings.Contains(name, ":")) { // a shell's default may be a secret
+			err = at.errorf("want ${VARIABLE} or ${file:PATH}; there are no defaults, and $${ is a literal ${")
+		} else if !ok {
 			err = at.errorf("%w", UnsetError(name))
 		}
 		return value
