@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -95,10 +96,10 @@ func (f *findings) partition(p schemas.Status) {
 		}
 	}
 	if p.FailedEvents > 0 {
-		f.add("inbound", Warning, "Run `chatweir inbound list`, then `inbound retry` or `inbound discard`.", "Partition %d has %d quarantined events or failed runs.", p.Partition, p.FailedEvents)
+		f.add("inbound", Warning, "Run `chatweir inbound list`, then `inbound retry` or `inbound discard`.", "Partition %d has %s.", p.Partition, english.Plural(p.FailedEvents, "quarantined event or failed run", "quarantined events or failed runs"))
 	}
 	if p.PendingPairings > 0 {
-		f.add("inbound", Warning, "Run `chatweir pairing list`.", "Partition %d has %d pairing requests.", p.Partition, p.PendingPairings)
+		f.add("inbound", Warning, "Run `chatweir pairing list`.", "Partition %d has %s.", p.Partition, english.Plural(p.PendingPairings, "pairing request", ""))
 	}
 }
 
@@ -106,7 +107,7 @@ func (f *findings) account(now time.Time, a schemas.AccountStatus) {
 	name, flags := a.Channel+"."+a.Account, fmt.Sprintf("--channel %s --account %s", a.Channel, a.Account)
 	switch waited := now.Sub(a.Oldest); {
 	case a.Paused:
-		f.add("connectors", Warning, "Run `chatweir outbox resume`.", "The outbox of %s is paused.", name)
+		f.add("connectors", Warning, "Run `chatweir outbox resume "+flags+"`.", "The outbox of %s is paused.", name)
 	case a.Absent:
 		f.add("connectors", Error, "Start it. Its replies wait, and use no retry.", "The connector of %s doesn't answer.", name)
 	case a.WaitingCode != "":
@@ -118,7 +119,7 @@ func (f *findings) account(now time.Time, a schemas.AccountStatus) {
 		{string(schemas.Failed), "replay"}, {string(schemas.PartialFailed), "replay"}, {string(schemas.Unknown), "resolve"}, {string(schemas.Held), "approve"},
 	} {
 		if n := a.Deliveries[schemas.DeliveryStatus(need[0])]; n > 0 {
-			f.add("outbox", Warning, fmt.Sprintf("Run `chatweir outbox list %s --status %s`, then `outbox %s`.", flags, need[0], need[1]), "%s has %d deliveries with the status %s.", name, n, need[0])
+			f.add("outbox", Warning, fmt.Sprintf("Run `chatweir outbox list %s --status %s`, then `outbox %s`.", flags, need[0], need[1]), "%s has %s with the status %s.", name, english.Plural(n, "delivery", "deliveries"), need[0])
 		}
 	}
 }

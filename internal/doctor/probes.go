@@ -117,7 +117,7 @@ func Credentials(ctx context.Context, r *roster.Roster) []schemas.Finding {
 			case ctx.Err() != nil:
 				results[i].add("credentials", Unverified, "Check its address and the network.", "%s gave no answer in time.", key)
 			default:
-				results[i].add("credentials", Error, "Mend "+key+" in the config, and run `chatweir reload`.", "%s: %v", key, err)
+				results[i].add("credentials", Error, "Check the address and the credentials of "+key+". After a change, a running service needs `chatweir reload`.", "%s: %v", key, err)
 			}
 			return nil
 		})
