@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -86,10 +87,11 @@ func newParser(cli *commands) *kong.Kong {
 
 // applies reports whether a flag means anything to a command.
 func applies(flag *kong.Flag, command *kong.Node) bool {
-	if command == nil || command.Parent == nil || flag.Group == nil || flag.Group.Key != "Connection" {
-		return true
-	}
-	return !command.Tag.Has("local") && applies(flag, command.Parent)
+	return flag.Group == nil || flag.Group.Key != "Connection" || !isLocal(command)
+}
+
+func isLocal(command *kong.Node) bool {
+	return command != nil && command.Parent != nil && (command.Tag.Has("local") || isLocal(command.Parent))
 }
 
 func run(args []string) int {
@@ -111,7 +113,7 @@ func run(args []string) int {
 	}
 	parsed, err := parser.Parse(args)
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
-		parsed, err = wrong.Context, step.UsageError(err.Error())
+		parsed, err = wrong.Context, step.UsageError(err.Error()+configAdvice(wrong))
 	}
 	a := &app{screen.Standard(cli.JSON), &cli.Target, hangups}
 	if err == nil {
@@ -130,6 +132,22 @@ func run(args []string) int {
 	}
 	a.Notef("See `%s --help`.", path)
 	return exitUsage
+}
+
+// configAdvice is a second line for who names a config in a way that the command doesn't take.
+func configAdvice(wrong *kong.ParseError) string {
+	command := wrong.Context.Selected()
+	if command == nil {
+		return ""
+	}
+	takesConfig := slices.ContainsFunc(command.Flags, func(flag *kong.Flag) bool { return flag.Name == "config" })
+	switch fault, _, _ := strings.Cut(wrong.Error(), ","); {
+	case takesConfig && strings.HasPrefix(fault, "unexpected argument") && (strings.HasSuffix(fault, ".yaml") || strings.HasSuffix(fault, ".yml")):
+		return "\nName the config with --config"
+	case !isLocal(command) && (fault == "unknown flag --config" || fault == "unknown flag -c"):
+		return "\nThis command reads no config; name the running service with --server and --namespace"
+	}
+	return ""
 }
 
 func commandPath(command *kong.Node) []string {
@@ -155,9 +173,7 @@ func (a *app) run(parsed *kong.Context, signals <-chan os.Signal) error {
 	defer cancel(nil)
 	a.forbidden = cancel
 	go func() { // it ends with the process
-		<-signals
-		cancel(nil)
-		<-signals
+		awaitSignals(signals, func() { cancel(nil) })
 		fmt.Fprintln(os.Stderr, "chatweir: stopped at once by a second signal")
 		os.Exit(exitFailure)
 	}()
@@ -168,6 +184,21 @@ func (a *app) run(parsed *kong.Context, signals <-chan os.Signal) error {
 		return flushErr
 	}
 	return err
+}
+
+// signalEcho is how long after a signal another counts as the same one: timeout(1), for one, signals a process and then its group.
+const signalEcho = 250 * time.Millisecond
+
+// awaitSignals calls stop at the first signal, and returns at the second.
+func awaitSignals(signals <-chan os.Signal, stop func()) {
+	<-signals
+	first := time.Now()
+	stop()
+	for range signals {
+		if time.Since(first) >= signalEcho {
+			return
+		}
+	}
 }
 
 // usagef returns an error that exits with 2.

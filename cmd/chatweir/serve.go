@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -20,17 +21,21 @@ import (
 
 type serveCmd struct {
 	configFlag
-	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info (the default), warn or error."`
+	LogLevel word `default:"info" of:"debug,info,warn,error" placeholder:"LEVEL" help:"The least that is logged: debug, info (the default), warn or error."`
 }
 
 func (serveCmd) Help() string {
 	return `With no --config and no chatweir.yaml, it serves the account demo.main, open to all, with an echo agent.
 
-SIGTERM or Ctrl-C lets the work under way end and exits 0; a second one exits at once, which loses nothing. SIGHUP reads the config again. The log goes to stderr, as JSON unless that is a terminal.`
+SIGTERM or Ctrl-C lets the work under way end and exits 0; a second one exits at once, which can leave sends unknown, as a crash does. SIGHUP reads the config again. The log goes to stderr, as JSON unless that is a terminal.`
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
-	log := a.logger(c.LogLevel)
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(c.LogLevel)); err != nil {
+		return err
+	}
+	log := a.logger(level)
 	slog.SetDefault(log)
 	tuneRuntime()
 	cfg, err := c.load()
@@ -58,10 +63,15 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 			}
 		}
 	})
-	if err = service.Run(ctx); errors.Is(err, syscall.EADDRINUSE) {
+	if err = service.Run(ctx); portInUse(err) {
 		return fmt.Errorf("%w\nStop what listens there, or choose another address in the config", err)
 	}
 	return err
+}
+
+// portInUse goes by the text too, since the embedded NATS server reports its fault only as text.
+func portInUse(err error) bool {
+	return errors.Is(err, syscall.EADDRINUSE) || (err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()))
 }
 
 // tuneRuntime sets two of Go's defaults for this workload, unless the environment does.
@@ -83,5 +93,13 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 	if a.Watched && !a.JSON {
 		return slog.New(tint.NewTextHandler(a.Err, &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: !screen.WantsColour()}))
 	}
-	return slog.New(slog.NewJSONHandler(a.Err, &slog.HandlerOptions{Level: level}))
+	return slog.New(slog.NewJSONHandler(a.Err, &slog.HandlerOptions{Level: level, ReplaceAttr: spellDurations}))
+}
+
+// spellDurations writes 250ms where JSON would have a count of nanoseconds.
+func spellDurations(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Value.Kind() == slog.KindDuration {
+		return slog.String(attr.Key, attr.Value.Duration().String())
+	}
+	return attr
 }

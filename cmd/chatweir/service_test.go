@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/chatweir/chatweir/internal/rig"
 	"github.com/chatweir/chatweir/schemas"
@@ -75,9 +77,29 @@ func TestASecondSignalExitsAtOnce(t *testing.T) {
 	s.await(1, "--status sending")
 	s.Signal(syscall.SIGTERM)
 	s.awaitLog("stopping")
-	s.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "the exit", func() bool {
+		s.Signal(syscall.SIGTERM)
+		return strings.Contains(s.Log(), "second signal")
+	})
 	want(t, "exit code", s.Wait(), "1")
-	s.awaitLog("second signal")
+}
+
+func TestASignalThatComesTwiceCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, stopped, killed := make(chan os.Signal), false, false
+		go func() {
+			awaitSignals(signals, func() { stopped = true })
+			killed = true
+		}()
+		signals <- syscall.SIGTERM
+		signals <- syscall.SIGTERM
+		synctest.Wait()
+		want(t, "stopped and killed", []bool{stopped, killed}, "[true false]")
+		time.Sleep(signalEcho)
+		signals <- syscall.SIGTERM
+		synctest.Wait()
+		want(t, "killed later", killed, "true")
+	})
 }
 
 func TestLoginAndRoles(t *testing.T) {
