@@ -100,7 +100,7 @@ func writeWhole(path string, write func(io.Writer) error) (size int64, err error
 	dir := filepath.Dir(path)
 	file, err := os.CreateTemp(dir, filepath.Base(path)+".*.partial")
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		return 0, fmt.Errorf("write %s: %w", path, cause.Err)
+		return 0, fmt.Errorf("write %s: %w\nName a file in a folder that exists and that you can write to", path, cause.Err)
 	} else if err != nil {
 		return 0, err
 	}

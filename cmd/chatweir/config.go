@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,6 +62,9 @@ func openConfig(path string) (*roster.Roster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkFiles(cfg); err != nil {
+		return nil, err
+	}
 	peers, err := remote.New(nil, cfg.Namespace)
 	if err != nil {
 		return nil, err
@@ -70,6 +74,30 @@ func openConfig(path string) (*roster.Roster, error) {
 		option(&registry)
 	}
 	return roster.New(cfg, registry, nil)
+}
+
+// checkFiles reads the certificates and credentials that a start would.
+func checkFiles(cfg *config.Config) error {
+	readable := func(path string) (err error) {
+		if path != "" {
+			_, err = os.ReadFile(path)
+		}
+		return err
+	}
+	loadable := func(files config.TLS) (err error) {
+		if files.Cert != "" {
+			_, err = tls.LoadX509KeyPair(files.Cert, files.Key)
+		}
+		return cmp.Or(err, readable(files.CA))
+	}
+	for _, fault := range []*config.Error{
+		{Key: "nats.creds", Err: readable(cfg.NATS.Creds)}, {Key: "nats.tls", Err: loadable(cfg.NATS.TLS)}, {Key: "http.tls", Err: loadable(cfg.HTTP.TLS)},
+	} {
+		if fault.File = cfg.Path; fault.Err != nil {
+			return fault
+		}
+	}
+	return nil
 }
 
 type configCmd struct {

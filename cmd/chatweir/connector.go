@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -47,8 +50,40 @@ func (c *connectorCheckCmd) Run(ctx context.Context, a *app) error {
 	for _, capability := range c.Capabilities {
 		profile.Capabilities = append(profile.Capabilities, schemas.Capability(capability))
 	}
-	a.Notef("Sending real messages to %s, through the connector on %s.", c.To, api.Space.Subject("out", string(c.Channel), string(c.Account), "*"))
-	return a.printFindings(channeltest.Check(ctx, channeltest.Config{
-		Adapter: adapter, Profile: profile, To: c.To, ThreadID: c.ThreadID, Media: schemas.Media{URL: c.Media}, RejectedTo: c.RejectedTo,
-	}))
+	subjects := api.Space.Subject("out", string(c.Channel), string(c.Account), "*")
+	a.Notef("Sending real messages to %s, through the connector on %s.", c.To, subjects)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	findings := channeltest.Check(ctx, channeltest.Config{
+		Adapter: &impatient{everyOp: adapter.(everyOp), giveUp: giveUp}, Profile: profile, To: c.To, ThreadID: c.ThreadID, Media: schemas.Media{URL: c.Media}, RejectedTo: c.RejectedTo,
+	})
+	if errors.Is(context.Cause(ctx), channel.ErrAbsent) {
+		return fmt.Errorf("no connector takes sends on %s\nStart it, or check --channel, --account and --namespace. For a built-in connector, use `chatweir doctor`", subjects)
+	}
+	return a.printFindings(findings)
+}
+
+// everyOp is what the adapter of a connector over NATS can do.
+type everyOp interface {
+	channel.Adapter
+	channel.Editor
+	channel.Deleter
+	channel.Typer
+	channel.Reconciler
+	channel.Pinger
+}
+
+// impatient gives up if its first send finds nobody, which the proofs would try again for half a minute.
+type impatient struct {
+	everyOp
+	giveUp func(error)
+	tried  atomic.Bool
+}
+
+func (i *impatient) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	result, err := i.everyOp.Send(ctx, part)
+	if !i.tried.Swap(true) && errors.Is(err, channel.ErrAbsent) {
+		i.giveUp(err)
+	}
+	return result, err
 }

@@ -30,6 +30,8 @@ func (c *doctorCmd) Run(ctx context.Context, a *app) error {
 		return err
 	} else if err != nil {
 		findings = append(append(findings, c.alone(ctx)...), faultFinding("service", a.explain(err), ""))
+	} else if c.Config != "" {
+		a.Notef("A service answers at %s, so its own config was checked, and not %s.", a.where(), screen.Safe(c.Config))
 	}
 	return a.printFindings(findings)
 }

@@ -10,8 +10,8 @@ import (
 
 type inboundCmd struct {
 	List    inboundListCmd    `cmd:"" help:"List quarantined events and failed runs."`
-	Retry   inboundRetryCmd   `cmd:"" help:"Start them again, under the present config and with their refs."`
-	Discard inboundDiscardCmd `cmd:"" help:"Forget them. Their traces stay."`
+	Retry   inboundRetryCmd   `cmd:"" help:"Start quarantined events and failed runs again, under the present config and with their refs."`
+	Discard inboundDiscardCmd `cmd:"" help:"Forget quarantined events and failed runs. Their traces stay."`
 }
 
 type inboundFilter struct {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -131,7 +132,25 @@ func (r rule) set(ctx context.Context, a *app, op, to, state string) error {
 		scope += " named " + string(r.Account)
 	}
 	a.Printf("%s %s %s on %s.\n", subject, verb, state, scope)
+	if r.namesNoAccount(ctx, a) {
+		a.Notef("But `chatweir status` lists no such account; check --channel and --account.")
+	}
 	return a.Object(outcome)
+}
+
+// namesNoAccount finds a misspelt name. That is no error, since a rule also holds for accounts that come later.
+func (r rule) namesNoAccount(ctx context.Context, a *app) bool {
+	if r.accountFilter == (accountFilter{}) {
+		return false
+	}
+	found := false
+	err := each(ctx, a, ops.Status, schemas.OpRequest{}, func(status *schemas.Status, _ json.RawMessage) error {
+		for _, account := range status.Accounts {
+			found = found || (cmp.Or(string(r.Channel), account.Channel) == account.Channel && cmp.Or(string(r.Account), account.Account) == account.Account)
+		}
+		return nil
+	})
+	return err == nil && !found
 }
 
 type outboxPauseCmd struct{ rule }

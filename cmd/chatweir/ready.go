@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -34,11 +36,15 @@ func (c *readyCmd) Run(ctx context.Context, a *app) error {
 	// A container's proxy settings are for the way out, so this transport has none.
 	client := http.Client{Transport: &http.Transport{}, Timeout: 3 * time.Second}
 	response, err := client.Do(request)
-	if err != nil {
-		return fmt.Errorf("no node answers at %s: %s", node.Host, err.Error())
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%w\nUse a name that its certificate has; for a private authority, set SSL_CERT_FILE", err)
+	} else if err != nil {
+		return fmt.Errorf("no node answers at %s: %.160s\nStart it with `chatweir serve`, or name its http.listen", node.Host, err.Error())
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode == http.StatusBadRequest && node.Scheme == "http" {
+		return fmt.Errorf("%s refuses plain HTTP (%s)\nWith http.tls, name it as https://%[1]s", node.Host, response.Status)
+	} else if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("the node at %s is not ready (%s); its log says why", node.Host, response.Status)
 	}
 	a.Printf("The node is ready.\n")

@@ -29,7 +29,7 @@ func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	}
 	file, err := os.Open(c.File)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w\nName a file that `chatweir backup` wrote", err)
 	}
 	defer file.Close()
 	info, err := file.Stat()

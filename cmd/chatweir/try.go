@@ -138,6 +138,9 @@ func (a *app) settle(ctx context.Context, expected func() int) (map[string]*sche
 func (a *app) printOutcomes(ctx context.Context, platform *standin.Platform, last map[string]*schemas.StageEvent) error {
 	total, ways := 0, map[string]int{}
 	err := each(ctx, a, ops.Trace, schemas.OpRequest{}, func(trace *schemas.Trace, _ json.RawMessage) error {
+		if trace.Reason == schemas.ReasonPairingRequired { // the stage's hint names a code that ends with this service
+			trace.Hint = "A code from `try` can't be approved. To try an admitted sender, add " + trace.SenderID + " to dm.allow_from."
+		}
 		result := outcomeOf(trace, platform, last)
 		total++
 		ways[cmp.Or(trace.Reason, string(trace.Admission))]++
