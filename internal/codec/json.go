@@ -3,11 +3,10 @@ package codec
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"sync"
 
-	fast "github.com/segmentio/encoding/json"
+	"github.com/goccy/go-json"
 )
 
 type encoder struct {
@@ -37,6 +36,5 @@ func Append[T any](dst []byte, v *T) []byte {
 // Marshal returns the JSON of v, as [Append] does.
 func Marshal[T any](v *T) []byte { return Append(nil, v) }
 
-// Unmarshal reads JSON into v, which keeps no reference to data. It is several
-// times quicker than encoding/json, and its errors may quote data.
-func Unmarshal[T any](data []byte, v *T) error { return fast.Unmarshal(data, v) }
+// Unmarshal reads JSON into v, which keeps no reference to data. Its errors may quote data.
+func Unmarshal[T any](data []byte, v *T) error { return json.Unmarshal(data, v) }
