@@ -2,11 +2,9 @@ package streams
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,13 +13,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/commit"
-	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/record"
 )
 
 const (
-	// eventBacklogBytes of a stage's frames are kept in memory for the publisher. Beyond that it reads the log.
-	eventBacklogBytes = 4 << 20
+	// eventBacklogBytes of a stage's events are kept in memory for the publisher. Beyond that it reads the log.
+	eventBacklogBytes = 2 << 20
 	// Stage events wait for a lull, but no longer than eventDelay, so that
 	// their syncs are shared and don't compete with a message on its way.
 	eventLull, eventDelay = 20 * time.Millisecond, 100 * time.Millisecond
@@ -34,47 +31,43 @@ const (
 // Stage events are derived from committed frames, and each frame records how
 // far they were out. After a crash they go on from there, so one may repeat but none is missed.
 type eventLog struct {
-	stage     record.Stage
+	form      eventForm
 	log       *Log
 	arrived   chan<- struct{}
+	observe   func(record.Stage, *record.Record)
 	published atomic.Uint64
 
-	mu     sync.Mutex
-	frames []*commit.Frame
-	size   int
-	last   uint64 // of the log
+	mu    sync.Mutex
+	batch *eventBatch // the events of the newest frames, or nil
+	last  uint64      // of the log
+	spare []byte      // the memory of a message that was acknowledged
 }
 
-func frameSize(frame *commit.Frame) (size int) {
-	for _, data := range frame.Records {
-		size += len(data)
-	}
-	return size + 128
-}
-
-func (l *eventLog) add(frame *commit.Frame) {
+// add takes a frame that was just committed, while its records are still in the processor's cache.
+func (l *eventLog) add(frame *commit.Frame) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.size >= eventBacklogBytes {
-		l.frames, l.size = nil, 0
+	if l.batch == nil || l.batch.size >= eventBacklogBytes {
+		l.batch, l.spare = &eventBatch{eventForm: l.form, first: frame.First, spare: l.spare}, nil
 	}
-	l.frames, l.size, l.last = append(l.frames, frame), l.size+frameSize(frame), frame.Last
+	l.last = frame.Last
 	signal(l.arrived)
+	return l.batch.add(frame, l.observe)
 }
 
 var errEnough = errors.New("enough for one round")
 
-// take returns the next frames to publish.
-func (l *eventLog) take(ctx context.Context) ([]*commit.Frame, error) {
+// take returns the next events to publish, or nil.
+func (l *eventLog) take(ctx context.Context) (*eventBatch, error) {
 	next := l.published.Load() + 1
 	l.mu.Lock()
-	frames, through := l.frames, l.last
-	if len(frames) > 0 && frames[0].First <= next {
-		l.frames, l.size = nil, 0
+	batch, through := l.batch, l.last
+	if batch != nil && batch.first <= next {
+		l.batch = nil
 		l.mu.Unlock()
-		return frames, nil
-	} else if len(frames) > 0 {
-		through = frames[0].First - 1
+		return batch, nil
+	} else if batch != nil {
+		through = batch.first - 1
 	}
 	l.mu.Unlock()
 	if next > through {
@@ -89,11 +82,12 @@ func (l *eventLog) take(ctx context.Context) ([]*commit.Frame, error) {
 		next = first
 		l.published.Store(next - 1)
 	}
-	frames, size, assembler := nil, 0, commit.Assembler{Next: next}
+	batch = &eventBatch{eventForm: l.form, first: next}
+	assembler := commit.Assembler{Next: next, Reuse: true}
 	err = l.log.Read(ctx, next, through, func(seq uint64, message []byte) error {
 		frame, err := assembler.Add(seq, message)
 		if frame != nil {
-			if frames, size = append(frames, frame), size+frameSize(frame); size >= 2*eventBacklogBytes {
+			if err = batch.add(frame, nil); err == nil && batch.size >= 2*eventBacklogBytes {
 				return errEnough
 			}
 		}
@@ -102,7 +96,17 @@ func (l *eventLog) take(ctx context.Context) ([]*commit.Frame, error) {
 	if signal(l.arrived); errors.Is(err, errEnough) {
 		err = nil
 	}
-	return frames, err
+	return batch, err
+}
+
+// done notes that a batch is out.
+func (l *eventLog) done(batch *eventBatch) {
+	l.published.Store(max(l.published.Load(), batch.last))
+	if len(batch.messages) > 0 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.spare = batch.messages[0].Data[:0]
+	}
 }
 
 func (l *eventLog) caughtUp() bool {
@@ -114,13 +118,8 @@ func (l *eventLog) caughtUp() bool {
 // publisher writes a partition's stage events.
 type publisher struct {
 	js      jetstream.JetStream
-	space   names.Space
-	limit   int
 	logs    [record.Stages]*eventLog
 	arrived chan struct{}
-	observe func(record.Stage, *record.Record)
-
-	spare [][]byte // buffers of messages that were acknowledged
 }
 
 func (p *publisher) run(ctx context.Context) error {
@@ -151,73 +150,17 @@ func (p *publisher) run(ctx context.Context) error {
 
 // round publishes what one stage has committed. After an error the same events are read from the log again.
 func (p *publisher) round(ctx context.Context, l *eventLog) error {
-	frames, err := l.take(ctx)
-	if err != nil || len(frames) == 0 {
+	batch, err := l.take(ctx)
+	if err != nil || batch == nil {
 		return err
 	}
-	messages, err := p.encode(l.stage, frames)
-	if err != nil {
-		return err
-	}
-	for window := range slices.Chunk(messages, eventWindow) {
+	for window := range slices.Chunk(batch.messages, eventWindow) {
 		if err := p.publish(ctx, window); err != nil {
 			return fmt.Errorf("publish stage events: %w", err)
 		}
 	}
-	for _, message := range messages[:min(len(messages), 4-len(p.spare))] {
-		p.spare = append(p.spare, message.Data[:0])
-	}
-	l.published.Store(max(l.published.Load(), frames[len(frames)-1].Last))
+	l.done(batch)
 	return nil
-}
-
-// encode returns the frames' events as arrays, each of one account and in order.
-func (p *publisher) encode(stage record.Stage, frames []*commit.Frame) (messages []*nats.Msg, _ error) {
-	open := map[[2]string]*nats.Msg{}
-	var one []byte
-	r := new(record.Record)
-	for _, frame := range frames {
-		id := hex.EncodeToString(frame.Writer[10:]) + "-" + strconv.Itoa(int(stage)) + "-" + strconv.FormatUint(frame.Last, 10) + "-"
-		for i, data := range frame.Records {
-			if err := r.Load(data); err != nil {
-				return nil, fmt.Errorf("%w: %s's frame %d: %w", commit.ErrDamaged, stage, frame.Last, err)
-			}
-			event, ok := r.StageEvent(stage)
-			if !ok {
-				continue
-			}
-			if p.observe != nil {
-				p.observe(stage, r)
-			}
-			event.ID = id + strconv.Itoa(i)
-			if one = appendEvent(one[:0], &event); len(one) > p.limit-2 { // ids as long as a whole event
-				event.ConversationID, event.MessageID, event.SessionKey, event.Deliveries = "", "", "", nil
-				one = appendEvent(one[:0], &event)
-			}
-			address := [2]string{r.Channel, r.Account}
-			message := open[address]
-			if message == nil || len(message.Data)+len(one)+1 > p.limit {
-				message = &nats.Msg{Subject: p.space.Subject("events", stage.String(), token(r.Channel), token(r.Account)), Data: append(p.buffer(), '[')}
-				open[address], messages = message, append(messages, message)
-			}
-			message.Data = append(append(message.Data, one...), ',')
-		}
-	}
-	for _, message := range messages {
-		message.Data[len(message.Data)-1] = ']'
-	}
-	return messages, nil
-}
-
-// token cuts a name that no account can have, so that the subject stays within
-// a protocol line. The server would answer a longer one by closing the connection.
-func token(name string) string { return name[:min(len(name), 256)] }
-
-func (p *publisher) buffer() (buffer []byte) {
-	if n := len(p.spare); n > 0 {
-		buffer, p.spare = p.spare[n-1], p.spare[:n-1]
-	}
-	return buffer
 }
 
 func (p *publisher) publish(ctx context.Context, messages []*nats.Msg) error {

@@ -17,22 +17,28 @@ import (
 	"github.com/chatweir/chatweir/internal/record"
 )
 
-// inboxBytes is how much input is read ahead of a stage, once unpacked. The log holds the rest.
+// inboxBytes is how much input is read ahead of a stage, as it is stored. The log holds the rest.
 const inboxBytes = 2 << 20
+
+// arrival is a message of the log before a stage.
+type arrival struct {
+	message jetstream.Msg
+	meta    *jetstream.MsgMetadata
+}
 
 // inbox is the input that has arrived while a stage was committing.
 type inbox struct {
 	mu     sync.Mutex
-	inputs []*commit.Input
+	inputs []arrival
 	size   int
 	// unread is how many messages the log had behind the newest that was read.
 	unread uint64
 	room   chan struct{}
 }
 
-func (b *inbox) put(ctx context.Context, in *commit.Input, size int, unread uint64, arrived func()) error {
+func (b *inbox) put(ctx context.Context, in arrival, arrived func()) error {
 	b.mu.Lock()
-	b.inputs, b.size, b.unread = append(b.inputs, in), b.size+size+256, unread
+	b.inputs, b.size, b.unread = append(b.inputs, in), b.size+len(in.message.Data())+512, in.meta.NumPending
 	full := b.size >= inboxBytes
 	b.mu.Unlock()
 	for arrived(); full; {
@@ -48,7 +54,7 @@ func (b *inbox) put(ctx context.Context, in *commit.Input, size int, unread uint
 	return nil
 }
 
-func (b *inbox) take() (inputs []*commit.Input) {
+func (b *inbox) take() (inputs []arrival) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.size >= inboxBytes {
@@ -67,25 +73,44 @@ func signal(c chan<- struct{}) {
 
 // read fills the runner's inbox from the log before its stage.
 func (r *runner) read(ctx context.Context, from uint64) error {
-	assembler := commit.Assembler{Next: from}
 	err := r.source.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
-		seq := meta.Sequence.Stream
-		if r.unit.Stage == record.Ingest {
-			if r.source.filter == "" && seq != assembler.Next {
-				return false, fmt.Errorf("%w: the log has a gap: sequence %d follows %d", commit.ErrDamaged, seq, assembler.Next-1)
-			}
-			assembler.Next++
-			r.rawBytes.Add(int64(len(message.Data())))
-			return true, r.inbox.put(ctx, r.rawInput(message, meta), len(message.Data()), meta.NumPending, r.poke)
-		}
-		frame, err := assembler.Add(seq, message.Data())
-		if frame == nil {
-			return true, err
-		}
-		in := &commit.Input{First: frame.First, Last: frame.Last, Records: frame.Records}
-		return true, r.inbox.put(ctx, in, frameSize(frame)+len(frame.Changes), meta.NumPending, r.poke)
+		return true, r.inbox.put(ctx, arrival{message, meta}, r.poke)
 	})
 	return fmt.Errorf("read %s: %w", r.source.stream, err)
+}
+
+// nextInput returns the next input that has arrived whole, or nil. It overwrites the one before.
+func (r *runner) nextInput() (in *commit.Input, err error) {
+	for in == nil {
+		if len(r.pending) == 0 {
+			if r.pending = r.inbox.take(); len(r.pending) == 0 {
+				return nil, nil
+			}
+		}
+		if in, err = r.open(r.pending[0]); err != nil {
+			return nil, fmt.Errorf("read %s: %w", r.source.stream, err)
+		}
+		r.pending[0], r.pending = arrival{}, r.pending[1:]
+	}
+	return in, nil
+}
+
+// open returns the input that a message completes, or nil.
+func (r *runner) open(next arrival) (*commit.Input, error) {
+	seq := next.meta.Sequence.Stream
+	if r.unit.Stage == record.Ingest {
+		if r.source.filter == "" && seq != r.assembler.Next {
+			return nil, fmt.Errorf("%w: the log has a gap: sequence %d follows %d", commit.ErrDamaged, seq, r.assembler.Next-1)
+		}
+		r.assembler.Next++
+		r.rawBytes.Add(int64(len(next.message.Data())))
+		return r.rawInput(next.message, next.meta), nil
+	}
+	frame, err := r.assembler.Add(seq, next.message.Data())
+	if frame == nil {
+		return nil, err
+	}
+	return &commit.Input{First: frame.First, Last: frame.Last, Records: frame.Records}, nil
 }
 
 var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)

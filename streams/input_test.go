@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"testing"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/chatweir/chatweir/internal/step"
 )
 
-func TestReadAheadIsBoundedByUnpackedSize(t *testing.T) {
+func TestReadAheadIsBounded(t *testing.T) {
 	logs, err := mustOpen(t, "").Logs(t.Context(), 0)
 	if err != nil {
 		t.Fatal(err)
@@ -19,7 +20,8 @@ func TestReadAheadIsBoundedByUnpackedSize(t *testing.T) {
 	const frames, size = 12, inboxBytes / 4
 	log := logs.Stages[record.Ingest]
 	for after := range uint64(frames) {
-		frame := &commit.Frame{Records: [][]byte{make([]byte, size)}} // it packs to a few bytes
+		frame := &commit.Frame{Records: [][]byte{make([]byte, size)}}
+		rand.Read(frame.Records[0]) // so that it doesn't pack
 		if err := commit.Append(t.Context(), log, after, frame, frame.Pieces(logs.PieceLimit(), nil)); err != nil {
 			t.Fatal(err)
 		}

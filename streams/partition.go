@@ -39,7 +39,7 @@ type Options struct {
 	Units []step.Unit
 	// Leased reports whether this node's hold on the partition is fresh.
 	Leased func() bool
-	// Observe, unless nil, sees each record that makes a stage event, soon after its commit. It must not keep the record.
+	// Observe, unless nil, sees each record that makes a stage event, just after its commit. It must be quick, and not keep the record.
 	Observe func(record.Stage, *record.Record)
 	Logger  *slog.Logger
 }
@@ -52,7 +52,7 @@ func Run(options Options) (*Partition, error) {
 	p := &Partition{Logs: options.Logs, Store: options.Store}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.effects = effects{ctx: p.ctx, leased: options.Leased, began: time.Now(), work: make(chan work)}
-	events := &publisher{js: p.Logs.Raw.js, space: p.Logs.space, limit: p.Logs.PieceLimit(), arrived: make(chan struct{}, 1), observe: options.Observe}
+	events := &publisher{js: p.Logs.Raw.js, arrived: make(chan struct{}, 1)}
 	signal(events.arrived)
 
 	for _, unit := range options.Units {
@@ -68,11 +68,15 @@ func Run(options Options) (*Partition, error) {
 			return nil, err
 		}
 		position := stage.Position()
-		events.logs[unit.Stage] = &eventLog{stage: unit.Stage, log: log, arrived: events.arrived, last: position.Seq}
+		events.logs[unit.Stage] = &eventLog{
+			form: eventForm{unit.Stage, p.Logs.space, p.Logs.PieceLimit()},
+			log:  log, arrived: events.arrived, observe: options.Observe, last: position.Seq,
+		}
 		events.logs[unit.Stage].published.Store(position.Published)
 		p.runners[unit.Stage] = &runner{
 			unit: unit, stage: stage, source: p.Logs.source(unit.Stage), events: events.logs[unit.Stage], effects: &p.effects,
 			position: position, wakeup: make(chan struct{}, 1), inbox: inbox{room: make(chan struct{}, 1)},
+			assembler: commit.Assembler{Next: position.Cursor.Next, Reuse: true},
 		}
 	}
 	for _, r := range p.runners {

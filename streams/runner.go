@@ -7,8 +7,13 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 )
+
+// intakePace is ingest's pause after a frame that took several raw messages of one event. Each of those cost a sync, and
+// nine more logs that sync a frame for every few of them would slow the publishers. A lone message never waits.
+const intakePace = 5 * time.Millisecond
 
 // runner drives one stage: it gathers whatever arrived during the last commit into the next frame.
 type runner struct {
@@ -18,9 +23,8 @@ type runner struct {
 	events  *eventLog
 	effects *effects
 
-	inbox   inbox
-	pending []*commit.Input // taken from the inbox and not yet fed
-	wakeup  chan struct{}
+	inbox  inbox
+	wakeup chan struct{}
 
 	mu sync.Mutex
 	// jobs holds at most one entry for each effect under way, and one for each caller.
@@ -28,6 +32,10 @@ type runner struct {
 	position commit.Position
 
 	// Only the runner's own goroutine touches these.
+	pending     []arrival // taken from the inbox and not yet opened
+	assembler   commit.Assembler
+	input       *commit.Input // opened and not yet fed whole
+	lone        int           // inputs of one record in this frame
 	force       bool
 	closed      bool // it reads no more input
 	afterCommit []func()
@@ -83,12 +91,17 @@ func (r *runner) run(ctx context.Context) error {
 		if err := r.gather(); err != nil {
 			return err
 		}
-		if r.stage.Full() {
+		full := r.stage.Full()
+		if full {
 			r.poke()
 		}
 		if err := r.commit(ctx); err != nil {
 			return err
 		}
+		if r.unit.Stage == record.Ingest && r.lone > 1 && !full {
+			time.Sleep(intakePace)
+		}
+		r.lone = 0
 		if at, ok := r.stage.NextWake(); ok && (armed.IsZero() || at.Before(armed)) {
 			// Wakes are in wall-clock time, which can jump: so look again at least each second.
 			wait := min(time.Until(at), time.Second)
@@ -119,15 +132,19 @@ func (r *runner) gather() error {
 		return err
 	}
 	for !r.held.Load() && !r.closed {
-		if len(r.pending) == 0 {
-			if r.pending = r.inbox.take(); len(r.pending) == 0 {
-				break
+		if r.input == nil {
+			var err error
+			if r.input, err = r.nextInput(); r.input == nil {
+				return err
 			}
 		}
-		if done, err := r.stage.Feed(r.pending[0]); !done {
+		if done, err := r.stage.Feed(r.input); !done {
 			return err
 		}
-		r.pending[0], r.pending = nil, r.pending[1:]
+		if len(r.input.Records) == 1 {
+			r.lone++
+		}
+		r.input = nil
 	}
 	return nil
 }
@@ -145,10 +162,14 @@ func (r *runner) commit(ctx context.Context) error {
 		r.position = r.stage.Position()
 		r.mu.Unlock()
 		r.records.Add(uint64(len(frame.Records)))
-		r.events.add(frame)
 	}
 	for _, task := range tasks {
 		r.effects.start(r, task)
+	}
+	if frame != nil {
+		if err := r.events.add(frame); err != nil {
+			return err
+		}
 	}
 	for _, fn := range r.afterCommit {
 		fn()
@@ -161,5 +182,9 @@ func (r *runner) commit(ctx context.Context) error {
 func (r *runner) lag() uint64 {
 	r.inbox.mu.Lock()
 	defer r.inbox.mu.Unlock()
-	return r.inbox.unread + uint64(len(r.inbox.inputs)+len(r.pending))
+	unread := r.inbox.unread + uint64(len(r.inbox.inputs)+len(r.pending))
+	if r.input != nil {
+		unread++
+	}
+	return unread
 }

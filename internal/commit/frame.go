@@ -75,6 +75,9 @@ func Hash(piece []byte) uint32 { return crc32.Checksum(piece, castagnoli) }
 // much alike, and each byte is copied, hashed, synced and perhaps replicated.
 const packFrom = 4 << 10
 
+// keptBytes bounds a buffer that is reused, so that one huge frame doesn't keep its memory.
+const keptBytes = 2 * frameBudget
+
 // Buffers is memory that encoding one frame after another can reuse.
 type Buffers struct{ plain, packed []byte }
 
@@ -103,7 +106,7 @@ func (f *Frame) Pieces(limit int, buffers *Buffers) [][]byte {
 			whole[1] |= flagPacked
 		}
 	}
-	if cap(buffers.plain) > 2*frameBudget { // one huge frame must not keep its memory
+	if cap(buffers.plain) > keptBytes {
 		*buffers = Buffers{}
 	}
 	if len(whole) <= limit {
@@ -127,9 +130,12 @@ var ErrDamaged = errors.New("the store is damaged")
 // Assembler turns the messages of a log back into frames.
 type Assembler struct {
 	// Next is the sequence that must come next.
-	Next  uint64
-	first uint64
-	body  []byte
+	Next uint64
+	// Reuse lets each frame overwrite the one before, which keeps a stage's input in the processor's cache.
+	Reuse bool
+
+	first          uint64
+	body, unpacked []byte
 }
 
 // Add takes the next message, and returns the frame that it completes or nil. The frame points into piece.
@@ -160,7 +166,9 @@ func (a *Assembler) Add(seq uint64, piece []byte) (*Frame, error) {
 		return f, nil
 	}
 	if flags&flagPacked != 0 {
-		in.Rest, in.Err = unpack(in.Rest)
+		if in.Rest, in.Err = unpack(a.unpacked, in.Rest); a.Reuse && len(in.Rest) <= keptBytes {
+			a.unpacked = in.Rest
+		}
 	}
 	f.Cursor, f.Published = Cursor{Next: in.Uint(), Skip: in.Uint()}, in.Uint()
 	f.Records = make([][]byte, in.Count())
@@ -176,11 +184,11 @@ func (a *Assembler) Add(seq uint64, piece []byte) (*Frame, error) {
 // maxFrameBytes is far above any frame that a stage writes.
 const maxFrameBytes = 1 << 30
 
-func unpack(packed []byte) ([]byte, error) {
+func unpack(spare, packed []byte) ([]byte, error) {
 	if size, err := s2.DecodedLen(packed); err != nil || size > maxFrameBytes {
 		return nil, s2.ErrCorrupt
 	}
-	return s2.Decode(nil, packed)
+	return s2.Decode(spare[:cap(spare)], packed)
 }
 
 // ChangeOp is what a change does to the state.

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"bytes"
 	"iter"
 	"slices"
 	"strings"
@@ -134,8 +135,8 @@ func (o *overlay) rollback(to overlayMark) {
 	o.writes, o.ranges, o.undo, o.size = o.writes[:to.writes], o.ranges[:to.ranges], o.undo[:to.undo], to.size
 }
 
-// take appends the changes to dst and forgets them.
-func (o *overlay) take(dst []byte) []byte {
+// appendChanges adds the changes to dst, in the form of a frame's.
+func (o *overlay) appendChanges(dst []byte) []byte {
 	for _, r := range o.ranges {
 		dst = AppendChange(dst, DeleteRange, r.lo, []byte(r.hi))
 	}
@@ -146,9 +147,29 @@ func (o *overlay) take(dst []byte) []byte {
 		}
 		dst = AppendChange(dst, op, w.key, w.value)
 	}
+	return dst
+}
+
+// changesOf is the reverse of appendChanges.
+func changesOf(f *Frame) (*overlay, error) {
+	o := newOverlay(nil)
+	return &o, f.EachChange(func(op ChangeOp, key, value []byte) error {
+		switch op {
+		case Set:
+			o.put(string(key), bytes.Clone(value))
+		case Delete:
+			o.Delete(string(key))
+		default:
+			o.DeleteRange(string(key), string(value))
+		}
+		return nil
+	})
+}
+
+// reset forgets the changes.
+func (o *overlay) reset() {
 	clear(o.index)
 	clear(o.writes)
 	clear(o.undo)
 	o.writes, o.ranges, o.undo, o.size = o.writes[:0], nil, o.undo[:0], 0
-	return dst
 }

@@ -24,9 +24,10 @@ func TestOverlayMatchesAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		o := newOverlay(store.Reader(record.Resolve))
 		commit := func(*rapid.T) {
-			if _, err := store.Apply(record.Resolve, Position{}, &Frame{Changes: o.take(nil)}); err != nil {
+			if _, err := store.Apply(record.Resolve, Position{}, &Frame{Changes: o.appendChanges(nil)}); err != nil {
 				t.Fatal(err)
 			}
+			o.reset()
 		}
 		o.DeleteRange("a", "")
 		commit(t)

@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"bytes"
 	"cmp"
 	"iter"
 	"maps"
@@ -67,29 +66,17 @@ func (p *pending) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte
 }
 
 // add takes a committed frame's changes.
-func (p *pending) add(f *Frame, position Position) error {
+func (p *pending) add(changes *overlay, position Position) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	own := Frame{Last: f.Last, Changes: bytes.Clone(f.Changes)}
-	err := own.EachChange(func(op ChangeOp, key, value []byte) error {
-		switch op {
-		case Set:
-			p.changed[string(key)] = value
-		case Delete:
-			p.changed[string(key)] = nil
-		default:
-			r := keyRange{string(key), string(value)}
-			p.ranges = append(p.ranges, r)
-			maps.DeleteFunc(p.changed, func(key string, _ []byte) bool { return r.has(key) })
-		}
-		p.size += entryOverhead
-		return nil
-	})
-	if err != nil {
-		p.stored.store.fail(err) // so that the part which was taken is never written
-		return err
+	for _, r := range changes.ranges {
+		p.ranges = append(p.ranges, r)
+		maps.DeleteFunc(p.changed, func(key string, _ []byte) bool { return r.has(key) })
 	}
-	p.size += len(f.Changes) + entryOverhead
+	for _, w := range changes.writes {
+		p.changed[w.key] = w.value
+	}
+	p.size += changes.size + (len(changes.writes)+1)*entryOverhead
 	p.changed[positionKey] = codec.Marshal(&position)
 	if p.size >= pendingBytes || len(p.ranges) > 0 { // Get knows no ranges
 		return p.write()
@@ -108,8 +95,9 @@ func (p *pending) write() error {
 	if err := store.Err(); err != nil || len(p.changed) == 0 {
 		return err
 	}
-	batch, key := store.DB.NewBatch(), append(make([]byte, 0, 128), p.stored.letter)
+	batch := store.DB.NewBatch(pebble.WithInitialSizeBytes(p.size), pebble.WithMaxRetainedSizeBytes(4*pendingBytes))
 	defer batch.Close()
+	key := append(make([]byte, 0, 128), p.stored.letter)
 	var err error
 	for _, r := range p.ranges {
 		err = cmp.Or(err, batch.DeleteRange(append(key[:1], r.lo...), upper(key[0], r.hi), nil))

@@ -93,7 +93,7 @@ type Input struct {
 }
 
 // Feed steps through an input until the frame is full. Unless it reports done,
-// the same input must be offered again after the commit.
+// the same input must be offered again after the commit. Nothing of it is kept.
 func (s *Stage) Feed(in *Input) (done bool, err error) {
 	if in.First != s.cursor.Next {
 		s.cursor = Cursor{Next: in.First}
@@ -179,13 +179,13 @@ func (s *Stage) Tick() error {
 // Commit ends the frame: it pumps the machine, appends the frame to the log,
 // applies it to the state, and only then answers callers and returns the tasks
 // to start. A frame that changes nothing is not written unless forced, and is
-// returned as nil. published is how far the log's stage events are out.
+// returned as nil; any other is valid until the next step. published is how far the log's stage events are out.
 func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Frame, []*Task, error) {
 	if err := errors.Join(s.Do(s.unit.Machine.Pump), s.options.Store.Err()); err != nil {
 		return nil, nil, err
 	}
 	var frame *Frame
-	s.changes = s.tx.take(s.changes[:0])
+	s.changes = s.tx.appendChanges(s.changes[:0])
 	if force || len(s.changes) > 0 || len(s.tx.ends) > 0 {
 		frame = &Frame{Writer: s.options.Writer, Cursor: s.cursor, Published: published, Records: s.takeRecords(), Changes: s.changes}
 		pieces := frame.Pieces(s.options.PieceLimit, &s.buffers)
@@ -193,11 +193,11 @@ func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Fram
 			return nil, nil, fmt.Errorf("commit %s: %w", s.unit.Stage, err)
 		}
 		var err error
-		if s.position, err = s.options.Store.Apply(s.unit.Stage, s.position, frame); err != nil {
+		if s.position, err = s.options.Store.keep(s.unit.Stage, s.position, frame, &s.tx.overlay); err != nil {
 			return nil, nil, err
 		}
-		frame.Changes = nil
 	}
+	s.tx.reset()
 	for _, answer := range s.answers {
 		answer()
 	}
@@ -205,9 +205,8 @@ func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Fram
 	return frame, s.tx.release(ctx), nil
 }
 
-// takeRecords returns the frame's records in memory of their own.
 func (s *Stage) takeRecords() [][]byte {
-	data, records, start := append([]byte(nil), s.tx.records...), make([][]byte, len(s.tx.ends)), 0
+	data, records, start := s.tx.records, make([][]byte, len(s.tx.ends)), 0
 	for i, end := range s.tx.ends {
 		records[i], start = data[start:end:end], end
 	}

@@ -133,11 +133,21 @@ func PositionOf(r step.Reader) (Position, error) {
 
 // Apply takes a committed frame's changes behind the position before it, and returns the new position.
 func (s *Store) Apply(stage record.Stage, before Position, f *Frame) (Position, error) {
+	changes, err := changesOf(f)
+	if err != nil {
+		s.fail(err)
+		return before, fmt.Errorf("apply frame %d of %s: %w", f.Last, stage, err)
+	}
+	return s.keep(stage, before, f, changes)
+}
+
+// keep is Apply for a frame whose changes are at hand.
+func (s *Store) keep(stage record.Stage, before Position, f *Frame, changes *overlay) (Position, error) {
 	after := Position{First: f.First, Seq: f.Last, Hash: f.Hash, Cursor: f.Cursor, Published: f.Published}
 	if f.Fence {
 		after.Cursor, after.Published = before.Cursor, before.Published
 	}
-	if err := s.stages[stage].add(f, after); err != nil {
+	if err := s.stages[stage].add(changes, after); err != nil {
 		return before, fmt.Errorf("apply frame %d of %s: %w", f.Last, stage, err)
 	}
 	return after, nil

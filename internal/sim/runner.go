@@ -9,6 +9,7 @@ import (
 	"github.com/chatweir/chatweir/internal/commit"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/steptest"
 	"github.com/chatweir/chatweir/recovery"
 	"github.com/chatweir/chatweir/streams"
 )
@@ -89,7 +90,7 @@ func (r *runner) gather() error {
 		if in == nil {
 			return err
 		}
-		if done, err := r.stage.Feed(in); !done {
+		if done, err := steptest.Feed(r.stage, in); !done {
 			r.poked = true
 			return err
 		}

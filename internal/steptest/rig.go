@@ -4,6 +4,7 @@
 package steptest
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"math/rand/v2"
@@ -181,7 +182,7 @@ func (r *Rig) frame(s *running) (moved bool) {
 	}
 	if in := r.input(s); in != nil {
 		moved = true
-		_, err := s.stage.Feed(in)
+		_, err := Feed(s.stage, in)
 		r.must(err)
 	}
 	frame, tasks, err := s.stage.Commit(r.ctx, 0, false)
@@ -190,6 +191,21 @@ func (r *Rig) frame(s *running) (moved bool) {
 		s.effects = append(s.effects, NewEffect(task, r.now))
 	}
 	return moved || frame != nil || len(tasks) > 0
+}
+
+// Feed offers a stage a copy of an input and then wipes it, as the runner
+// does with its next input. So a machine that keeps any of it fails its tests.
+func Feed(stage *commit.Stage, in *commit.Input) (done bool, err error) {
+	lent := *in
+	lent.Records = make([][]byte, len(in.Records))
+	for i, data := range in.Records {
+		lent.Records[i] = bytes.Clone(data)
+	}
+	done, err = stage.Feed(&lent)
+	for _, data := range lent.Records {
+		clear(data)
+	}
+	return done, err
 }
 
 func (r *Rig) input(s *running) *commit.Input {
