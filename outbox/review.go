@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/queue"
@@ -12,8 +13,9 @@ const (
 	reviewKey = "review"
 	// restPerRow spaces the passes that only look for expiry, so that they take a fixed share of the time however long the backlog is.
 	restPerRow = 2 * time.Millisecond
-	// staleRun bounds how many dead items one visit takes off the front of a lane.
-	staleRun = 64
+	// A page of reviewRows holds the outbox up for a few milliseconds. Past shortBacklog rows, the next
+	// waits for reviewRest if a call was made meanwhile, so that the review takes little from live work.
+	reviewRows, shortBacklog, reviewRest = 64, 2048, 50 * time.Millisecond
 )
 
 // review puts every delivery that is under way to [machine.check], a page a
@@ -32,6 +34,8 @@ type review struct {
 	inIndex bool
 	after   string
 	visited int
+	// effects is the machine's count of them at the last page.
+	effects uint64
 }
 
 // reviewBy asks for a pass that starts no later than when, unless that is zero.
@@ -60,10 +64,10 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 		return nil
 	}
 	if !v.running {
-		*v = review{running: true}
+		*v = review{running: true, effects: m.effects}
 	}
 	var page step.Page
-	if call := (step.Call{After: v.after}); v.inIndex {
+	if call := (step.Call{After: v.after, OpRequest: schemas.OpRequest{Limit: reviewRows}}); v.inIndex {
 		page, err = step.Paged(tx, call, indexPrefix, func(id string, status []byte) (*struct{}, error) {
 			if v.visited++; schemas.DeliveryStatus(status).Ended() {
 				return nil, nil
@@ -82,7 +86,12 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	}
 	if v.after = string(page.Next); v.after != "" || !v.inIndex {
 		v.inIndex = v.inIndex || v.after == ""
-		tx.Wake(reviewKey, tx.Now(), m.reviewPage)
+		next := tx.Now()
+		if v.visited > shortBacklog && v.effects != m.effects {
+			next = next.Add(reviewRest)
+		}
+		v.effects = m.effects
+		tx.Wake(reviewKey, next, m.reviewPage)
 		return err
 	}
 
@@ -99,27 +108,11 @@ func (m *machine) reviewEntry(tx step.Tx, e queue.Entry) error {
 	if err == nil && d.holds(ticket) {
 		err = m.reviewRow(tx, d)
 	}
-	if err != nil || !e.First || d.holds(ticket) {
-		return err
+	// A dead item can leave only from the front. If it has, the next is visited as the first.
+	if err == nil && e.First && !d.holds(ticket) && bytes.Equal(m.lanes.First(tx, e.Lane), e.Item) {
+		m.lanes.Done(tx, e.Lane)
 	}
-	// The item behind has moved to the front, where this pass has been already.
-	for range staleRun {
-		item := m.lanes.First(tx, e.Lane)
-		if item == nil {
-			return nil
-		}
-		id, ticket = parseItem(item)
-		if d, err = read(tx, id); err == nil && d.holds(ticket) {
-			err = m.reviewRow(tx, d)
-		} else if err == nil {
-			m.lanes.Done(tx, e.Lane)
-		}
-		if err != nil || d.holds(ticket) {
-			return err
-		}
-	}
-	m.reviewBy(tx, at(tx.Now()))
-	return nil
+	return err
 }
 
 func (m *machine) reviewRow(tx step.Tx, d *delivery) error {

@@ -47,11 +47,10 @@ func New(prefix string) *Queue {
 // groupRow counts a group's items, the places that its line has given out, and the times that a lane was emptied.
 type groupRow struct{ places, items, emptied uint64 }
 
-// laneRow holds the first item itself, so that a lane of one item is one row.
+// laneRow numbers a lane's items. Each has a key of its own, so that its bytes reach the log once however the lane moves.
 type laneRow struct {
 	place      uint64 // 0 while parked
-	next, tail uint64 // the numbers of the items behind the first
-	first      []byte
+	head, tail uint64 // the first item, and the one to come
 }
 
 func (q *Queue) groupKey(group string) string { return q.prefix + "g" + group }
@@ -81,16 +80,17 @@ func appendNumbers(dst []byte, numbers ...uint64) []byte {
 	return dst
 }
 
+// lane returns a lane's row, and whether it has items.
+func (q *Queue) lane(r step.Reader, l Lane) (laneRow, bool) { return parseLane(r.Get(q.laneKey(l))) }
+
 func parseLane(data []byte) (laneRow, bool) {
 	in := codec.Reader{Rest: data}
-	row := laneRow{place: in.Uint(), next: in.Uint(), tail: in.Uint()}
-	row.first = in.Rest
+	row := laneRow{place: in.Uint(), head: in.Uint(), tail: in.Uint()}
 	return row, in.Err == nil
 }
 
 func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
-	data := appendNumbers(make([]byte, 0, 16+len(row.first)), row.place, row.next, row.tail)
-	tx.Set(q.laneKey(l), append(data, row.first...))
+	tx.Set(q.laneKey(l), appendNumbers(make([]byte, 0, 16), row.place, row.head, row.tail))
 }
 
 // count changes the number of a group's items and emptied lanes, and leaves idle true of that group.
@@ -166,13 +166,12 @@ func (q *Queue) Push(tx step.Tx, l Lane, item []byte) {
 		stored = tx.Get(key)
 	}
 	row, ok := parseLane(stored)
-	if !ok {
-		q.join(tx, l, laneRow{first: item})
-		return
-	}
 	tx.Set(q.itemKey(l, row.tail), item)
-	row.tail++
-	q.saveLane(tx, l, row)
+	if row.tail++; ok {
+		q.saveLane(tx, l, row)
+	} else {
+		q.join(tx, l, row)
+	}
 }
 
 // Ready returns the groups that may have a lane to take.
@@ -218,32 +217,30 @@ func (q *Queue) nextPlace(r step.Reader, group string) (place uint64, key string
 }
 
 // First returns a lane's first item, or nil if the lane is empty.
-func (q *Queue) First(r step.Reader, l Lane) []byte {
-	row, _ := parseLane(r.Get(q.laneKey(l)))
-	return row.first
+func (q *Queue) First(r step.Reader, l Lane) []byte { return q.item(r, l, 0) }
+
+// Second returns the item behind a lane's first, or nil.
+func (q *Queue) Second(r step.Reader, l Lane) []byte { return q.item(r, l, 1) }
+
+func (q *Queue) item(r step.Reader, l Lane, n uint64) []byte {
+	if row, _ := q.lane(r, l); row.head+n < row.tail {
+		return r.Get(q.itemKey(l, row.head+n))
+	}
+	return nil
 }
 
 // SetFirst rewrites a lane's first item.
 func (q *Queue) SetFirst(tx step.Tx, l Lane, item []byte) {
-	if row, ok := parseLane(tx.Get(q.laneKey(l))); ok {
-		row.first = item
-		q.saveLane(tx, l, row)
+	if row, ok := q.lane(tx, l); ok {
+		tx.Set(q.itemKey(l, row.head), item)
 	}
-}
-
-// Second returns the item behind a lane's first, or nil.
-func (q *Queue) Second(r step.Reader, l Lane) []byte {
-	if row, _ := parseLane(r.Get(q.laneKey(l))); row.next < row.tail {
-		return r.Get(q.itemKey(l, row.next))
-	}
-	return nil
 }
 
 // Behind visits the items behind a lane's first, in order.
 func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		row, _ := parseLane(r.Get(q.laneKey(l)))
-		for n := row.next; n < row.tail; n++ {
+		row, _ := q.lane(r, l)
+		for n := row.head + 1; n < row.tail; n++ {
 			if !yield(r.Get(q.itemKey(l, n))) {
 				return
 			}
@@ -253,46 +250,45 @@ func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
 
 // DropSecond removes the item behind a lane's first.
 func (q *Queue) DropSecond(tx step.Tx, l Lane) {
-	if row, _ := parseLane(tx.Get(q.laneKey(l))); row.next < row.tail {
+	if row, _ := q.lane(tx, l); row.head+1 < row.tail {
 		q.count(tx, l.Group, -1, 0)
-		tx.Delete(q.itemKey(l, row.next))
-		row.next++
+		first := q.itemKey(l, row.head)
+		row.head++
+		tx.Set(q.itemKey(l, row.head), tx.Get(first))
+		tx.Delete(first)
 		q.saveLane(tx, l, row)
 	}
 }
 
 // Done removes a lane's first item, taken, parked or neither. If more follow, the lane joins the end of the line.
 func (q *Queue) Done(tx step.Tx, l Lane) {
-	row, ok := parseLane(tx.Get(q.laneKey(l)))
+	key := q.laneKey(l)
+	row, ok := parseLane(tx.Get(key))
 	if !ok {
 		return
 	}
-	if row.next == row.tail {
-		key := q.laneKey(l)
-		q.count(tx, l.Group, -1, 1)
-		q.leave(tx, l, row)
-		tx.Delete(key)
-		q.idle[key] = true
+	tx.Delete(q.itemKey(l, row.head))
+	if row.head++; row.head < row.tail {
+		q.count(tx, l.Group, -1, 0)
+		q.join(tx, l, row)
 		return
 	}
-	q.count(tx, l.Group, -1, 0)
-	key := q.itemKey(l, row.next)
-	row.first = tx.Get(key)
-	row.next++
+	q.count(tx, l.Group, -1, 1)
+	q.leave(tx, l, row)
 	tx.Delete(key)
-	q.join(tx, l, row)
+	q.idle[key] = true
 }
 
 // Requeue sends a taken or parked lane to the end of the line, with its first item.
 func (q *Queue) Requeue(tx step.Tx, l Lane) {
-	if row, ok := parseLane(tx.Get(q.laneKey(l))); ok {
+	if row, ok := q.lane(tx, l); ok {
 		q.join(tx, l, row)
 	}
 }
 
 // Park takes a lane out of the line until Unpark, Requeue or Done.
 func (q *Queue) Park(tx step.Tx, l Lane) {
-	if row, ok := parseLane(tx.Get(q.laneKey(l))); ok {
+	if row, ok := q.lane(tx, l); ok {
 		q.leave(tx, l, row)
 		row.place = 0
 		q.saveLane(tx, l, row)
@@ -301,7 +297,7 @@ func (q *Queue) Park(tx step.Tx, l Lane) {
 
 // Unpark is Requeue for a lane that is parked, and does nothing to any other.
 func (q *Queue) Unpark(tx step.Tx, l Lane) {
-	if row, ok := parseLane(tx.Get(q.laneKey(l))); ok && row.place == 0 {
+	if row, ok := q.lane(tx, l); ok && row.place == 0 {
 		q.join(tx, l, row)
 	}
 }
@@ -328,28 +324,20 @@ type Entry struct {
 	key   string
 }
 
-// Paged makes a call's page from all the items of a queue, as [step.Paged] does from keys.
-// The first items of lanes come last, so that an item which moves up between
-// two pages may be visited twice, but is never missed.
+// Paged makes a call's page from all the items of a queue, lane by lane and in order, as [step.Paged]
+// does from keys. An item that DropSecond moves between two pages may be visited twice, but is never missed.
 func Paged[T any](q *Queue, r step.Reader, call step.Call, visit func(Entry) (*T, error)) (step.Page, error) {
-	return step.Paged(r, call, q.prefix, func(key string, value []byte) (*T, error) {
-		group, lane, _ := strings.Cut(key[1:], "\x00")
-		switch key[0] {
-		case 'l':
-			row, _ := parseLane(value)
-			return visit(Entry{Lane: Lane{group, lane}, Item: row.first, First: true})
-		case 'i':
-			return visit(Entry{Lane: Lane{group, lane[:len(lane)-9]}, Item: value, key: q.prefix + key})
+	prefix := q.prefix + "i"
+	return step.Paged(r, call, prefix, func(key string, value []byte) (*T, error) {
+		group, rest, _ := strings.Cut(key, "\x00")
+		l, n := Lane{group, rest[:len(rest)-9]}, step.ParseNumber(rest[len(rest)-8:])
+		row, ok := q.lane(r, l)
+		if !ok || n < row.head { // an earlier visit has removed it
+			return nil, nil
 		}
-		return nil, nil
+		return visit(Entry{Lane: l, Item: value, First: n == row.head, key: prefix + key})
 	})
 }
 
 // Replace rewrites the item of an entry.
-func (q *Queue) Replace(tx step.Tx, e Entry, item []byte) {
-	if e.First {
-		q.SetFirst(tx, e.Lane, item)
-	} else {
-		tx.Set(e.key, item)
-	}
-}
+func (q *Queue) Replace(tx step.Tx, e Entry, item []byte) { tx.Set(e.key, item) }
