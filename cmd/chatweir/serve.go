@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -37,7 +34,6 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	log := a.logger(level)
 	slog.SetDefault(log)
-	tuneRuntime()
 	cfg, err := c.load()
 	if err != nil {
 		return err
@@ -50,10 +46,11 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	running, ended := context.WithCancel(ctx)
-	var reloader sync.WaitGroup
-	defer reloader.Wait()
+	var beside sync.WaitGroup
+	defer beside.Wait()
 	defer ended()
-	reloader.Go(func() {
+	beside.Go(func() { tuneRuntime(running) })
+	beside.Go(func() {
 		for {
 			select {
 			case <-a.hangups: // also one from before the config was read, since the file may be newer
@@ -72,20 +69,6 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 // portInUse goes by the text too, since the embedded NATS server reports its fault only as text.
 func portInUse(err error) bool {
 	return errors.Is(err, syscall.EADDRINUSE) || (err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()))
-}
-
-// tuneRuntime sets two of Go's defaults for this workload, unless the environment does.
-func tuneRuntime() {
-	// A dozen streams sync at once, and each sync keeps its processor for a
-	// while. With few of them, the stages wait although the cores are idle.
-	const leastProcessors = 8
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastProcessors {
-		runtime.GOMAXPROCS(leastProcessors)
-	}
-	// Most of the heap is NATS's block buffers, which cost the collector nothing to scan but double its goal.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
 }
 
 // logger writes to stderr: for people on a terminal, and as JSON otherwise.
