@@ -25,6 +25,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/chatweir/chatweir/internal/admin"
+	"github.com/chatweir/chatweir/internal/commit"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/console"
 	"github.com/chatweir/chatweir/internal/remote"
@@ -66,9 +67,6 @@ type Service struct {
 	// stateLocks has a lock for each partition's folder, held while the node has its lease.
 	stateLocks []sync.Mutex
 }
-
-// cacheBytes is the block cache that all partitions' Pebbles share. Their memtables count towards it.
-const cacheBytes = 64 << 20
 
 // handoverGrace is how long a node that has handed its partitions over goes on with the requests that it has taken.
 const handoverGrace = 5 * time.Second
@@ -177,7 +175,7 @@ func (s *Service) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.peers.Close()
-	s.cache = pebble.NewCache(cacheBytes)
+	s.cache = pebble.NewCache(int64(s.config().Limits.Cache) + int64(s.config().Partitions)*commit.MemtablesBytes)
 	defer s.cache.Unref()
 	stopTelemetry, err := s.startTelemetry(ctx)
 	if err != nil {

@@ -15,7 +15,7 @@ const (
 	restPerRow = 2 * time.Millisecond
 	// A page of reviewRows holds the outbox up for a few milliseconds. Past shortBacklog rows, the next
 	// waits for reviewRest if a call was made meanwhile, so that the review takes little from live work.
-	reviewRows, shortBacklog, reviewRest = 64, 2048, 50 * time.Millisecond
+	reviewRows, shortBacklog, reviewRest = 64, 2048, 100 * time.Millisecond
 )
 
 // review puts every delivery that is under way to [machine.check], a page a

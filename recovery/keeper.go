@@ -195,9 +195,10 @@ func (k *Keeper) snapshot(ctx context.Context) error {
 		return err
 	}
 	k.covered, k.logsAfter = covered, k.Disk().Logs
+	removal := removeOlder(ctx)
 	_, size, err := k.Stored.Snapshots.List(ctx)
 	k.snapshotBytes.Store(size)
-	return errors.Join(err, removeOlder(ctx))
+	return errors.Join(removal, err)
 }
 
 // TrimPoint returns the first sequence of a stage's log that must be kept: it

@@ -90,11 +90,9 @@ func (k *Keeper) scrubState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nobodys := rand.Text()
-	for _, table := range slices.Concat(levels...) {
-		if err := db.Delete(slices.Concat(table.Smallest.UserKey, []byte("\x00"+nobodys)), pebble.NoSync); err != nil {
-			return err
-		}
+	// No row is a range key, so this deletes nothing, and overlaps every table.
+	if err := db.RangeKeyDelete([]byte{0}, []byte{0xff}, pebble.NoSync); err != nil {
+		return err
 	}
 	if err := k.compact(ctx); err != nil {
 		return err

@@ -28,8 +28,8 @@ var errBadSnapshot = errors.New("the snapshot is unfinished or damaged")
 // maxEntry is far above any key or value that a stage writes.
 const maxEntry = 256 << 20
 
-// Snapshot stores the state as it is now, reads it back, and only then deletes
-// the older snapshots. It returns each stage's position in it.
+// Snapshot stores the state as it is now, and reads it back: only then may the
+// older snapshots go. It returns each stage's position in it.
 func (p *Partition) Snapshot(ctx context.Context, store *commit.Store) (positions [record.Stages]commit.Position, err error) {
 	state := store.Snapshot()
 	defer state.Close()
@@ -59,10 +59,10 @@ func (p *Partition) Snapshot(ctx context.Context, store *commit.Store) (position
 		err = readSnapshot(p.Snapshots.Open(ctx, number), func(_, _ []byte) error { return nil })
 	}
 	if err != nil {
-		_ = p.Snapshots.Delete(ctx, func(n uint64) bool { return n == number }) // or the next snapshot does
+		_ = p.Snapshots.Delete(ctx, number) // or the next snapshot does
 		return positions, fmt.Errorf("snapshot: %w", err)
 	}
-	return positions, p.Snapshots.Delete(ctx, func(n uint64) bool { return n < number })
+	return positions, nil
 }
 
 func writeSnapshot(w io.Writer, state pebble.Reader) (err error) {

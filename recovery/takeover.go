@@ -31,7 +31,7 @@ type Snapshots interface {
 	List(ctx context.Context) (numbers []uint64, size int64, err error)
 	Put(ctx context.Context, number uint64, data io.Reader) error
 	Open(ctx context.Context, number uint64) io.Reader
-	Delete(ctx context.Context, chosen func(number uint64) bool) error
+	Delete(ctx context.Context, number uint64) error
 }
 
 // Partition is all that one partition has stored.

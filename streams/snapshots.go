@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,48 +35,39 @@ func (s *Snapshots) object(number uint64, index int) string {
 	return fmt.Sprintf("%s%d-%d", s.prefix, number, index)
 }
 
-// each calls fn for every object of the partition.
-func (s *Snapshots) each(ctx context.Context, fn func(number uint64, info *jetstream.ObjectInfo) error) error {
+// objects returns the number of each object's snapshot, by the object's name, and what the store holds in all.
+// It reads no message: the server would load a block for each.
+func (s *Snapshots) objects(ctx context.Context) (numbers map[string]uint64, size int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	stream, err := s.js.Stream(ctx, objectStream(s.name))
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
 	// The store's own List reads through a consumer, which is slow to make and may sit on a replica that is behind.
 	described := "$O." + s.name + ".M."
 	all, err := stream.Info(ctx, jetstream.WithSubjectFilter(described+">"))
 	if err != nil {
-		return fmt.Errorf("list snapshots: %w", err)
+		return nil, 0, fmt.Errorf("list snapshots: %w", err)
 	}
+	numbers = map[string]uint64{}
 	for subject := range all.State.Subjects {
 		name, _ := base64.URLEncoding.DecodeString(strings.TrimPrefix(subject, described)) // a stray subject is not ours
 		rest, ours := strings.CutPrefix(string(name), s.prefix)
 		digits, _, _ := strings.Cut(rest, "-")
-		number, err := strconv.ParseUint(digits, 10, 64)
-		if !ours || err != nil {
-			continue
-		}
-		info, err := s.bucket.GetInfo(ctx, string(name))
-		if err == nil {
-			err = fn(number, info)
-		}
-		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
-			return err
+		if number, err := strconv.ParseUint(digits, 10, 64); ours && err == nil {
+			numbers[string(name)] = number
 		}
 	}
-	return nil
+	return numbers, int64(all.State.Bytes), nil
 }
 
 // List returns the numbers of the snapshots, whole or not, newest first, and their total size.
 func (s *Snapshots) List(ctx context.Context) (numbers []uint64, size int64, err error) {
-	err = s.each(ctx, func(number uint64, info *jetstream.ObjectInfo) error {
-		numbers, size = append(numbers, number), size+int64(info.Size)
-		return nil
-	})
-	slices.Sort(numbers)
+	objects, size, err := s.objects(ctx)
+	numbers = slices.Compact(slices.Sorted(maps.Values(objects)))
 	slices.Reverse(numbers)
-	return slices.Compact(numbers), size, err
+	return numbers, size, err
 }
 
 // Put stores a snapshot under a new number.
@@ -105,15 +97,14 @@ type snapshotReader struct {
 	store  *Snapshots
 	number uint64
 	index  int
-	rest   []byte
+	object bytes.Buffer // what is left of the one before index
 }
 
 func (r *snapshotReader) Read(p []byte) (n int, err error) {
-	for ; len(r.rest) == 0; r.index++ {
+	for ; r.object.Len() == 0; r.index++ {
 		ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
 		for try := range 5 { // a replica that is behind gives only the start of an object
-			r.rest, err = r.store.bucket.GetBytes(ctx, r.store.object(r.number, r.index))
-			if !errors.Is(err, jetstream.ErrDigestMismatch) || sleep(ctx, time.Duration(try+1)*100*time.Millisecond) != nil {
+			if err = r.fetch(ctx); !errors.Is(err, jetstream.ErrDigestMismatch) || sleep(ctx, time.Duration(try+1)*100*time.Millisecond) != nil {
 				break
 			}
 		}
@@ -123,26 +114,37 @@ func (r *snapshotReader) Read(p []byte) (n int, err error) {
 			return 0, fmt.Errorf("read snapshot %d: %w", r.number, err)
 		}
 	}
-	n = copy(p, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
+	return r.object.Read(p)
 }
 
-// Delete removes the snapshots whose number is chosen, leaving no marker behind.
-func (s *Snapshots) Delete(ctx context.Context, chosen func(number uint64) bool) error {
+// fetch reads the object at index, whole or not at all.
+func (r *snapshotReader) fetch(ctx context.Context) error {
+	object, err := r.store.bucket.Get(ctx, r.store.object(r.number, r.index))
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	r.object.Grow(objectBytes + bytes.MinRead)
+	if _, err = r.object.ReadFrom(object); err != nil {
+		r.object.Reset()
+	}
+	return err
+}
+
+// Delete removes a snapshot, leaving no marker behind.
+func (s *Snapshots) Delete(ctx context.Context, number uint64) error {
 	stream, err := s.js.Stream(ctx, objectStream(s.name))
 	if err != nil {
 		return err
 	}
-	return s.each(ctx, func(number uint64, info *jetstream.ObjectInfo) error {
-		if !chosen(number) {
-			return nil
+	objects, _, err := s.objects(ctx)
+	for name, of := range objects {
+		if of == number {
+			marker := "$O." + s.name + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+			err = errors.Join(err, s.bucket.Delete(ctx, name), stream.Purge(ctx, jetstream.WithPurgeSubject(marker)))
 		}
-		if err := s.bucket.Delete(ctx, info.Name); err != nil {
-			return fmt.Errorf("delete snapshot %d: %w", number, err)
-		}
-		return stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+s.name+".M."+base64.URLEncoding.EncodeToString([]byte(info.Name))))
-	})
+	}
+	return err
 }
 
 // Mark returns a function that removes all that is stored by now. That includes

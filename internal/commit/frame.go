@@ -76,7 +76,7 @@ func Hash(piece []byte) uint32 { return crc32.Checksum(piece, castagnoli) }
 const packFrom = 4 << 10
 
 // keptBytes bounds a buffer that is reused, so that one huge frame doesn't keep its memory.
-const keptBytes = 2 * frameBudget
+const keptBytes = 4 * frameBudget
 
 // Buffers is memory that encoding one frame after another can reuse.
 type Buffers struct{ plain, packed []byte }

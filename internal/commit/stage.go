@@ -13,7 +13,7 @@ import (
 )
 
 // frameBudget is the size at which a frame takes no more input.
-const frameBudget = 768 << 10
+const frameBudget = 384 << 10
 
 // Stage runs one machine against its log. Its driver offers it inputs, posts,
 // calls and the time, then commits; all from one goroutine. After an error

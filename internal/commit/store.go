@@ -38,6 +38,11 @@ type Position struct {
 	Published uint64 `json:"published"`
 }
 
+// MemtablesBytes is what a store takes of its block cache for the memtable that it fills and the one that it flushes.
+const MemtablesBytes = 2 * memtableBytes
+
+const memtableBytes = 8 << 20
+
 const positionKey = "\x00position"
 
 // Open opens the state in dir, or makes an empty one. fs and cache may be nil.
@@ -57,14 +62,16 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 		FS: fs, Cache: cache, Logger: pebbleLog{log}, Cleaner: noReuse{},
 		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
-		MemTableSize:          16 << 20,
+		MemTableSize:          memtableBytes,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 1000,
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) { s.fail(pebble.ErrCorruption) },
 		},
 	}
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the levels below inherit it
+	// The levels below inherit both. Most blocks are read by compactions and snapshots, which large ones suit.
+	options.Levels[0].FilterPolicy, options.Levels[0].BlockSize = bloom.FilterPolicy(10), 16<<10
+	options.Experimental.SpanPolicyFunc = tablePerPrefix
 	var err error
 	if s.DB, err = pebble.Open(dir, options); err != nil {
 		return nil, cmp.Or(s.Err(), fmt.Errorf("open state: %w", err))
@@ -73,6 +80,12 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 		s.stages[stage] = pending{stored: reader{s, s.DB, letter(stage)}, changed: map[string][]byte{}, cached: map[string][]byte{}}
 	}
 	return s, nil
+}
+
+// tablePerPrefix ends a table where the stage or its kind of row changes. The largest kinds
+// grow only at their end, so a table of one kind overlaps few others and is seldom rewritten.
+func tablePerPrefix(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+	return pebble.SpanPolicy{}, []byte(step.End(string(first[:min(len(first), 2)]))), nil
 }
 
 // Flush gives Pebble all that has been applied.

@@ -64,6 +64,7 @@ func (cfg *Config) check(root *node) (err error) {
 	c.require(cfg.Partitions >= 1 && cfg.Partitions <= maxPartitions, "partitions", "want 1 to %d", maxPartitions)
 	c.require(cfg.Limits.Disk >= minDisk, "limits.disk", "want at least 16MiB")
 	c.require(cfg.Limits.Events >= 1<<20, "limits.events", "want at least 1MiB")
+	c.require(cfg.Limits.Cache >= 1<<20, "limits.cache", "want at least 1MiB")
 	c.require(cfg.Retention.Dedupe > 0, "retention.dedupe", "want more than 0")
 	c.require(cfg.Retention.Settled > 0, "retention.settled", "want more than 0")
 	c.require(cfg.Retention.Traces > 0, "retention.traces", "want more than 0")

@@ -112,10 +112,12 @@ type Tracing struct {
 // Bytes is a size, written as 10GiB or 500MB.
 type Bytes int64
 
-// Limits are the disk budgets.
+// Limits are the budgets of disk and memory.
 type Limits struct {
 	Disk   Bytes `yaml:"disk"`
 	Events Bytes `yaml:"events"`
+	// Cache is the memory for blocks of the state, which all partitions share.
+	Cache Bytes `yaml:"cache"`
 }
 
 // Retention is how long finished things are kept.

@@ -45,7 +45,7 @@ func Parse(name string, data []byte) (*Config, error) {
 		NATS:      NATS{Listen: "127.0.0.1:4222", Replicas: 1},
 		HTTP:      HTTP{Listen: "127.0.0.1:8422"},
 		Tracing:   Tracing{Sample: 1},
-		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30},
+		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30, Cache: 32 << 20},
 		Retention: Retention{Dedupe: 96 * time.Hour, Settled: 168 * time.Hour, Traces: 168 * time.Hour, Sessions: 2160 * time.Hour},
 		Session:   Session{Scope: ScopePerAccountChannelPeer},
 	}

@@ -177,11 +177,11 @@ func (s objectStore) Open(_ context.Context, number uint64) io.Reader {
 	return bytes.NewReader(s.snapshots[number])
 }
 
-func (s objectStore) Delete(_ context.Context, chosen func(uint64) bool) error {
+func (s objectStore) Delete(_ context.Context, number uint64) error {
 	if err := s.sleep(s.hop()); err != nil {
 		return err
 	}
-	maps.DeleteFunc(s.snapshots, func(number uint64, _ []byte) bool { return chosen(number) })
+	delete(s.snapshots, number)
 	return nil
 }
 

@@ -218,6 +218,7 @@ func (n *node) keep() {
 	n.keeping = true
 	n.spawn(context.Background(), 0, func() {
 		defer func() { n.keeping = false }()
+		older, _, _ := n.stored.Snapshots.List(context.Background()) // it never fails
 		for _, r := range n.runners {
 			if r.commitNow() != nil {
 				return
@@ -229,6 +230,11 @@ func (n *node) keep() {
 			return
 		}
 		n.inject("snapshot", n)
+		for _, number := range slices.Backward(older) {
+			if n.stored.Snapshots.Delete(context.Background(), number) != nil {
+				return
+			}
+		}
 		if n.sleep(n.between(0, pick(n.world, 0, 3*time.Second))) == nil { // the keeper trims behind one snapshot for long
 			n.trimLogs(covered)
 		}
