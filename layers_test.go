@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/commit", "internal/queue", "internal/roster", "internal/names"},
 	{"internal/step", "internal/record", "internal/config", "internal/ops"},
 	{"channel", "agents"},
-	{"schemas", "internal/codec", "internal/replytext", "internal/version", "internal/natstest"},
+	{"schemas", "internal/codec", "internal/fit", "internal/replytext", "internal/version", "internal/natstest"},
 }
 
 // place returns a package's layer, and the entry of that layer which it lies in.

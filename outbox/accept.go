@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -40,7 +41,7 @@ func (m *machine) Record(tx step.Tx, r *record.Record) error {
 
 // Fail keeps the record's replies as failed rows, which a replay can send.
 func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
-	failure := state{Status: schemas.Failed, Reason: schemas.ReasonInternalError, Error: clip(cause.Error(), maxErrorBytes)}
+	failure := state{Status: schemas.Failed, Reason: schemas.ReasonInternalError, Error: fit.Text(cause.Error(), maxErrorBytes)}
 	replies, unreadable := r.Replies.Get()
 	if unreadable != nil {
 		replies = new([]record.Reply)

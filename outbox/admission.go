@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/roster"
 	"github.com/chatweir/chatweir/internal/step"
@@ -35,7 +36,7 @@ func byAdapter(settings *roster.Account, phase channel.Phase, to channel.Destina
 		return nil
 	}
 	if err := step.Guard(func() error { return admitter.Admit(phase, to) }); err != nil {
-		return &refusal{"adapter", clip(err.Error(), maxErrorBytes)}
+		return &refusal{"adapter", fit.Text(err.Error(), maxErrorBytes)}
 	}
 	return nil
 }

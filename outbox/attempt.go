@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -112,7 +113,7 @@ type outcome struct {
 
 func newOutcome(res channel.Result, err error) *outcome {
 	o := &outcome{channel.Answer(res, err), safeCode(res.Kind)}
-	o.Code, o.Error = safeCode(o.Code), clip(o.Error, maxErrorBytes)
+	o.Code, o.Error = safeCode(o.Code), fit.Text(o.Error, maxErrorBytes)
 	return o
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -129,7 +130,7 @@ func fitRow(row *schemas.Delivery) {
 		return
 	}
 	for text := row.Text; text != "" && len(codec.Marshal(row)) > maxRowBytes; {
-		text = clip(text, len(text)*3/4)
+		text = fit.Text(text, len(text)*3/4)
 		row.Text = text + "…"
 	}
 }

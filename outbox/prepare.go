@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -91,7 +92,7 @@ func (m *machine) dismiss(tx step.Tx, a *account, d *delivery) (bool, error) {
 // way. Media goes before the text, unless a preview already stands for the text's start.
 func (m *machine) split(tx step.Tx, a *account, d *delivery, chunks []string, failure error) (ready bool, err error) {
 	if failure != nil {
-		d.Error = clip(failure.Error(), maxErrorBytes)
+		d.Error = fit.Text(failure.Error(), maxErrorBytes)
 		return false, m.giveUp(tx, a, d, schemas.ReasonInternalError)
 	}
 	if len(chunks)+len(d.Media) == 0 {
@@ -148,7 +149,7 @@ func (m *machine) obey(tx step.Tx, a *account, d *delivery, i int, answer schema
 		failure = errors.New("the action is none of allow, rewrite, cancel and hold")
 	}
 	if failure != nil {
-		d.Code, d.Error = "hook_failed", clip(fmt.Sprintf("%s: %v", decidingHooks[i], failure), maxErrorBytes)
+		d.Code, d.Error = "hook_failed", fit.Text(fmt.Sprintf("%s: %v", decidingHooks[i], failure), maxErrorBytes)
 		m.sleep(tx, d, tx.Now().Add(jitter(tx, min(firstHookPause<<min(d.Retries, 16), lastHookPause))))
 		d.Retries++
 		m.save(tx, d)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -91,7 +92,7 @@ func (m *machine) showPreview(tx step.Tx, draft *delivery) error {
 		return err
 	}
 	if length := a.settings.Delivery.MaxLength; length > 0 {
-		draft.Text = clip(draft.Text, draftBytesPerUnit*max(length, shortText))
+		draft.Text = fit.Text(draft.Text, draftBytesPerUnit*max(length, shortText))
 	}
 	if draft.Media = nil; d == nil {
 		if m.admit(tx, a, channel.Live, draft) != nil { // the reply itself will be reported

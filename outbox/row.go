@@ -252,11 +252,3 @@ func safeCode(code string) string {
 	}
 	return code[:min(end, maxCodeBytes)]
 }
-
-// clip cuts text to at most limit bytes, and keeps it valid.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "")
-}

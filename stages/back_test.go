@@ -14,6 +14,7 @@ import (
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/roster"
@@ -142,7 +143,7 @@ func (b *backRig) event(id, conversation, text string, edits ...backEdit) *recor
 	b.refs[id] = fmt.Sprintf("%s-7000-8000-%012x", step.FirstID(b.Now), len(b.refs))
 	r := &record.Record{
 		Ref: b.refs[id], Channel: "demo", Account: "main", ConversationID: conversation, MessageID: id, SenderID: conversation,
-		Agent: "helper", SessionKey: backKey(conversation), Admission: schemas.Dispatch, Preview: clipText(text, 40), Accepted: b.Now.UnixMicro(),
+		Agent: "helper", SessionKey: backKey(conversation), Admission: schemas.Dispatch, Preview: fit.Text(text, 40), Accepted: b.Now.UnixMicro(),
 	}
 	for stage := range record.Recording {
 		r.Passed[stage] = r.Accepted

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/queue"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/step"
@@ -151,7 +152,7 @@ func eraseQuoted(r *record.Record, call step.Call) (found bool) {
 		return true
 	})
 	if c.Supplemental != nil {
-		for _, excerpt := range excerptsOf(c.Supplemental) {
+		for _, excerpt := range fit.Excerpts(c.Supplemental) {
 			if *excerpt != nil && (*excerpt).Sender.ID == call.Sender {
 				*excerpt, found = nil, true
 			}

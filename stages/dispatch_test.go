@@ -388,7 +388,7 @@ func TestDispatchErases(t *testing.T) {
 	quoting := func(_ *record.Record, _ *record.Facts, c *schemas.Context) {
 		ana := schemas.Sender{ID: "ana"}
 		c.History, c.Supplemental = []schemas.HistoryEntry{{Sender: ana, Text: "secret aside"}}, &schemas.Supplemental{Quote: &schemas.Excerpt{Sender: ana, Text: "secret quote"}}
-		c.Body = "[Chat messages]\n[demo] ana: secret aside" + bodyAfterHistory + c.Body
+		c.Body = "[Chat messages]\n[demo] ana: secret aside\n\n[Current message - respond to this]\n" + c.Body
 	}
 	b.say("m1", "g1", "secret answered", backInGroup("ana"))
 	b.say("m2", "g1", "kept", backInGroup("bo"))

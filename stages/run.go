@@ -11,6 +11,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/queue"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/roster"
@@ -21,6 +22,8 @@ import (
 const (
 	// The pause between a run's attempts doubles from the first to the last of these.
 	firstRunBackoff, lastRunBackoff = 200 * time.Millisecond, 5 * time.Second
+	// maxRequestBytes leaves room for headers in a NATS message of 1 MiB.
+	maxRequestBytes = 900 << 10
 	// doubtfulTyping delays typing for an agent that may still be away, so that probing it shows nothing.
 	doubtfulTyping = 500 * time.Millisecond
 )
@@ -136,7 +139,7 @@ func (m *dispatcher) attempt(tx step.Tx, u *run, agent *roster.Agent) {
 	tx.Go(u.runID, func(ctx context.Context, post func(step.Step) error) step.Step {
 		var payloads []schemas.Payload
 		err := step.Guard(func() (err error) {
-			fitRequest(request)
+			fit.Request(request, maxRequestBytes)
 			payloads, err = agent.Runner.Run(ctx, request, func(delta string) error {
 				if unwatched, err := u.inflow.add(delta); err != nil || !unwatched {
 					return cmp.Or(err, context.Cause(ctx))

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/record"
 	"github.com/chatweir/chatweir/internal/replytext"
 	"github.com/chatweir/chatweir/internal/replytext/cut"
@@ -121,7 +122,7 @@ func (m *dispatcher) listen(tx step.Tx, u *run) bool {
 	}
 	// Safe lets "No" through, which may yet become a lower-case NO_REPLY.
 	text := replytext.Safe(wholeRunes(soFar))
-	if len(text) <= len(s.text) || replytext.MaybeSilent(strings.ToUpper(clipText(text, 64))) && len(text) <= 64 {
+	if len(text) <= len(s.text) || replytext.MaybeSilent(strings.ToUpper(fit.Text(text, 64))) && len(text) <= 64 {
 		return true
 	}
 	grown := text[len(s.text):]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -55,7 +56,7 @@ func parseExchange(data []byte) (*exchange, error) {
 func appendExchange(tx step.Tx, sessionID string, keep int, e exchange) {
 	stamp := func() []byte { return binary.AppendUvarint(nil, uint64(tx.Now().UnixMilli())) }
 	first, next := transcriptHead(tx, sessionID)
-	e.Asked, e.Answer = clipText(e.Asked, maxExchangeText), clipText(e.Answer, maxExchangeText)
+	e.Asked, e.Answer = fit.Text(e.Asked, maxExchangeText), fit.Text(e.Answer, maxExchangeText)
 	tx.Set(exchangeKey(sessionID, next), codec.Append(stamp(), &e))
 	for next++; next-first > uint64(keep); first++ {
 		tx.Delete(exchangeKey(sessionID, first))
@@ -121,12 +122,4 @@ func eraseTranscripts(r step.Reader, tx step.Tx, call step.Call) (step.Page, err
 		}
 		return erased(call, sessionID, "transcript"), nil
 	})
-}
-
-// clipText returns the whole characters in the first bytes of text.
-func clipText(text string, bytes int) string {
-	if len(text) <= bytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:max(0, bytes)], "")
 }

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/agents"
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -59,7 +58,8 @@ const headerRoom = 64
 func (a *agent) start(request *schemas.Context, reply string) error {
 	err := publish(a.remote, a.subject, reply, request.Traceparent, request)
 	if nc := a.remote.conn.Load(); nc != nil && errors.Is(err, nats.ErrMaxPayload) {
-		request = cutToFit(*request, int(nc.MaxPayload())-headerRoom-len(request.Traceparent))
+		request = new(*request)
+		fit.Request(request, int(nc.MaxPayload())-headerRoom-len(request.Traceparent))
 		err = publish(a.remote, a.subject, reply, request.Traceparent, request)
 	}
 	switch {
@@ -69,36 +69,4 @@ func (a *agent) start(request *schemas.Context, reply string) error {
 		return errors.New("the context is larger than the NATS server's max_payload, even when cut")
 	}
 	return agents.Retry(fmt.Errorf("call the agent: %w", err))
-}
-
-// cutToFit gives up the least valuable things first, until the JSON of c has at most limit bytes.
-func cutToFit(c schemas.Context, limit int) *schemas.Context {
-	excess := func() int { return len(codec.Marshal(&c)) - limit }
-	c.History = dropOldest(c.History, excess())
-	if over := excess(); over > 0 && len(c.Body) > len(c.BodyForAgent) {
-		// The body repeats the history ahead of the message.
-		c.Body = strings.ToValidUTF8(c.Body[min(over, len(c.Body)-len(c.BodyForAgent)):], "")
-	}
-	c.Transcript = dropOldest(c.Transcript, excess())
-	shorten := func(text *string) {
-		// An escaped character takes up to six bytes, so a bolder cut could take too much.
-		for over := excess(); over > 0 && *text != ""; over = excess() {
-			*text = strings.ToValidUTF8((*text)[:max(0, len(*text)-max(over/6, 64))], "")
-		}
-	}
-	shorten(&c.CommandBody)
-	shorten(&c.RawBody)
-	shorten(&c.Body)
-	if excess() > 0 {
-		c.Supplemental = nil
-	}
-	shorten(&c.BodyForAgent)
-	return &c
-}
-
-func dropOldest[T any](entries []T, excess int) []T {
-	for ; excess > 0 && len(entries) > 0; entries = entries[1:] {
-		excess -= len(codec.Marshal(&entries[0]))
-	}
-	return entries
 }

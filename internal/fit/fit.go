@@ -1,4 +1,5 @@
-package stages
+// Package fit cuts texts, and the requests of agents, to a size.
+package fit
 
 import (
 	"slices"
@@ -9,24 +10,30 @@ import (
 )
 
 const (
-	// maxRequestBytes leaves room for headers in a NATS message of 1 MiB.
-	maxRequestBytes = 900 << 10
 	// worstEscape is the most bytes that JSON makes of one.
 	worstEscape = 6
 	// bodyAfterHistory ends the pending history in a body.
 	bodyAfterHistory = "\n\n[Current message - respond to this]\n"
 )
 
-// fitRequest cuts a request until its JSON fits a message: the oldest history,
+// Text returns the whole characters in the first bytes of text.
+func Text(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:max(0, bytes)], "")
+}
+
+// Request cuts a request until its JSON has at most limit bytes: the oldest history,
 // the oldest of the transcript, then the texts, of which body_for_agent is the
 // last. It changes nothing that c's slices and pointers lead to.
-func fitRequest(c *schemas.Context) {
+func Request(c *schemas.Context, limit int) {
 	texts := len(c.Body) + len(c.RawBody) + len(c.BodyForAgent) + len(c.CommandBody) + len(c.ChannelContext)
 	plain := len(c.History)+len(c.Transcript)+len(c.Media) == 0 && c.Supplemental == nil
-	if plain && texts*worstEscape < maxRequestBytes/8 { // the rest came in one event, so it fits
+	if plain && texts*worstEscape < limit/8 { // the rest came in one event, so it fits
 		return
 	}
-	over := jsonSize(c) - maxRequestBytes
+	over := jsonSize(c) - limit
 	for over > 0 && len(c.History) > 0 {
 		before := len(c.Body)
 		over -= jsonSize(&c.History[0])
@@ -41,7 +48,7 @@ func fitRequest(c *schemas.Context) {
 	if over <= 0 {
 		return
 	}
-	over = jsonSize(c) - maxRequestBytes
+	over = jsonSize(c) - limit
 	for _, text := range slices.Concat([]*string{&c.CommandBody, &c.RawBody}, ownExcerpts(c), []*string{&c.Body, &c.BodyForAgent}) {
 		over = shortenText(text, over)
 	}
@@ -57,7 +64,7 @@ func jsonSize[T any](v *T) int { return len(codec.Marshal(v)) }
 func shortenText(text *string, over int) int {
 	for over > 0 && *text != "" {
 		before := jsonSize(text)
-		*text = clipText(*text, len(*text)-max(1, over*len(*text)/before))
+		*text = Text(*text, len(*text)-max(1, over*len(*text)/before))
 		over -= before - jsonSize(text)
 	}
 	return over
@@ -69,7 +76,7 @@ func ownExcerpts(c *schemas.Context) (texts []*string) {
 		return nil
 	}
 	c.Supplemental = new(*c.Supplemental)
-	for _, excerpt := range excerptsOf(c.Supplemental) {
+	for _, excerpt := range Excerpts(c.Supplemental) {
 		if *excerpt != nil {
 			*excerpt = new(**excerpt)
 			texts = append(texts, &(*excerpt).Text)
@@ -78,7 +85,8 @@ func ownExcerpts(c *schemas.Context) (texts []*string) {
 	return texts
 }
 
-func excerptsOf(s *schemas.Supplemental) [3]**schemas.Excerpt {
+// Excerpts returns the places of s's excerpts, the least valuable first.
+func Excerpts(s *schemas.Supplemental) [3]**schemas.Excerpt {
 	return [...]**schemas.Excerpt{&s.ThreadStarter, &s.Forwarded, &s.Quote}
 }
 
