@@ -57,7 +57,7 @@ func explainConfig(err error) error {
 }
 
 // openConfig reads a config and opens its connectors and agents, which check their options and contact nothing.
-func openConfig(path string) (*roster.Roster, error) {
+func openConfig(path string, log *slog.Logger) (*roster.Roster, error) {
 	cfg, err := config.Load(path)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func openConfig(path string) (*roster.Roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry := roster.Registry{Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Log: slog.New(slog.DiscardHandler)}
+	registry := roster.Registry{Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Log: log}
 	for _, option := range builtins(chatweir.WithConnectors(peers.Connector()), chatweir.WithAgentTypes(peers.AgentType(), echo.Type())) {
 		option(&registry)
 	}
@@ -135,7 +135,7 @@ func (c *configCheckCmd) Run(a *app) error {
 		return usagef("name the file once")
 	}
 	checked := checkedConfig{File: cmp.Or(c.File, c.path())}
-	opened, err := openConfig(checked.File)
+	opened, err := openConfig(checked.File, a.logger(slog.LevelWarn))
 	if err != nil {
 		return explainConfig(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
@@ -50,7 +51,7 @@ func (c *doctorCmd) alone(ctx context.Context) []schemas.Finding {
 	if c.absent() {
 		return []schemas.Finding{{Check: "config", Level: "unverified", Message: "There is no chatweir.yaml here.", Fix: "Name the file with --config, or write one with `chatweir init`."}}
 	}
-	opened, err := openConfig(c.path())
+	opened, err := openConfig(c.path(), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return []schemas.Finding{faultFinding("config", explainConfig(err), "Correct that line.")}
 	}

@@ -107,11 +107,23 @@ func (t TLS) check(c checker) {
 	c.require((t.Cert == "") == (t.Key == ""), "tls", "want both cert and key, or neither")
 }
 
+// validServer reports whether the NATS client can use an address, which needs no scheme.
+func validServer(address string) bool {
+	if !strings.Contains(address, "://") {
+		address = "nats://" + address
+	}
+	parsed, err := url.Parse(address)
+	return address == "nats://" || (err == nil && parsed.Hostname() != "" && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme))
+}
+
 func (cfg *Config) checkNATS(c checker) {
 	n := cfg.NATS
 	n.TLS.check(c)
 	c.require(n.Replicas >= 1 && n.Replicas <= 5, "replicas", "want 1 to 5")
 	if n.URL != "" {
+		for server := range strings.SplitSeq(n.URL, ",") {
+			c.require(validServer(strings.TrimSpace(server)), "url", "want nats://HOST:PORT, or several with commas between them")
+		}
 		c.require(len(n.Users) == 0, "users", "users belong to the embedded server; an outside one has its own")
 		return
 	}

@@ -113,6 +113,7 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		base + "    Big:":                                        "c.yaml:5: channels.demo.Big: a name holds only a-z, 0-9, _ and -",
 		base + "bindings:\n  - {agent: a}\n  - {agent: b}":       `c.yaml:7: bindings[1].agent: there is no agent "b"`,
 		base + "nats: {listen: '0.0.0.0:4222'}":                  "c.yaml:5: nats.listen: listening beyond loopback needs nats.users",
+		base + "nats: {url: 'a:4222, http://u:hunter2@b'}":       "c.yaml:5: nats.url: want nats://HOST:PORT, or several with commas between them",
 		base + "http: {listen: ':8422'}":                         "c.yaml:5: http.listen: listening beyond loopback needs http.tokens",
 		base + "partitions: 2\nsession: {scope: main}":           "c.yaml:6: session.scope: main shares sessions between accounts, which needs partitions: 1",
 		"agents: {a: {}, b: {}}\nchannels: {demo: {main: {}}}\n": "c.yaml:1: default_agent: want one of a, b",

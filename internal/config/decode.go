@@ -143,7 +143,7 @@ func decodeMap(n *node, v reflect.Value) error {
 		switch entry.Interface().(type) {
 		case *Agent:
 			agent := DefaultAgent()
-			agent.Options = options{&node{place: item.place}}
+			agent.Options = options{node: &node{place: item.place}}
 			entry.Set(reflect.ValueOf(&agent))
 		case *Account:
 			if item.kind == scalar || item.kind == sequence {
@@ -153,7 +153,7 @@ func decodeMap(n *node, v reflect.Value) error {
 				item = item.over(n.get(AnyAccount))
 			}
 			account := defaultAccount()
-			account.Options = options{&node{place: item.place}}
+			account.Options = options{node: &node{place: item.place}}
 			entry.Set(reflect.ValueOf(&account))
 		}
 		if err := decode(item, entry); err != nil {
@@ -182,10 +182,10 @@ func decodeStruct(n *node, v reflect.Value) error {
 	case *Delivery:
 		target.written = written
 	case *Account:
-		target.Options = options{rest}
+		target.Options = options{rest, n}
 		return nil
 	case *Agent:
-		target.Options = options{rest}
+		target.Options = options{rest, n}
 		return nil
 	}
 	if len(rest.keys) == 0 {
@@ -236,17 +236,25 @@ func underAnAccount(key string) string {
 }
 
 // options are the keys of an account or agent that are left for its adapter.
-type options struct{ *node }
+type options struct {
+	*node
+	// all has the keys that chatweir took too.
+	all *node
+}
 
 // NoOptions holds no keys.
-var NoOptions channel.Options = options{&node{}}
+var NoOptions channel.Options = options{node: &node{}}
 
 func (o options) Decode(v any) error { return decode(o.node, reflect.ValueOf(v)) }
 
 // At returns err as a fault in the account or agent that o belongs to, unless it names a place already.
+// An error that starts with one of its keys, as in "token: want …", is a fault at that key.
 func At(o channel.Options, err error) error {
 	if _, placed := errors.AsType[*Error](err); placed {
 		return err
+	}
+	if key, problem, _ := strings.Cut(err.Error(), ": "); o.(options).all.get(key) != nil {
+		return o.(options).all.at(key).errorf("%s", problem)
 	}
 	return o.(options).errorf("%w", err)
 }

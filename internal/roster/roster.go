@@ -99,7 +99,23 @@ func New(cfg *config.Config, registry Registry, before *Roster) (*Roster, error)
 		}
 	}
 	r.carryOver(before)
+	r.warnOfIdleBindings()
 	return r, nil
+}
+
+// warnOfIdleBindings refuses none: a binding may outlast its account.
+func (r *Roster) warnOfIdleBindings() {
+	for i, binding := range r.Config.Bindings {
+		match := binding.Match
+		found := match.Account == "" || match.Account == config.AnyAccount
+		for name := range r.Config.Channels {
+			onChannel := match.Channel == "" || match.Channel == "*" || match.Channel == name
+			found = found || (onChannel && r.Config.Account(name, match.Account) != nil)
+		}
+		if !found {
+			r.Log.Warn("a binding names an account that the config lacks, so it matches nothing", "binding", i, "account", match.Account)
+		}
+	}
 }
 
 // carryOver keeps the adapters that before opened for "*", where they still fit: a send may be using one.

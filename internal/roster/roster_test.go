@@ -63,7 +63,7 @@ func TestAReloadKeepsTheAdaptersWhoseOptionsAreTheSame(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for accounts, want := range map[string]string{
-		`{main: {connector: smoke}}`:                                  `c.yaml:3: channels.chat.main: connector: "smoke" is not one of socket`,
+		"\n    main:\n      connector: smoke":                         `c.yaml:5: channels.chat.main.connector: "smoke" is not one of socket`,
 		`{main: {connector: socket, tokn: a}}`:                        "c.yaml:3: channels.chat.main.tokn: unknown key",
 		`{main: {connector: socket, format: smoke}}`:                  `format: no connector here reads "smoke"`,
 		`{main: {connector: socket, delivery: {capabilities: edit}}}`: `can't do ["edit"]`,
@@ -71,6 +71,22 @@ func TestRefusals(t *testing.T) {
 	} {
 		if _, err := open(t, accounts, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", accounts, err, want)
+		}
+	}
+}
+
+func TestABindingWithoutItsAccountIsWarnedOf(t *testing.T) {
+	for match, want := range map[string]bool{
+		"{channel: chat, account: mian}": true, "{account: mian}": false, "{channel: chat, account: Main}": false, "{channel: chat}": false,
+	} {
+		cfg, err := config.Parse("c.yaml", []byte("agents: {a: {type: echo}}\nchannels: {chat: {main: {}}, open: {'*': {}}}\nbindings: [{agent: a, match: "+match+"}]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var log strings.Builder
+		(&Roster{Config: cfg, Registry: Registry{Log: slog.New(slog.NewTextHandler(&log, nil))}}).warnOfIdleBindings()
+		if got := strings.Contains(log.String(), "matches nothing"); got != want {
+			t.Errorf("%s: the log is %q", match, &log)
 		}
 	}
 }
