@@ -36,6 +36,30 @@ func TestALiveRejectionMakesNoRow(t *testing.T) {
 	}
 }
 
+func TestTheReviewOfALongBacklogYieldsToSends(t *testing.T) {
+	const waiting = 3000
+	w := start(t, "")
+	w.when(func(c call) bool { return c.To == "c1" }, 1, hang) // which keeps the others in their lane
+	var backlog []record.Reply
+	for range waiting {
+		backlog = append(backlog, w.reply("c1", "a"))
+	}
+	w.write(backlog...)
+	w.do(ops.OutboxPause, request{})
+	backlog = backlog[:0]
+	for range 100 { // a send in each frame, for longer than the whole review would take
+		backlog = append(backlog, w.reply("c2", "b"))
+	}
+	w.write(backlog...)
+	w.load(t, account("deny_to: [c1]", ""))
+	w.do(ops.OutboxResume, request{})
+	if failed := w.count("failed"); w.count("sent") != 100 || failed == 0 || failed > waiting-500 {
+		t.Errorf("%d are sent and %d rejected; want all sends first, and the review part of the way", w.count("sent"), failed)
+	}
+	w.Advance(time.Second)
+	w.want("rejected, once nothing is sent", w.count("failed"), waiting-1)
+}
+
 func TestRecoveryRejectsWhileNothingCanBeSent(t *testing.T) {
 	for code, closeIt := range closers {
 		w := start(t, "capabilities: [reconcile]")

@@ -38,7 +38,7 @@ func tuneRuntime(ctx context.Context) {
 // gcPercent lets the heap grow by what a collection has to scan, and not by all that is
 // live. Under load most of that is NATS's copy of the last ten seconds of the logs, which costs nothing to scan.
 func gcPercent(live, scanned uint64) int {
-	const leastGrowth, step = 56 << 20, 2
+	const leastGrowth, step = 48 << 20, 2
 	percent := 100 * max(leastGrowth, scanned) / max(live, 1)
 	return int(min(max(percent, step), 100) / step * step)
 }

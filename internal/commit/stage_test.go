@@ -68,7 +68,7 @@ func TestAFailingRecordEndsAlone(t *testing.T) {
 
 func TestOneInputFillsSeveralFrames(t *testing.T) {
 	rig := run(t, func(step.Tx, *record.Record) error { return nil }, nil)
-	big := &record.Record{Body: []byte(strings.Repeat("x", 500<<10))}
+	big := &record.Record{Body: []byte(strings.Repeat("x", 250<<10))}
 	rig.Write(record.Ingest, big, big, big, big, big)
 	first, err := rig.Logs[record.Classify].FrameAt(1)
 	if err != nil || first.Cursor != (commit.Cursor{Next: 1, Skip: 2}) {
