@@ -204,6 +204,7 @@ func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.receivers.report(status)
 	status.Owner, status.Version, status.Since = p.node, version.String(), p.since
 	return status, p.Read(func() error { status.Disk = p.keeper.Disk(); return nil })
 }

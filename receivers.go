@@ -1,10 +1,13 @@
 package chatweir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/admin"
 	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
@@ -27,7 +31,22 @@ type receivers struct {
 	client    *Client
 	log       *slog.Logger
 	running   map[roster.Address]*receiver
+
+	mu     sync.Mutex
+	faults map[roster.Address]receiveFault
 }
+
+// receiveFault is why a receiver last stopped, and until when that is reported.
+type receiveFault struct {
+	cause string
+	until time.Time
+}
+
+const (
+	// provenAfter is how long a receiver must run again before its fault counts as mended.
+	provenAfter   = 10 * time.Second
+	maxFaultBytes = 300
+)
 
 type receiver struct {
 	account *roster.Account
@@ -36,7 +55,7 @@ type receiver struct {
 }
 
 func (s *Service) newReceivers(partition *streams.Partition) *receivers {
-	return &receivers{partition: partition, client: s.Client(), log: s.log, running: map[roster.Address]*receiver{}}
+	return &receivers{partition: partition, client: s.Client(), log: s.log, running: map[roster.Address]*receiver{}, faults: map[roster.Address]receiveFault{}}
 }
 
 // match stops the receivers that want doesn't have, all if it is nil, and starts those that it adds.
@@ -76,6 +95,7 @@ func (r *receivers) match(want *roster.Roster) {
 		r.running[address] = running
 		go func() {
 			defer close(running.done)
+			defer r.setFault(address, receiveFault{})
 			r.receive(ctx, adapter, inbox{r, address})
 		}()
 	}
@@ -92,15 +112,45 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 		if time.Since(began) > lastPause {
 			pause = firstPause
 		}
+		fault := receiveFault{fit.Text(fmt.Sprint(cmp.Or(err, errStoppedReceiving)), maxFaultBytes), time.Now().Add(pause + provenAfter)}
 		if caught, ok := errors.AsType[*step.PanicError](err); ok {
-			err = fmt.Errorf("panic:\n%s", caught.Stack)
+			fault.cause, err = "it panicked", fmt.Errorf("panic:\n%s", caught.Stack)
 		}
+		r.setFault(in.Address, fault)
 		r.log.Warn("a connector stopped receiving, and starts again", "channel", in.Channel, "account", in.Account, "in", pause, "error", err)
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
+	}
+}
+
+var errStoppedReceiving = errors.New("it stopped with no error")
+
+func (r *receivers) setFault(address roster.Address, fault receiveFault) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.faults[address] = fault
+}
+
+// report adds the receivers' faults to a status.
+func (r *receivers) report(status *schemas.Status) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for address, fault := range r.faults {
+		if time.Now().After(fault.until) {
+			delete(r.faults, address)
+			continue
+		}
+		i := slices.IndexFunc(status.Accounts, func(a schemas.AccountStatus) bool {
+			return a.Channel == address.Channel && a.Account == address.Account
+		})
+		if i < 0 {
+			i = len(status.Accounts)
+			status.Accounts = append(status.Accounts, schemas.AccountStatus{Channel: address.Channel, Account: address.Account, Deliveries: map[schemas.DeliveryStatus]int{}})
+		}
+		status.Accounts[i].ReceiveError = fault.cause
 	}
 }
 

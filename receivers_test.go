@@ -46,6 +46,24 @@ func TestAReceiverStartsAgainFromItsCheckpoint(t *testing.T) {
 	expect(t, adapter.screen, "c1: one", "c1: two")
 }
 
+func TestDoctorNamesAConnectorThatCantReceive(t *testing.T) {
+	t.Parallel()
+	calls := make(chan bool)
+	adapter := receiving{make(screen), func(ctx context.Context, _ channel.Inbox) error {
+		select {
+		case calls <- true:
+		case <-ctx.Done():
+		}
+		return errors.New("the port is taken")
+	}}
+	client := serve(t, t.TempDir(), shopConfig, mine(adapter)).Client()
+	expect(t, calls, true, true)
+	findings := rows[schemas.Finding](t, client, "doctor", schemas.OpRequest{})
+	if text := fmt.Sprint(findings); !strings.Contains(text, "can't receive: the port is taken") {
+		t.Errorf("the findings are %s", text)
+	}
+}
+
 // metaPager takes the sender from a payload's Meta.
 type metaPager struct{ receiving }
 

@@ -53,6 +53,8 @@ type AccountStatus struct {
 	Paused bool `json:"paused,omitempty"`
 	// WaitingCode is the code of an answer that made the whole account wait, such as a revoked token.
 	WaitingCode string `json:"waiting_code,omitempty"`
+	// ReceiveError is why the connector's poller, socket or listener stopped, until it has run again for some seconds.
+	ReceiveError string `json:"receive_error,omitempty"`
 	// Denied lists the destinations that outbox.deny closed.
 	Denied []string `json:"denied,omitempty"`
 }

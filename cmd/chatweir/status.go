@@ -115,6 +115,9 @@ func (a *app) printAccounts(partitions []schemas.Status) (next []string) {
 		case account.Absent:
 			state, next = "away", append(next, "The connector of "+name+" doesn't answer. Its deliveries wait until you start it.")
 		}
+		if account.ReceiveError != "" {
+			state, next = "failing", append(next, name+" can't receive: "+screen.Fit(account.ReceiveError, 200))
+		}
 		if len(account.Denied) > 0 {
 			next = append(next, name+" sends nothing to "+screen.Fit(strings.Join(account.Denied, ", "), 200)+": chatweir outbox allow --to ID")
 		}

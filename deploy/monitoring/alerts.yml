@@ -31,7 +31,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: A connector is absent, or its platform refuses the account. Run chatweir doctor.
+          summary: A connector is absent or can't receive, or its platform refuses the account. Run chatweir doctor.
       - alert: ChatweirAgentAbsent
         expr: max by (job, agent) (chatweir_agent_absent) > 0
         for: 2m

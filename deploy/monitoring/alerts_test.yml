@@ -58,7 +58,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: c, severity: warning, channel: irc, cause: absent}
             exp_annotations:
-              summary: A connector is absent, or its platform refuses the account. Run chatweir doctor.
+              summary: A connector is absent or can't receive, or its platform refuses the account. Run chatweir doctor.
   - interval: 1m
     input_series:
       - {series: 'chatweir_agent_absent{job="c",agent="helper"}', values: 0x20 1x40}

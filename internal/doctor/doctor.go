@@ -105,6 +105,9 @@ func (f *findings) partition(p schemas.Status) {
 
 func (f *findings) account(now time.Time, a schemas.AccountStatus) {
 	name, flags := a.Channel+"."+a.Account, fmt.Sprintf("--channel %s --account %s", a.Channel, a.Account)
+	if a.ReceiveError != "" {
+		f.add("connectors", Error, "Mend the cause. It tries again by itself.", "The connector of %s can't receive: %s.", name, a.ReceiveError)
+	}
 	switch waited := now.Sub(a.Oldest); {
 	case a.Paused:
 		f.add("connectors", Warning, "Run `chatweir outbox resume "+flags+"`.", "The outbox of %s is paused.", name)

@@ -106,7 +106,7 @@ func (g *gauges) add(status *schemas.Status, oldest map[string]time.Duration) {
 		if !account.Oldest.IsZero() {
 			oldest[channel] = max(oldest[channel], time.Since(account.Oldest))
 		}
-		for cause, is := range map[string]bool{"absent": account.Absent, "paused": account.Paused, "waiting": account.WaitingCode != ""} {
+		for cause, is := range map[string]bool{"absent": account.Absent, "paused": account.Paused, "waiting": account.WaitingCode != "", "failing": account.ReceiveError != ""} {
 			if stalled := g.accounts.WithLabelValues(channel, cause); is {
 				stalled.Inc()
 			}

@@ -23,7 +23,7 @@ export const icon = (name) => h("svg", { class: "icon", viewBox: "0 0 24 24", "a
 
 const tones = {
   good: ["sent", "done", "ok", "active", "approved", "open"],
-  bad: ["failed", "partial_failed", "error", "rejected", "partial", "absent"],
+  bad: ["failed", "partial_failed", "error", "rejected", "partial", "absent", "failing"],
   warn: ["unknown", "held", "retrying", "paused", "pending", "drop", "not_dispatched", "warning", "waiting"],
   info: ["queued", "sending", "running", "handled"],
 };

@@ -143,7 +143,7 @@ func StyleOf(word string) Style {
 	switch word {
 	case "ok", "done", "sent", "dispatch", "approved", "active":
 		return Green
-	case "error", "failed", "partial_failed", "unknown", "rejected", "partial":
+	case "error", "failed", "partial_failed", "unknown", "rejected", "partial", "failing":
 		return Red
 	case "drop", "warning", "unverified", "held", "retrying", "not_dispatched", "skip", "paused", "pending", "away", "waiting":
 		return Yellow

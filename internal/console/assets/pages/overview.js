@@ -26,6 +26,7 @@ function concerns(health) {
     counted(absent.length, "bad", ["agent is absent", "agents are absent"], `${some(absent, ({ agent }) => agent)}: runs wait until it answers.`),
     accounts((a) => a.absent, "bad", ["connector is absent", "connectors are absent"], () => "replies wait until it answers."),
     accounts((a) => a.waiting_code, "bad", ["account is refused", "accounts are refused"], (a) => `the platform answers ${a.waiting_code}.`),
+    accounts((a) => a.receive_error, "bad", ["connector can't receive", "connectors can't receive"], (a) => `${a.receive_error}.`),
     counted(total(health, failed), "bad", ["failed delivery", "failed deliveries"], "Mend the cause, then replay.", href("outbox", { status: failed })),
     counted(total(health, ["unknown"]), "warn", ["unknown delivery", "unknown deliveries"], "Look at the chat, then resolve.", href("outbox", { status: "unknown" })),
     counted(total(health, ["held"]), "warn", ["held reply", "held replies"], "Approve or cancel.", href("outbox", { status: "held" })),
@@ -83,7 +84,7 @@ function charts() {
 }
 
 function accountsCard({ accounts }) {
-  const state = (a) => (a.paused ? "paused" : a.absent ? "absent" : a.waiting_code ? "waiting" : "ok");
+  const state = (a) => (a.receive_error ? "failing" : a.paused ? "paused" : a.absent ? "absent" : a.waiting_code ? "waiting" : "ok");
   const weight = (a) => (state(a) !== "ok") * 1e12 + total(a, needPerson) * 1e6 + total(a, underWay);
   const link = (a, status, text) => h("a", { href: href("outbox", { channel: a.channel, account: a.account, status }) }, text);
   const number = (a, statuses) => (total(a, statuses) ? link(a, statuses, count(total(a, statuses))) : muted("0"));
