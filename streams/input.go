@@ -71,10 +71,17 @@ func signal(c chan<- struct{}) {
 	}
 }
 
+// outboxLead is how much later than the outbox finalize takes a frame of dispatch. Their syncs would queue for the disk, and a person waits for the outbox's.
+const outboxLead = 2 * time.Millisecond
+
 // read fills the runner's inbox from the log before its stage.
 func (r *runner) read(ctx context.Context, from uint64) error {
+	arrived := r.poke
+	if r.unit.Stage == record.Finalize {
+		arrived = func() { time.AfterFunc(outboxLead, r.poke) }
+	}
 	err := r.source.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
-		return true, r.inbox.put(ctx, arrival{message, meta}, r.poke)
+		return true, r.inbox.put(ctx, arrival{message, meta}, arrived)
 	})
 	return fmt.Errorf("read %s: %w", r.source.stream, err)
 }

@@ -10,6 +10,7 @@ func TestTheHeapGrowsByWhatIsScanned(t *testing.T) {
 	}{
 		{0, 0, 100},
 		{20 * mib, 10 * mib, 100},
+		{120 * mib, 20 * mib, 60},
 		{240 * mib, 20 * mib, 20},
 		{1000 * mib, 500 * mib, 50},
 		{100_000 * mib, 20 * mib, 2},
