@@ -90,6 +90,7 @@ func (a agent) Run(_ context.Context, request *schemas.Context, stream agents.St
 	}
 	w.say("%s runs %s on %v as call %s (run %s, attempt %d)", w.current.node, request.Agent, request.MessageIDs, id, request.RunID, request.Attempt)
 	call := w.called(id, request)
+	call.stale = w.current.node.fenced()
 	if err := w.sleep(w.between(0, pick(w, 10*time.Millisecond, time.Second))); err != nil {
 		return nil, err
 	}

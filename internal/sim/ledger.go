@@ -48,6 +48,8 @@ type agentCall struct {
 	messageIDs                []string
 	answered                  bool
 	answer                    []string
+	// stale is true if a node made it after another had taken over. Its answer can't be committed.
+	stale bool
 }
 
 type delivery struct {

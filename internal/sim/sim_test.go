@@ -35,8 +35,9 @@ func setup(t testing.TB) *pebble.Cache {
 	cache := pebble.NewCache(8 << 20)
 	t.Cleanup(cache.Unref)
 	// A run keeps little and allocates much, so by default the collector would take a third of the time.
-	before := debug.SetGCPercent(1000)
-	t.Cleanup(func() { debug.SetGCPercent(before) })
+	// Pooled buffers count as live, so without the limit each cycle of a long run would be larger than the last.
+	percent, limit := debug.SetGCPercent(1000), debug.SetMemoryLimit(1<<30)
+	t.Cleanup(func() { debug.SetGCPercent(percent); debug.SetMemoryLimit(limit) })
 	return cache
 }
 
