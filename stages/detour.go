@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/queue"
@@ -81,6 +82,10 @@ func (d *detour) begin(tx step.Tx, lane queue.Lane, first []byte) {
 			if d.running[lane.Group]--; d.running[lane.Group] == 0 {
 				delete(d.running, lane.Group)
 			}
+			if len(results) == 0 {
+				d.queue.Requeue(tx, lane)
+				return nil
+			}
 			if len(results) < len(items) { // which call hung is not known, so each gets a time of its own
 				d.singly[lane] = len(items)
 				d.queue.Requeue(tx, lane)
@@ -93,8 +98,15 @@ func (d *detour) begin(tx step.Tx, lane queue.Lane, first []byte) {
 		}
 	}
 	d.running[lane.Group]++
-	tx.Wake(key, tx.Now().Add(detourTimeout), finish([]detourResult{{cause: errors.New("the adapter gave no answer in " + detourTimeout.String())}}))
+	var started atomic.Bool
+	tx.Wake(key, tx.Now().Add(detourTimeout), func(tx step.Tx) error {
+		if !started.Load() { // the clock jumped, or the node stood still: the adapter has not had its call
+			return finish(nil)(tx)
+		}
+		return finish([]detourResult{{cause: errors.New("the adapter gave no answer in " + detourTimeout.String())}})(tx)
+	})
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
+		started.Store(true)
 		var results []detourResult
 		for _, item := range items {
 			var result detourResult

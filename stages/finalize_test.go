@@ -120,3 +120,16 @@ func TestOnFinalizeComesAtLeastOnceAndChangesNothing(t *testing.T) {
 	b.wantEnds("hangs done dispatch", "panics drop drop duplicate", "waits done dispatch")
 	backWant(t, "failed events", b.Status().FailedEvents, 0)
 }
+
+func TestOnFinalizeOutlastsATimeOutBeforeItsCall(t *testing.T) {
+	b := backStart(t, backConfig{})
+	calls := 0
+	b.adapter = backFinalizer{call: func(context.Context, schemas.Trace) { calls++ }}
+	b.load(t, backConfig{})
+	b.Stalled = true
+	b.say("m1", "c1", "a", backDropped)
+	b.Advance(detourTimeout + time.Second)
+	b.Stalled = false
+	b.Run()
+	backWant(t, "calls", calls, 1)
+}

@@ -28,6 +28,8 @@ type Rig struct {
 	Now   time.Time
 	Store *commit.Store
 	Logs  [record.Stages]MemLog
+	// Stalled keeps effects from running, and lets one that is cancelled meanwhile never start, as the runner does.
+	Stalled bool
 
 	units   func(*commit.Store) []step.Unit
 	raw     []*commit.Input
@@ -169,8 +171,11 @@ func (r *Rig) Run() {
 // frame makes one frame of a stage, and reports whether anything happened.
 func (r *Rig) frame(s *running) (moved bool) {
 	r.T.Helper()
+	if r.Stalled {
+		s.effects = slices.DeleteFunc(s.effects, func(e *Effect) bool { return e.yield == nil && e.task.Ctx.Err() != nil })
+	}
 	for _, e := range s.effects {
-		if e.Runnable() {
+		if !r.Stalled && e.Runnable() {
 			moved = true
 			r.must(e.Resume(s.stage))
 		}
