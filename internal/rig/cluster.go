@@ -60,10 +60,16 @@ func (s *Servers) URL() string { return "nats://" + strings.Join(s.Addrs, ",nats
 func (s *Servers) Start() {
 	s.t.Helper()
 	for _, options := range s.options {
-		started, err := server.NewServer(options.Clone())
-		Must(s.t, err)
-		started.Start()
-		s.running = append(s.running, started)
+		Eventually(s.t, "a NATS server to get its port", func() bool {
+			started, err := server.NewServer(options.Clone())
+			Must(s.t, err)
+			if started.Start(); started.Addr() == nil {
+				started.Shutdown()
+				return false
+			}
+			s.running = append(s.running, started)
+			return true
+		})
 	}
 	Eventually(s.t, "a leader among the NATS servers", func() bool {
 		return slices.ContainsFunc(s.running, func(one *server.Server) bool {

@@ -9,15 +9,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -75,18 +72,6 @@ func Eventually(t testing.TB, what string, cond func() bool) {
 	for began := time.Now(); !cond(); time.Sleep(min(time.Millisecond+time.Since(began)/10, 200*time.Millisecond)) {
 		if time.Since(began) > Patience {
 			t.Fatalf("waited %v for %s", Patience, what)
-		}
-	}
-}
-
-var firstPort, ports = rand.N[int64](10000), atomic.Int64{}
-
-// FreeAddr returns an unused loopback address below the ephemeral range, so that it stays free across a restart.
-func FreeAddr() string {
-	for {
-		addr := fmt.Sprint("127.0.0.1:", 10000+(firstPort+ports.Add(1))%10000)
-		if listener, err := net.Listen("tcp", addr); err == nil && listener.Close() == nil {
-			return addr
 		}
 	}
 }

@@ -1,0 +1,41 @@
+package rig
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+)
+
+// Test processes run side by side, so each takes its ports from blocks of its own. It claims one by listening on its first port.
+const lowestPort, blockPorts, blocks = 10000, 100, 100
+
+var ports struct {
+	sync.Mutex
+	next   int
+	claims []net.Listener
+}
+
+func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+
+// FreeAddr returns an unused loopback address below the ephemeral range, so that it stays free across a restart.
+func FreeAddr() string {
+	ports.Lock()
+	defer ports.Unlock()
+	for {
+		for ports.next%blockPorts == 0 {
+			first := lowestPort + rand.N(blocks)*blockPorts
+			if claim, err := net.Listen("tcp", loopback(first)); err == nil {
+				ports.next, ports.claims = first+1, append(ports.claims, claim)
+			}
+		}
+		addr := loopback(ports.next)
+		ports.next++
+		// Listening would be the surer test, but a child that is forked meanwhile would keep the port for a moment.
+		taken, err := net.Dial("tcp", addr)
+		if err != nil {
+			return addr
+		}
+		taken.Close()
+	}
+}
