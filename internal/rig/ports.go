@@ -31,11 +31,9 @@ func FreeAddr() string {
 		}
 		addr := loopback(ports.next)
 		ports.next++
-		// Listening would be the surer test, but a child that is forked meanwhile would keep the port for a moment.
-		taken, err := net.Dial("tcp", addr)
-		if err != nil {
+		// A child that is forked during this test keeps the port for a moment, so Servers.Start tries again.
+		if listener, err := net.Listen("tcp", addr); err == nil && listener.Close() == nil {
 			return addr
 		}
-		taken.Close()
 	}
 }
