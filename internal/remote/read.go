@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/fit"
 )
 
 // body returns an answer's JSON without a byte order mark or outer space. A
@@ -75,7 +76,7 @@ func clip(text string) string {
 	if len(text) <= maxRemark {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxRemark], "") + "…"
+	return fit.Text(text, maxRemark) + "…"
 }
 
 // word reads a choice in any letter case.
