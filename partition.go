@@ -47,6 +47,13 @@ func (s *Service) own(lease *streams.Lease) {
 	s.stateLocks[lease.Partition].Lock()
 	defer s.stateLocks[lease.Partition].Unlock()
 	log := s.log.With("partition", lease.Partition)
+	defer func() { // the loss can also come during a start or a drain, or just after the fence has stopped the partition
+		select {
+		case <-lease.Lost:
+			log.Warn("another node has taken the partition")
+		default:
+		}
+	}()
 	held, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
@@ -131,7 +138,6 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 	case <-running.Context().Done():
 		return context.Cause(running.Context())
 	case <-lease.Lost:
-		log.Warn("another node has taken the partition")
 	case <-lease.Yield:
 		log.Debug("draining the partition")
 		limit := s.config().DrainTimeout
