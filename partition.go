@@ -41,6 +41,10 @@ func (s *Service) units(store *commit.Store) []step.Unit {
 // the service stops. A cluster's deposed leader can show an old end of it for some seconds.
 const damageReports = 10
 
+// stateFaults is how often in a row the working state may prove unusable before the service
+// stops. Each try rebuilds it, so the disk is at fault, and another node should get the lease.
+const stateFaults = 3
+
 // own runs a partition for as long as this node holds its lease, starting it again after a fault.
 func (s *Service) own(lease *streams.Lease) {
 	defer s.starting.Add(-1)
@@ -65,19 +69,24 @@ func (s *Service) own(lease *streams.Lease) {
 		cancel()
 	}()
 
-	damaged := 0
+	damaged, unusable := 0, 0
 	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 2*time.Second) {
 		began := time.Now()
 		err := s.runPartition(held, lease, rebuild)
 		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
-			pause, damaged = 100*time.Millisecond, 0
+			pause, damaged, unusable = 100*time.Millisecond, 0, 0
 		}
 		if errors.Is(err, commit.ErrDamaged) {
 			damaged++
 		}
+		if !rebuild {
+			unusable = 0
+		} else if unusable++; unusable == stateFaults {
+			err = fmt.Errorf("%w; nothing accepted is lost: mend data_dir or its disk, then start chatweir again", err)
+		}
 		_, newer := errors.AsType[*commit.FormatError](err)
 		switch {
-		case newer || errors.Is(err, commit.ErrDiskFull) || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
+		case newer || errors.Is(err, commit.ErrDiskFull) || unusable == stateFaults || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
 			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
 			s.stopping.Store(true)
 			return

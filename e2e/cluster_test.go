@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -98,6 +99,23 @@ func TestClusterFrozenNodeDoesNothingOnWaking(t *testing.T) {
 	}
 
 	b.Stop()
+	f.wave()
+	f.audit()
+}
+
+func TestClusterNodeWithABrokenFolderGivesWay(t *testing.T) {
+	f := newFleet(t, 1, 2, "reconcile")
+	sound := f.add()
+	f.spread([]*rig.Node{sound}, 2)
+
+	broken := rig.New(t, f.configFor(f.servers.URL()), f.servers.URL())
+	rig.Must(t, os.Mkdir(filepath.Join(broken.Dir, "data"), 0o700))
+	rig.Must(t, os.WriteFile(filepath.Join(broken.Dir, "data", "state"), []byte("not a folder"), 0o600))
+	broken.Launch()
+	if code := broken.Wait(); code != 1 || !strings.Contains(broken.Log(), "mend data_dir") {
+		t.Errorf("exit code %d, want 1 and the cause", code)
+	}
+	f.spread([]*rig.Node{sound}, 2)
 	f.wave()
 	f.audit()
 }

@@ -143,13 +143,19 @@ func (p *Partition) restore(ctx context.Context, rebuild bool) (*commit.Store, e
 
 var errNoState = fmt.Errorf("%w: there is none for these logs", errStale)
 
+func (p *Partition) open() (*commit.Store, error) {
+	store, err := commit.Open(p.Dir, p.FS, p.Cache, p.Logger)
+	if err != nil && !errors.Is(err, commit.ErrDiskFull) {
+		return nil, fmt.Errorf("%w: %w", commit.ErrStateDamaged, err)
+	}
+	return store, err
+}
+
 // resume brings the local state up to the logs.
 func (p *Partition) resume(ctx context.Context) (*commit.Store, error) {
-	store, err := commit.Open(p.Dir, p.FS, p.Cache, p.Logger)
-	if errors.Is(err, commit.ErrDiskFull) {
+	store, err := p.open()
+	if err != nil {
 		return nil, err
-	} else if err != nil {
-		return nil, fmt.Errorf("%w: %w", commit.ErrStateDamaged, err)
 	}
 	id, closer, err := store.DB.Get(storeIDKey)
 	switch {
@@ -173,9 +179,9 @@ func (p *Partition) resume(ctx context.Context) (*commit.Store, error) {
 
 func (p *Partition) rebuild(ctx context.Context, snapshot uint64) (*commit.Store, error) {
 	if err := p.FS.RemoveAll(p.Dir); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", commit.ErrStateDamaged, err)
 	}
-	store, err := commit.Open(p.Dir, p.FS, p.Cache, p.Logger)
+	store, err := p.open()
 	if err != nil {
 		return nil, err
 	}
