@@ -202,6 +202,25 @@ func TestClusterAnswersFromAnyNode(t *testing.T) {
 	}
 }
 
+func TestStatusNamesEachAccountOnceBeforeItsFirstDelivery(t *testing.T) {
+	t.Parallel()
+	n := rig.Start(t, "partitions: 4\nagents: {echo: {type: echo}}\nchannels: {demo: {a0: {}, a1: {}, a2: {}}}")
+	var accounts []string
+	for _, partition := range rig.Rows[schemas.Status](n, "status") {
+		for _, account := range partition.Accounts {
+			accounts = append(accounts, account.Account)
+		}
+	}
+	if slices.Sort(accounts); !slices.Equal(accounts, []string{"a0", "a1", "a2"}) {
+		t.Errorf("status names %v", accounts)
+	}
+	for account, misspelt := range map[string]bool{"a1": false, "a9": true} {
+		if _, stdout, stderr := n.Exec("outbox", "pause", "--account", account); strings.Contains(stdout+stderr, "no such account") != misspelt {
+			t.Errorf("pausing %s: %s%s", account, stdout, stderr)
+		}
+	}
+}
+
 func TestClusterOutlastsACutLink(t *testing.T) {
 	t.Parallel()
 	for name, cut := range map[string]rig.LinkState{"closed": rig.LinkClosed, "silent": rig.LinkSilent} {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -12,12 +13,12 @@ import (
 // maxDenied bounds the denied destinations that a status names.
 const maxDenied = 1000
 
-// Report covers the accounts that this partition has had deliveries for, and with one partition all that the config names.
+// Report covers this partition's accounts: those that the config names, and any other that has had deliveries.
 func (m *machine) Report(tx step.Tx, status *schemas.Status) error {
 	current := m.env.Roster.Load()
 	all := map[string]counts{}
-	if current.Config.Partitions == 1 {
-		for _, settings := range current.Named() {
+	for _, settings := range current.Named() {
+		if names.Partition(settings.Channel, settings.Name, current.Config.Partitions) == status.Partition {
 			all[groupOf(settings.Channel, settings.Name)] = counts{}
 		}
 	}
