@@ -88,7 +88,8 @@ type Pinger interface {
 // Hooks are Go functions for the hooks that accounts name in `hooks`. A nil one is called over NATS.
 type Hooks struct {
 	// ReplyPayloadSending and MessageSending decide on a payload. After an
-	// error the payload waits and they are asked again.
+	// error the payload waits and they are asked again, unless the error
+	// is from [Rejected]: then the delivery fails, and can be replayed.
 	ReplyPayloadSending, MessageSending func(ctx context.Context, request schemas.HookRequest) (schemas.HookAnswer, error)
 	MessageSent                         func(ctx context.Context, sent schemas.MessageSent)
 }

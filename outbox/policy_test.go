@@ -232,6 +232,22 @@ func TestAPayloadWaitsForItsHook(t *testing.T) {
 	}
 }
 
+func TestAPayloadThatNoHookCanTakeFailsAndFreesItsLane(t *testing.T) {
+	w := startWith(t, account("", "message_sending"))
+	refusal := channel.Rejected("too_large", nil)
+	w.hook = func(_ context.Context, _ schemas.Hook, r schemas.HookRequest) (schemas.HookAnswer, error) {
+		if r.Text == "huge" && refusal != nil {
+			return schemas.HookAnswer{}, refusal
+		}
+		return schemas.HookAnswer{Action: schemas.HookRewrite, Text: "checked " + r.Text}, nil
+	}
+	w.is(w.say("c1", "huge"), "failed rejected too_large")
+	w.is(w.say("c1", "next"), "sent")
+	refusal = nil
+	w.do("outbox.replay", request{})
+	w.shows("c1", "checked next", "checked huge")
+}
+
 // counting counts the keys that a machine's Start reads.
 type counting struct {
 	step.Machine

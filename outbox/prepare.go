@@ -1,12 +1,14 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/internal/fit"
 	"github.com/chatweir/chatweir/internal/step"
@@ -150,6 +152,10 @@ func (m *machine) obey(tx step.Tx, a *account, d *delivery, i int, answer schema
 	}
 	if failure != nil {
 		d.Code, d.Error = "hook_failed", fit.Text(fmt.Sprintf("%s: %v", decidingHooks[i], failure), maxErrorBytes)
+		if o := newOutcome(channel.Result{}, failure); o.Status == schemas.AttemptRejected { // waiting would only hold the lane up
+			d.Code = cmp.Or(o.Code, d.Code)
+			return m.giveUp(tx, a, d, schemas.ReasonRejected)
+		}
 		m.sleep(tx, d, tx.Now().Add(jitter(tx, min(firstHookPause<<min(d.Retries, 16), lastHookPause))))
 		d.Retries++
 		m.save(tx, d)

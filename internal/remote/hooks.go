@@ -31,7 +31,9 @@ func (r *Remote) deciding(hook schemas.Hook) func(context.Context, schemas.HookR
 	subject := r.namespace + ".hook." + string(hook)
 	return func(ctx context.Context, question schemas.HookRequest) (schemas.HookAnswer, error) {
 		answer, err := r.ask(ctx, subject, &question)
-		if err != nil {
+		if errors.Is(err, nats.ErrMaxPayload) {
+			return schemas.HookAnswer{}, channel.Rejected("too_large", errors.New("the request is larger than the NATS server's max_payload"))
+		} else if err != nil {
 			return schemas.HookAnswer{}, fmt.Errorf("hook %s: %w", hook, err)
 		}
 		return answer, nil

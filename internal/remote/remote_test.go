@@ -269,6 +269,10 @@ func TestHooks(t *testing.T) {
 			t.Errorf("%s: %+v, %v; want %+v", wire, got, err, want)
 		}
 	}
+	_, err := r.Hooks().ReplyPayloadSending(t.Context(), schemas.HookRequest{Text: strings.Repeat("x", 2<<20)})
+	if got := channel.Answer(channel.Result{}, err); got.Status != schemas.AttemptRejected || got.Code != "too_large" {
+		t.Errorf("a request over max_payload: %+v", got)
+	}
 	sent := r.watch("cw.hook.message_sent")
 	for _, text := range []string{"hi", strings.Repeat("x", 2<<20)} {
 		r.Hooks().MessageSent(t.Context(), schemas.MessageSent{HookRequest: schemas.HookRequest{Text: text}, Success: true})
