@@ -20,26 +20,31 @@ func (m *machine) Record(tx step.Tx, r *record.Record) error {
 		return err
 	}
 	for i := range *replies {
-		switch reply := &(*replies)[i]; reply.Op {
-		case record.Deliver:
-			err = m.deliver(tx, fromReply(tx, r, reply))
-		case record.Preview:
-			err = m.showPreview(tx, fromReply(tx, r, reply))
-		case record.Discard:
-			err = m.discardPreview(tx, reply.DeliveryID)
-		case record.StartTyping:
-			m.startTyping(tx, fromReply(tx, r, reply))
-		case record.StopTyping:
-			err = m.stopTyping(tx, r.Ref)
-		}
-		if err != nil {
+		if err := m.take(tx, r, &(*replies)[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Fail keeps the record's replies as failed rows, which a replay can send.
+func (m *machine) take(tx step.Tx, r *record.Record, reply *record.Reply) error {
+	switch reply.Op {
+	case record.Deliver:
+		return m.deliver(tx, fromReply(tx, r, reply))
+	case record.Preview:
+		return m.showPreview(tx, fromReply(tx, r, reply))
+	case record.Discard:
+		return m.discardPreview(tx, reply.DeliveryID)
+	case record.StartTyping:
+		m.startTyping(tx, fromReply(tx, r, reply))
+	case record.StopTyping:
+		return m.stopTyping(tx, r.Ref)
+	}
+	return nil
+}
+
+// Fail keeps the record's new replies as failed rows, which a replay can send.
+// What ends a preview or typing is tried again alone, since nothing else would end those.
 func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
 	failure := state{Status: schemas.Failed, Reason: schemas.ReasonInternalError, Error: fit.Text(cause.Error(), maxErrorBytes)}
 	replies, unreadable := r.Replies.Get()
@@ -50,7 +55,12 @@ func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
 		}
 	}
 	for i := range *replies {
-		if reply := &(*replies)[i]; reply.Op == record.Deliver {
+		reply := &(*replies)[i]
+		closes := reply.Op == record.Discard || reply.Op == record.StopTyping || (reply.Op == record.Deliver && tx.Get(statePrefix+reply.DeliveryID) != nil)
+		if closes && tx.Try(func(tx step.Tx) error { return m.take(tx, r, reply) }) == nil {
+			continue
+		}
+		if reply.Op == record.Deliver {
 			d := fromReply(tx, r, reply)
 			if d.state = failure; tx.Get(statePrefix+d.id) == nil {
 				m.saveBody(tx, d)

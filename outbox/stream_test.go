@@ -8,6 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/ops"
 	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -41,6 +42,17 @@ func TestAPreviewBecomesTheFirstPart(t *testing.T) {
 	r.want("receipt", r.is(r.id, "sent").Receipt.PlatformMessageIDs, "[p1 p3 p4]")
 	r.want("events", r.events(r.id), "[queued sent]")
 	r.want("message_sent", len(r.sent), 2)
+}
+
+func TestAPreviewEndsThoughItsLastRecordFails(t *testing.T) {
+	for last, shown := range map[record.ReplyOp][]string{record.Deliver: {"final"}, record.Discard: nil} {
+		r := start(t, editable).run()
+		r.tell(record.Preview, "draft")
+		r.wrap = func(m step.Machine) step.Machine { return breaking{m} }
+		r.Restart()
+		r.tell(last, "final")
+		r.shows("c1", shown...)
+	}
 }
 
 func TestDraftsThatComeDuringACallAreMerged(t *testing.T) {
