@@ -142,9 +142,7 @@ func (b *base) unit(m step.Machine) step.Unit {
 			ops.InboundRetry: func(tx step.Tx, call step.Call) (step.Page, error) {
 				return eachFailed(b, tx, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
 					change := failedChange(kept, "retry")
-					forgetFailed(tx, kept.Ref)
-					kept.Reason, kept.Error, kept.Hint = "", "", ""
-					return change, m.Record(tx, kept)
+					return change, retry(tx, m, kept)
 				})
 			},
 			ops.InboundDiscard: func(tx step.Tx, call step.Call) (step.Page, error) {
@@ -155,6 +153,21 @@ func (b *base) unit(m step.Machine) step.Unit {
 			},
 		},
 	}
+}
+
+// retry steps a kept event again. If it fails again it ends alone, as it would have on arrival.
+func retry(tx step.Tx, m step.Machine, kept *record.Record) error {
+	forgetFailed(tx, kept.Ref)
+	kept.Reason, kept.Error, kept.Hint = "", "", ""
+	arrived := kept.Append(nil)
+	cause := tx.Try(func(tx step.Tx) error { return m.Record(tx, kept) })
+	if cause == nil {
+		return nil
+	}
+	if err := kept.Load(arrived); err != nil {
+		return err
+	}
+	return m.Fail(tx, kept, cause)
 }
 
 func (b *base) listFailed(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strings"
@@ -60,6 +61,22 @@ func TestRecordFailureMeansNoDispatch(t *testing.T) {
 	b.change(ops.InboundRetry)
 	backWant(t, "runs of the agent and the dispatcher", [][]string{b.helper.texts(), own.texts()}, [][]string{{"b"}, {"a"}})
 	b.wantShown("re:b", "re:a")
+}
+
+func TestAnEventThatFailsAgainOnRetryHoldsNoOtherUp(t *testing.T) {
+	b := backStart(t, backConfig{})
+	unreadable := b.event("m1", "c1", "a")
+	unreadable.Facts.Set(&record.Facts{SessionID: "mark"})
+	unreadable, err := record.Decode(bytes.Replace(unreadable.Append(nil), []byte(`"mark"`), []byte("123456"), 1))
+	backWant(t, "decoding", err, nil)
+	b.Write(record.Assemble, unreadable)
+	b.say("m2", "c2", "b", backWithFacts(func(f *record.Facts) { f.Route.CreateIfMissing = new(false) }))
+	b.say("m3", "c2", "c")
+
+	backWant(t, "retried", len(b.change(ops.InboundRetry)), 2)
+	b.wantShown("re:c", "re:b")
+	backWant(t, "still failed", b.Status().FailedEvents, 1)
+	backWant(t, "why", b.trace("m1").Reason, schemas.ReasonRecordFailed)
 }
 
 func TestTranscriptKeepsTheNewestExchanges(t *testing.T) {
