@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/connectors/irc"
+	"github.com/chatweir/chatweir/internal/rig"
 )
 
 // InspIRCd has message ids and labelled echoes. ngIRCd has no IRCv3 to speak of.
@@ -53,7 +54,7 @@ const serverPassword = "open-sesame-1234"
 func startServer(t *testing.T, name string) (address string) {
 	t.Helper()
 	program, dir := servertest.Program(t, name), t.TempDir()
-	address = servertest.FreeAddress(t)
+	address = rig.FreeAddr()
 	_, port, _ := net.SplitHostPort(address)
 	config, args := ngircdConfig, []string{"--nodaemon"}
 	if name == "inspircd" {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/connectors/internal/servertest"
+	"github.com/chatweir/chatweir/internal/rig"
 )
 
 // Federation is off, so the server contacts nobody. SQLite doesn't sync, for speed.
@@ -47,7 +48,7 @@ func startDendrite(t *testing.T) *homeserver {
 	key := &pem.Block{Type: "MATRIX PRIVATE KEY", Headers: map[string]string{"Key-ID": "ed25519:test"}, Bytes: []byte(rand.Text() + rand.Text())[:32]}
 	servertest.WriteFile(t, dir, "key.pem", string(pem.EncodeToMemory(key)))
 	servertest.WriteFile(t, dir, "dendrite.yaml", dendriteConfig)
-	h, stop := &homeserver{address: servertest.FreeAddress(t)}, func() {}
+	h, stop := &homeserver{address: rig.FreeAddr()}, func() {}
 	h.restart = func() {
 		stop()
 		stop = servertest.Start(t, dir, h.address, program, "-http-bind-address", h.address, "-really-enable-open-registration")

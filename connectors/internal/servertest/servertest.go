@@ -23,17 +23,6 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // WriteFile writes a file into dir and returns its path.
 func WriteFile(t testing.TB, dir, name, content string) string {
 	t.Helper()
