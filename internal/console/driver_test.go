@@ -26,6 +26,9 @@ type browser struct {
 }
 
 func findChromium(t *testing.T) string {
+	if testing.Short() {
+		t.Skip("drives a browser")
+	}
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path

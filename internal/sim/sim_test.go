@@ -18,11 +18,12 @@ import (
 var (
 	oneSeed   = flag.Uint64("sim.seed", 0, "run only this seed, and print its history")
 	firstSeed = flag.Uint64("sim.from", 1, "the first seed to run")
-	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to run (default 500, or 50 with -short or -race)")
+	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to run (default 500, or 20 with -short or -race)")
 )
 
 const (
 	usualSeeds = 500
+	shortSeeds = 20
 	// maxFailures ends a long run early. Only the first gets its history printed.
 	maxFailures = 20
 )
@@ -47,7 +48,7 @@ func TestSeeds(t *testing.T) {
 	case *oneSeed != 0:
 		from, count = *oneSeed, 1
 	case count == 0 && short():
-		count = usualSeeds / 10
+		count = shortSeeds
 	case count == 0:
 		count = usualSeeds
 	}
