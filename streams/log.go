@@ -67,10 +67,10 @@ func (l *Log) Get(ctx context.Context, seq uint64) ([]byte, error) {
 }
 
 // fetch asks the stream's leader for one message.
-func fetch(ctx context.Context, stream jetstream.Stream, seq uint64) ([]byte, error) {
+func fetch(ctx context.Context, stream jetstream.Stream, seq uint64, options ...jetstream.GetMsgOpt) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	message, err := stream.GetMsg(ctx, seq)
+	message, err := stream.GetMsg(ctx, seq, options...)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, commit.ErrNoMessage
 	} else if err != nil {
@@ -161,7 +161,7 @@ type stop struct{ err error }
 
 func (stop) Error() string { return "stopped" }
 
-// consume reads through one consumer, without acks, until it breaks or skips a delivery.
+// consume reads through one consumer, without acks, until it breaks or loses a delivery.
 // The library's ordered consumer does the same, but can take ten seconds to replace one whose server died.
 func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *jetstream.MsgMetadata) (bool, error)) (next uint64, err error) {
 	try, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -199,7 +199,7 @@ func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *
 		}
 		meta, err := message.Metadata()
 		if err != nil || meta.Sequence.Consumer != delivered {
-			return from, errors.Join(err, errors.New("a delivery was lost"))
+			return from, errors.Join(err, errUndelivered)
 		}
 		if more, err := fn(message, meta); err != nil || !more {
 			return from, stop{err}
