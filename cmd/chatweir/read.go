@@ -34,6 +34,18 @@ func (r reading) pass(ctx context.Context, a *app, visit func(jetstream.Msg, *je
 	if r.from.DeliverPolicy == jetstream.DeliverNewPolicy { // by sequence, so that a reconnect misses nothing
 		r.from.DeliverPolicy, r.from.OptStartSeq = jetstream.DeliverByStartSequencePolicy, last+1
 	}
+	for {
+		if err := r.consume(ctx, a, stream, last, visit); !errors.Is(err, errLost) {
+			return err
+		}
+	}
+}
+
+// errLost means that a consumer has delivered a message that never came. The library sees that only when another follows it.
+var errLost = errors.New("a delivery was lost")
+
+// consume reads through one ordered consumer, and keeps r.from at the place where the next would start.
+func (r *reading) consume(ctx context.Context, a *app, stream jetstream.Stream, last uint64, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	consumer, err := stream.OrderedConsumer(ctx, r.from)
 	if err != nil {
 		return err
@@ -47,15 +59,17 @@ func (r reading) pass(ctx context.Context, a *app, visit func(jetstream.Msg, *je
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
-	for {
+	for newest := new(jetstream.MsgMetadata); ; {
 		message, err := messages.Next(jetstream.NextMaxWait(5 * time.Second))
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, nats.ErrTimeout) && r.follow:
-			continue
-		case errors.Is(err, nats.ErrTimeout): // what was left may have been trimmed meanwhile
-			if info, err := consumer.Info(ctx); err != nil || info.NumPending == 0 {
+		case errors.Is(err, nats.ErrTimeout):
+			info, err := consumer.Info(ctx)
+			if err == nil && info.Delivered.Consumer > 0 && (info.Name != newest.Consumer || info.Delivered.Consumer > newest.Sequence.Consumer) {
+				return errLost
+			}
+			if !r.follow && (err != nil || info.NumPending == 0) { // what was left may have been trimmed meanwhile
 				return err
 			}
 			continue
@@ -69,6 +83,8 @@ func (r reading) pass(ctx context.Context, a *app, visit func(jetstream.Msg, *je
 		if err := visit(message, meta); err != nil {
 			return err
 		}
+		newest = meta
+		r.from.DeliverPolicy, r.from.OptStartSeq, r.from.OptStartTime = jetstream.DeliverByStartSequencePolicy, meta.Sequence.Stream+1, nil
 		if !r.follow && (meta.NumPending == 0 || meta.Sequence.Stream >= last) {
 			return nil
 		}

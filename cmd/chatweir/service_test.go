@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/natstest"
 	"github.com/chatweir/chatweir/internal/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -184,6 +185,29 @@ func TestEventsAndLog(t *testing.T) {
 	s.Publish("demo.main", rig.DM("m2", "c1", "later"))
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
 	result{t, line, ""}.says("message=m2")
+	rig.Must(t, cmd.Process.Signal(syscall.SIGINT))
+	rig.Must(t, cmd.Wait())
+}
+
+func TestFollowingShowsAnEventWhoseDeliveryWasLost(t *testing.T) {
+	s, _ := online(t, openToAll)
+	cmd := s.command("events", "--follow", "--stage", "finalize")
+	stdout, _ := cmd.StdoutPipe()
+	rig.Must(t, cmd.Start())
+	defer time.AfterFunc(rig.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	stream, err := s.JS.Stream(t.Context(), "CHATWEIR_EVENTS")
+	rig.Must(t, err)
+	lines, published := bufio.NewScanner(stdout), 0
+	natstest.LoseSecond(t, stream, func() {
+		published++
+		s.Publish("demo.main", rig.DM(fmt.Sprint("m", published), "c1", "hi"))
+		if published == 1 { // so that the two don't share a message
+			lines.Scan()
+			result{t, lines.Text(), ""}.says("message=m1")
+		}
+	})
+	lines.Scan()
+	result{t, lines.Text(), ""}.says("message=m2")
 	rig.Must(t, cmd.Process.Signal(syscall.SIGINT))
 	rig.Must(t, cmd.Wait())
 }
