@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/natstest"
+	"github.com/chatweir/chatweir/internal/rig"
 )
 
 func TestLostDeliveryWithNoneAfterItIsReadAgain(t *testing.T) {
@@ -33,7 +33,7 @@ func TestLostDeliveryWithNoneAfterItIsReadAgain(t *testing.T) {
 					return len(read) < 2, nil
 				})
 			}()
-			natstest.LoseSecond(t, stream, func() {
+			rig.LoseSecond(t, stream, func() {
 				if _, err := js.Publish(ctx, "quiet.mine", nil); err != nil {
 					t.Fatal(err)
 				}

@@ -13,7 +13,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/natstest"
 	"github.com/chatweir/chatweir/internal/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -198,7 +197,7 @@ func TestFollowingShowsAnEventWhoseDeliveryWasLost(t *testing.T) {
 	stream, err := s.JS.Stream(t.Context(), "CHATWEIR_EVENTS")
 	rig.Must(t, err)
 	lines, published := bufio.NewScanner(stdout), 0
-	natstest.LoseSecond(t, stream, func() {
+	rig.LoseSecond(t, stream, func() {
 		published++
 		s.Publish("demo.main", rig.DM(fmt.Sprint("m", published), "c1", "hi"))
 		if published == 1 { // so that the two don't share a message

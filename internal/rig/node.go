@@ -1,7 +1,7 @@
 // Package rig runs the real chatweir binary for tests: as a child process, on
 // free loopback ports, with its data in a temporary folder.
 //
-// A package that uses it needs `func TestMain(m *testing.M) { rig.Main(m) }`.
+// A package that runs the binary needs `func TestMain(m *testing.M) { rig.Main(m) }`.
 package rig
 
 import (

@@ -1,8 +1,8 @@
-package natstest
+package rig
 
 import (
+	"fmt"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -12,27 +12,20 @@ import (
 func LoseSecond(t testing.TB, stream jetstream.Stream, publish func()) {
 	t.Helper()
 	awaitPulls := func(n int) (name string) {
-		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		Eventually(t, fmt.Sprintf("a consumer with %d pulls waiting", n), func() bool {
 			for info := range stream.ListConsumers(t.Context()).Info() {
 				if info.NumWaiting == n {
 					name = info.Name
 				}
 			}
-			if name != "" {
-				return name
-			}
-		}
-		t.Fatalf("no consumer has %d pulls waiting", n)
-		return ""
+			return name != ""
+		})
+		return name
 	}
 	consumer, err := stream.Consumer(t.Context(), awaitPulls(1))
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	lost, err := consumer.Fetch(1) // waiting pulls are served in turn
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	awaitPulls(2)
 	publish()
 	publish()
