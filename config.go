@@ -9,8 +9,8 @@ import (
 	"github.com/chatweir/chatweir/agents/echo"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/remote"
-	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/streams/remote"
 )
 
 // Config is a configuration that has been read and checked.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/doctor"
-	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/operator/doctor"
 	"github.com/chatweir/chatweir/schemas"
 )
 

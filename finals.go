@@ -5,7 +5,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
 // finals tells waiting calls that their event has its outcome. The calls on an

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/console"
+	"github.com/chatweir/chatweir/internal/operator/console"
 )
 
 //go:embed docs/openapi.json

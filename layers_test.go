@@ -11,18 +11,19 @@ const module = "github.com/chatweir/chatweir"
 
 // layers lists the folders from the top down. A package may import those of its own layer and below.
 var layers = [][]string{
-	{"cmd", "examples", "e2e", "internal/compat"},
-	{"internal/bench", "internal/rig", "internal/sim"},
+	{"cmd", "examples", "e2e", "internal/testkit"},
+	{"internal/cli"},
 	{"."},
-	{"internal/admin", "internal/console", "internal/sandbox", "internal/telemetry", "internal/doctor", "internal/wiring"},
+	{"internal/node"},
+	{"internal/operator"},
 	{"recovery"},
 	{"stages", "outbox"},
-	{"streams", "internal/steptest"},
-	{"connectors", "agents/echo", "agents/openai", "internal/remote"},
-	{"internal/commit", "internal/queue", "internal/roster", "internal/names"},
-	{"internal/step", "internal/record", "internal/config", "internal/ops"},
+	{"streams"},
+	{"connectors", "agents/echo", "agents/openai"},
+	{"internal/engine"},
+	{"internal/config"},
 	{"channel", "agents"},
-	{"schemas", "internal/codec", "internal/fit", "internal/replytext", "internal/version", "internal/natstest"},
+	{"schemas", "internal/text", "internal/version"},
 }
 
 // place returns a package's layer, and the entry of that layer which it lies in.

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/chatweir/chatweir"
-	"github.com/chatweir/chatweir/internal/admin"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/chatweir/chatweir/internal/admin"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/console"
-	"github.com/chatweir/chatweir/internal/roster"
-	"github.com/chatweir/chatweir/internal/sandbox"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/node/sandbox"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/operator/console"
 )
 
 // throwAway is the service behind one of the console's chats.

@@ -24,14 +24,14 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/commit"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/console"
-	"github.com/chatweir/chatweir/internal/remote"
-	"github.com/chatweir/chatweir/internal/roster"
-	"github.com/chatweir/chatweir/internal/telemetry"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/operator/console"
+	"github.com/chatweir/chatweir/internal/operator/telemetry"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/remote"
 )
 
 // Service is one node of chatweir. It runs once.

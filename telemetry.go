@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/telemetry"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/operator/telemetry"
 	"github.com/chatweir/chatweir/schemas"
 )
 

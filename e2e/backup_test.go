@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/recovery"
 	"github.com/chatweir/chatweir/schemas"
 )

@@ -17,11 +17,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 var outage = flag.Duration("outage", 9*time.Second, "how long the cluster tests keep NATS out of reach")

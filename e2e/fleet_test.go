@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chatweir/chatweir/internal/commit"
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 var writeStore = flag.Bool("write-store", false, "have TestStoredFormats write testdata/store-v<format> anew; never for a format that was released")

@@ -3,7 +3,7 @@ package e2e_test
 import (
 	"testing"
 
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/commit"
-	"github.com/chatweir/chatweir/internal/roster"
-	"github.com/chatweir/chatweir/internal/steptest"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/outbox"
 	"github.com/chatweir/chatweir/schemas"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

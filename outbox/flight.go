@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
 // flight is an effect that works on the first delivery of a lane, and holds one of its account's slots.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/fit"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // maxDenied bounds the denied destinations that a status names.

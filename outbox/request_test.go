@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/step"
-	"github.com/chatweir/chatweir/internal/steptest"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

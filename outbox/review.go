@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/queue"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/queue"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
-	"github.com/chatweir/chatweir/internal/codec"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/step"
-	"github.com/chatweir/chatweir/internal/steptest"
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/outbox"
 	"github.com/chatweir/chatweir/schemas"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/chatweir/chatweir/internal/codec"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

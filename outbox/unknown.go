@@ -3,7 +3,7 @@ package outbox
 import (
 	"time"
 
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

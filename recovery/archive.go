@@ -13,8 +13,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/chatweir/chatweir/internal/codec"
-	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/commit"
 )
 
 // A backup file is a magic line and a format byte, an S2 stream of entries, and

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/commit"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

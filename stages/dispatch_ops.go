@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/fit"
-	"github.com/chatweir/chatweir/internal/queue"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/queue"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -3,7 +3,7 @@ package stages
 import (
 	"time"
 
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
 // rowsPerExpiry is how many rows one step of expireRows looks at.

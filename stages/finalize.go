@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/roster"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -3,8 +3,8 @@ package stages
 import (
 	"fmt"
 
-	"github.com/chatweir/chatweir/internal/codec"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/record"
 )
 
 // job is an item in a session's lane.

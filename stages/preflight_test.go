@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 )
 

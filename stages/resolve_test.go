@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -9,11 +9,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/fit"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/replytext"
-	"github.com/chatweir/chatweir/internal/replytext/cut"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/text/cut"
+	"github.com/chatweir/chatweir/internal/text/fit"
+	"github.com/chatweir/chatweir/internal/text/replytext"
 	"github.com/chatweir/chatweir/schemas"
 )
 

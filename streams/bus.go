@@ -19,7 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // Bus is a node's access to NATS, with the streams in place.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/names"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 func openYAML(t *testing.T, dir, yaml string) (*Bus, error) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/record"
 )
 
 // Drain lets the work that is under way end, within a time limit. What is left

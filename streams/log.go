@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/engine/commit"
 )
 
 // Log is a stream as a [commit.Log]: a stage's log, or one partition's share of the raw stream.

@@ -7,8 +7,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // Logs is one partition's streams, on a connection of its own, so that its frames delay no other traffic.

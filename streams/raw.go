@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // last returns the sequence of the newest message that a reader of the log would get, or 0.

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // BeginRestore opens an empty store and marks it as half restored, which keeps

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/engine/commit"
 )
 
 // stallTime is how long a reader waits for a sequence before it asks the log about it.

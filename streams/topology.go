@@ -16,9 +16,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/chatweir/chatweir/internal/commit"
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/record"
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // requestTimeout bounds one request to JetStream. A leader that died answers none, so waiting longer only delays the retry.

@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // users returns the embedded server's logins: none, so that it is open, unless the config has some.

@@ -14,7 +14,7 @@ import (
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 
-	"github.com/chatweir/chatweir/internal/replytext/cut"
+	"github.com/chatweir/chatweir/internal/text/cut"
 )
 
 // builder lays Markdown out as a document for one platform.

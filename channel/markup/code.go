@@ -3,7 +3,7 @@ package markup
 import (
 	"strings"
 
-	"github.com/chatweir/chatweir/internal/replytext/cut"
+	"github.com/chatweir/chatweir/internal/text/cut"
 )
 
 // region is a stretch of a text, in bytes.

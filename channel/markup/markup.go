@@ -7,7 +7,7 @@
 // its input, whatever that holds.
 package markup
 
-import "github.com/chatweir/chatweir/internal/replytext/cut"
+import "github.com/chatweir/chatweir/internal/text/cut"
 
 // Dialect names the way a channel wants its text written.
 type Dialect string

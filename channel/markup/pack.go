@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/chatweir/chatweir/internal/replytext/cut"
+	"github.com/chatweir/chatweir/internal/text/cut"
 )
 
 // size is what text costs on a platform, in the two measures that it may limit.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/chatweir/chatweir/internal/replytext/cut"
+	"github.com/chatweir/chatweir/internal/text/cut"
 )
 
 // platform is how one platform writes and measures text.

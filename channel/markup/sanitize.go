@@ -3,7 +3,7 @@ package markup
 import (
 	"strings"
 
-	"github.com/chatweir/chatweir/internal/replytext/cut"
+	"github.com/chatweir/chatweir/internal/text/cut"
 )
 
 // Sanitize rewrites the HTML in text for a channel that shows none. The style

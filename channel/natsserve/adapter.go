@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/schemas"
 )
 

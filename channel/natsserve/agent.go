@@ -10,7 +10,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/schemas"
 )
 

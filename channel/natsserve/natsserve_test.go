@@ -20,10 +20,10 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/channel/natsserve"
-	"github.com/chatweir/chatweir/internal/natstest"
-	"github.com/chatweir/chatweir/internal/remote"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/natstest"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/remote"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

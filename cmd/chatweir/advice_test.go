@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 )
 
 func TestSlipsWithNoServiceNameTheNextStep(t *testing.T) {

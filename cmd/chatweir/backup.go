@@ -15,10 +15,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/recovery"
 )
 

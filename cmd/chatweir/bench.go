@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/bench"
+	"github.com/chatweir/chatweir/internal/cli/bench"
 )
 
 type benchCmd struct {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/schemas"
 )
 

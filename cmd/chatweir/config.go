@@ -16,10 +16,10 @@ import (
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/agents/echo"
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/remote"
-	"github.com/chatweir/chatweir/internal/roster"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/streams/remote"
 )
 
 const defaultConfig = "chatweir.yaml"

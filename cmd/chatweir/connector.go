@@ -9,8 +9,8 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/internal/remote"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/remote"
 )
 
 type connectorCmd struct {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir"
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/standin"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/schemas"
 )

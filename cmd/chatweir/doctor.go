@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/internal/doctor"
-	"github.com/chatweir/chatweir/internal/ops"
-	"github.com/chatweir/chatweir/internal/step"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/operator/doctor"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/cli/screen"
 )
 
 type initCmd struct {

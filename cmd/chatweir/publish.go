@@ -10,12 +10,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/batch"
-	"github.com/chatweir/chatweir/internal/admin"
-	"github.com/chatweir/chatweir/internal/names"
-	"github.com/chatweir/chatweir/internal/record"
-	"github.com/chatweir/chatweir/internal/roster"
-	"github.com/chatweir/chatweir/internal/wiring"
+	"github.com/chatweir/chatweir/internal/cli/batch"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/node/wiring"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 type publishCmd struct {

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/lmittmann/tint"
 
 	"github.com/chatweir/chatweir"
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
+	"github.com/chatweir/chatweir/internal/cli/screen"
 )
 
 type serveCmd struct {

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
 

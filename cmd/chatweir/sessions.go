@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
 )
 

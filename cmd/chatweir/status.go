@@ -12,8 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/chatweir/chatweir/cmd/chatweir/internal/screen"
-	"github.com/chatweir/chatweir/internal/ops"
+	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
 )
 

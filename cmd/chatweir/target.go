@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chatweir/chatweir/internal/admin"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/names"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 const defaultServer = "nats://127.0.0.1:4222"

@@ -3,7 +3,7 @@ package main
 import (
 	"runtime"
 
-	"github.com/chatweir/chatweir/internal/commit"
+	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/version"
 )
 

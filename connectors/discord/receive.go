@@ -12,7 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/discord"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

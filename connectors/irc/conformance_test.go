@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/connectors/irc"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

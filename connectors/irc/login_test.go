@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/connectors/irc"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 )
 
 // saslServer takes one login. The real servers can't: they need a services daemon for SASL.

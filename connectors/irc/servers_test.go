@@ -10,9 +10,9 @@ import (
 	"github.com/ergochat/irc-go/ircmsg"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/connectors/irc"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 )
 
 // InspIRCd has message ids and labelled echoes. ngIRCd has no IRCv3 to speak of.

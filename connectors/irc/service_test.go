@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

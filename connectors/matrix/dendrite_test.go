@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
-	"github.com/chatweir/chatweir/internal/rig"
+	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 )
 
 // Federation is off, so the server contacts nobody. SQLite doesn't sync, for speed.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
-	"github.com/chatweir/chatweir/connectors/internal/servertest"
 	"github.com/chatweir/chatweir/connectors/matrix"
+	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // status is what every answer of the Web API holds.

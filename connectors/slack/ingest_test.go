@@ -3,9 +3,9 @@ package slack_test
 import (
 	"testing"
 
-	"github.com/chatweir/chatweir/connectors/internal/farside"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/connectors/slack"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 )
 
 // callback is an Events API body with a message of Ada's, and event what it maps to.

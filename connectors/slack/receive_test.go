@@ -10,7 +10,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/connectors/internal/farside"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 )
 
 func checkpoint(t *testing.T, inbox *channeltest.Inbox) string {

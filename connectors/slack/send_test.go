@@ -12,8 +12,8 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/connectors/internal/farside"
 	"github.com/chatweir/chatweir/connectors/slack"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // request is one call of the Bot API.

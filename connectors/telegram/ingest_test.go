@@ -3,9 +3,9 @@ package telegram_test
 import (
 	"testing"
 
-	"github.com/chatweir/chatweir/connectors/internal/farside"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/connectors/telegram"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 )
 
 const identity = `{bot_id: "99", bot_username: "@weir_bot"}`

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/internal/web"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 

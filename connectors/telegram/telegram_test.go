@@ -11,8 +11,8 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/connectors/internal/farside"
 	"github.com/chatweir/chatweir/connectors/telegram"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -3,8 +3,8 @@ package webhook_test
 import (
 	"testing"
 
-	"github.com/chatweir/chatweir/connectors/internal/farside"
 	"github.com/chatweir/chatweir/connectors/webhook"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/segmentio/encoding/json"
 
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/schemas"
 )
 

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/codec"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
 // Count adds a run to a window, the stored record of a minute's runs, unless it

@@ -1,0 +1,77 @@
+package commit
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"pgregory.net/rapid"
+
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+)
+
+// The overlay over a real Pebble must behave as a plain map does, through rollbacks and commits.
+func TestOverlayMatchesAMap(t *testing.T) {
+	store, err := Open("", vfs.NewMem(), nil, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	key := rapid.StringMatching(`[a-c]{1,2}`)
+	rapid.Check(t, func(t *rapid.T) {
+		o := newOverlay(store.Reader(record.Resolve))
+		commit := func(*rapid.T) {
+			if _, err := store.Apply(record.Resolve, Position{}, &Frame{Changes: o.appendChanges(nil)}); err != nil {
+				t.Fatal(err)
+			}
+			o.reset()
+		}
+		o.DeleteRange("a", "")
+		commit(t)
+		model, saved, mark := map[string]string{}, map[string]string{}, o.mark()
+		t.Repeat(map[string]func(*rapid.T){
+			"set": func(t *rapid.T) {
+				k, v := key.Draw(t, "key"), key.Draw(t, "value")
+				o.Set(k, []byte(v))
+				model[k] = v
+			},
+			"delete": func(t *rapid.T) {
+				k := key.Draw(t, "key")
+				o.Delete(k)
+				delete(model, k)
+			},
+			"delete range": func(t *rapid.T) {
+				lo, hi := key.Draw(t, "lo"), key.Draw(t, "hi")
+				o.DeleteRange(lo, hi)
+				maps.DeleteFunc(model, func(k, _ string) bool { return k >= lo && k < hi })
+			},
+			"mark":     func(*rapid.T) { mark, saved = o.mark(), maps.Clone(model) },
+			"rollback": func(*rapid.T) { o.rollback(mark); model = maps.Clone(saved) },
+			"commit":   func(t *rapid.T) { commit(t); mark, saved = o.mark(), maps.Clone(model) },
+			"": func(t *rapid.T) {
+				if k := key.Draw(t, "get"); string(o.Get(k)) != model[k] {
+					t.Fatalf("Get(%q) = %q, want %q", k, o.Get(k), model[k])
+				}
+				lo, order := key.Draw(t, "from"), step.Order(rapid.Bool().Draw(t, "descending"))
+				var got, want []string
+				for k, v := range o.Scan(lo, "", order) {
+					got = append(got, k+"="+string(v))
+				}
+				for _, k := range slices.Sorted(maps.Keys(model)) {
+					if k >= lo {
+						want = append(want, k+"="+model[k])
+					}
+				}
+				if order == step.Descending {
+					slices.Reverse(want)
+				}
+				if !slices.Equal(got, want) {
+					t.Fatalf("Scan = %v, want %v", got, want)
+				}
+			},
+		})
+	})
+}

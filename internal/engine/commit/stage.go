@@ -1,0 +1,215 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+)
+
+// frameBudget is the size at which a frame takes no more input.
+const frameBudget = 384 << 10
+
+// Stage runs one machine against its log. Its driver offers it inputs, posts,
+// calls and the time, then commits; all from one goroutine. After an error
+// the Stage is finished, and the partition starts again from its logs.
+type Stage struct {
+	unit    step.Unit
+	options Options
+	tx      tx
+
+	position Position
+	cursor   Cursor
+	record   record.Record // the one being stepped
+	answers  []func()
+	changes  []byte
+	buffers  Buffers
+}
+
+// Options is what a [Stage] runs on.
+type Options struct {
+	Store  *Store
+	Log    Log
+	Writer Writer
+	// PieceLimit is the largest message that the log takes.
+	PieceLimit int
+	Now        func() time.Time
+	Random     rand.Source
+	Logger     *slog.Logger
+}
+
+// Start runs the machine's start-up on a state that has caught up with its fenced log.
+func Start(unit step.Unit, options Options) (*Stage, error) {
+	base := options.Store.Reader(unit.Stage)
+	position, err := PositionOf(base)
+	if err != nil {
+		return nil, err
+	}
+	s := &Stage{unit: unit, options: options, position: position, cursor: position.Cursor, tx: tx{
+		overlay: newOverlay(base),
+		timers:  timers{byKey: map[string]*timer{}},
+		stage:   unit.Stage, log: options.Logger, random: rand.New(options.Random), tasks: map[string]*Task{},
+	}}
+	return s, s.Do(unit.Machine.Start)
+}
+
+// Position returns where the stage stood at its last commit.
+func (s *Stage) Position() Position { return s.position }
+
+// Cursor returns how far the input has been read, committed or not.
+func (s *Stage) Cursor() Cursor { return s.cursor }
+
+// Full reports whether the frame should be committed before it takes more.
+func (s *Stage) Full() bool { return len(s.tx.records)+s.tx.size >= frameBudget }
+
+// Busy reports whether an effect is under way.
+func (s *Stage) Busy() bool { return len(s.tx.tasks) > 0 }
+
+// Drain tells the machine to start no new work.
+func (s *Stage) Drain() { s.tx.draining = true }
+
+// Do runs a step.
+func (s *Stage) Do(fn step.Step) error {
+	s.tx.now = s.options.Now().UTC()
+	if err := s.tx.guard(fn); err != nil {
+		return errors.Join(s.options.Store.Err(), fmt.Errorf("%s: %w", s.unit.Stage, err))
+	}
+	return nil
+}
+
+// Input is a frame of the log before, or a message of the raw stream.
+type Input struct {
+	// First and Last are its sequences.
+	First, Last uint64
+	Records     [][]byte
+	// Raw is set for the raw stream. It holds what all the message's events
+	// share, and Records their bytes. Only the first event gets its Ref.
+	Raw *record.Record
+}
+
+// Feed steps through an input until the frame is full. Unless it reports done,
+// the same input must be offered again after the commit. Nothing of it is kept.
+func (s *Stage) Feed(in *Input) (done bool, err error) {
+	if in.First != s.cursor.Next {
+		s.cursor = Cursor{Next: in.First}
+	}
+	s.tx.now = s.options.Now().UTC()
+	for ; s.cursor.Skip < uint64(len(in.Records)); s.cursor.Skip++ {
+		if s.Full() {
+			return false, nil
+		}
+		r := &s.record
+		if err := in.load(r, s.cursor.Skip); err != nil {
+			return false, fmt.Errorf("%w: %s's input at sequence %d: %w", ErrDamaged, s.unit.Stage, in.Last, err)
+		}
+		if cause := s.tx.Try(func(tx step.Tx) error { return s.unit.Machine.Record(tx, r) }); cause != nil {
+			_ = in.load(r, s.cursor.Skip) // as it arrived; it was readable a moment ago
+			s.options.Logger.Warn("an event failed", "stage", s.unit.Stage, "ref", r.Ref)
+			if err := s.Do(func(tx step.Tx) error { return s.unit.Machine.Fail(tx, r, cause) }); err != nil {
+				return false, err
+			}
+		}
+	}
+	s.cursor = Cursor{Next: in.Last + 1}
+	return true, nil
+}
+
+func (in *Input) load(r *record.Record, i uint64) error {
+	if in.Raw == nil {
+		return r.Load(in.Records[i])
+	}
+	*r = *in.Raw
+	if r.Body = in.Records[i]; i > 0 {
+		r.Ref = ""
+	}
+	return nil
+}
+
+// Post runs a step that a task posted, or with last the one that it returned.
+// committed, unless nil, is called after the commit, or at once with an error if the task was cancelled.
+func (s *Stage) Post(task *Task, fn step.Step, last bool, committed func(error)) error {
+	if s.tx.tasks[task.Key] != task {
+		if committed != nil {
+			committed(step.ErrCancelled)
+		}
+		return nil
+	}
+	if last {
+		delete(s.tx.tasks, task.Key)
+		task.cancel(nil)
+	}
+	if committed != nil {
+		s.answers = append(s.answers, func() { committed(nil) })
+	}
+	if fn == nil {
+		return nil
+	}
+	return s.Do(fn)
+}
+
+// NextWake returns when the earliest wake is due.
+func (s *Stage) NextWake() (time.Time, bool) {
+	if len(s.tx.heap) == 0 {
+		return time.Time{}, false
+	}
+	return s.tx.heap[0].at, true
+}
+
+// Tick runs the wakes that are due. Those that they set wait for the next Tick.
+func (s *Stage) Tick() error {
+	now, newest := s.options.Now(), s.tx.count
+	for len(s.tx.heap) > 0 && !s.Full() {
+		due := s.tx.heap[0]
+		if due.at.After(now) || due.order > newest {
+			break
+		}
+		s.tx.Unwake(due.key)
+		if err := s.Do(due.fn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Commit ends the frame: it pumps the machine, appends the frame to the log,
+// applies it to the state, and only then answers callers and returns the tasks
+// to start. A frame that changes nothing is not written unless forced, and is
+// returned as nil; any other is valid until the next step. published is how far the log's stage events are out.
+func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Frame, []*Task, error) {
+	if err := errors.Join(s.Do(s.unit.Machine.Pump), s.options.Store.Err()); err != nil {
+		return nil, nil, err
+	}
+	var frame *Frame
+	s.changes = s.tx.appendChanges(s.changes[:0])
+	if force || len(s.changes) > 0 || len(s.tx.ends) > 0 {
+		frame = &Frame{Writer: s.options.Writer, Cursor: s.cursor, Published: published, Records: s.takeRecords(), Changes: s.changes}
+		pieces := frame.Pieces(s.options.PieceLimit, &s.buffers)
+		if err := Append(ctx, s.options.Log, s.position.Seq, frame, pieces); err != nil {
+			return nil, nil, fmt.Errorf("commit %s: %w", s.unit.Stage, err)
+		}
+		var err error
+		if s.position, err = s.options.Store.keep(s.unit.Stage, s.position, frame, &s.tx.overlay); err != nil {
+			return nil, nil, err
+		}
+	}
+	s.tx.reset()
+	for _, answer := range s.answers {
+		answer()
+	}
+	s.answers = nil
+	return frame, s.tx.release(ctx), nil
+}
+
+func (s *Stage) takeRecords() [][]byte {
+	data, records, start := s.tx.records, make([][]byte, len(s.tx.ends)), 0
+	for i, end := range s.tx.ends {
+		records[i], start = data[start:end:end], end
+	}
+	s.tx.records, s.tx.ends = s.tx.records[:0], s.tx.ends[:0]
+	return records
+}

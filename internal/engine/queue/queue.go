@@ -1,0 +1,343 @@
+// Package queue holds the durable structures that the machines share: the
+// keyed queue, the schedule, the expiring set, and the gate for absent peers.
+package queue
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/step"
+)
+
+// Queue is a durable keyed queue. The items of one lane come in order, one at
+// a time; the lanes of a group take their places in one line, so that none
+// starves another. Backlog and line live in the state: memory holds two numbers a group.
+//
+// Taking a lane writes nothing: it keeps its place until Done, Requeue or Park.
+// So after a restart the lanes that were taken come first again, and no
+// operation costs more for a longer queue.
+type Queue struct {
+	prefix string
+	taken  map[string]uint64 // by group, the last place that was taken
+	ready  []string          // the groups that may have a lane to take
+	listed map[string]bool   // the groups in ready
+
+	// idle holds the keys of lanes that were emptied lately. Reading a deleted
+	// key walks all its old versions, of which a busy lane has thousands, so
+	// Push looks here first. emptied is what each group's row should count:
+	// if the row differs, a Done was rolled back and idle is not to be trusted.
+	idle    map[string]bool
+	emptied map[string]uint64
+}
+
+// maxIdle bounds the lanes that are remembered as empty.
+const maxIdle = 1 << 15
+
+// Lane names one ordered run of items. Group holds no zero byte.
+type Lane struct{ Group, Key string }
+
+// New returns the queue stored under prefix, which no other key of the stage may start with.
+func New(prefix string) *Queue {
+	return &Queue{prefix: prefix, taken: map[string]uint64{}, listed: map[string]bool{}, idle: map[string]bool{}, emptied: map[string]uint64{}}
+}
+
+// groupRow counts a group's items, the places that its line has given out, and the times that a lane was emptied.
+type groupRow struct{ places, items, emptied uint64 }
+
+// laneRow numbers a lane's items. Each has a key of its own, so that its bytes reach the log once however the lane moves.
+type laneRow struct {
+	place      uint64 // 0 while parked
+	head, tail uint64 // the first item, and the one to come
+}
+
+func (q *Queue) groupKey(group string) string { return q.prefix + "g" + group }
+func (q *Queue) laneKey(l Lane) string        { return q.prefix + "l" + l.Group + "\x00" + l.Key }
+
+func (q *Queue) placeKey(group string, place uint64) string {
+	return q.prefix + "p" + group + "\x00" + step.Number(place)
+}
+
+func (q *Queue) itemKey(l Lane, n uint64) string {
+	return q.prefix + "i" + l.Group + "\x00" + l.Key + "\x00" + step.Number(n)
+}
+
+func parseGroup(data []byte) groupRow {
+	in := codec.Reader{Rest: data}
+	return groupRow{in.Uint(), in.Uint(), in.Uint()}
+}
+
+func (q *Queue) saveGroup(tx step.Tx, group string, row groupRow) {
+	tx.Set(q.groupKey(group), appendNumbers(make([]byte, 0, 16), row.places, row.items, row.emptied))
+}
+
+func appendNumbers(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
+}
+
+// lane returns a lane's row, and whether it has items.
+func (q *Queue) lane(r step.Reader, l Lane) (laneRow, bool) { return parseLane(r.Get(q.laneKey(l))) }
+
+func parseLane(data []byte) (laneRow, bool) {
+	in := codec.Reader{Rest: data}
+	row := laneRow{place: in.Uint(), head: in.Uint(), tail: in.Uint()}
+	return row, in.Err == nil
+}
+
+func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
+	tx.Set(q.laneKey(l), appendNumbers(make([]byte, 0, 16), row.place, row.head, row.tail))
+}
+
+// count changes the number of a group's items and emptied lanes, and leaves idle true of that group.
+func (q *Queue) count(tx step.Tx, group string, items int, emptied uint64) {
+	row := parseGroup(tx.Get(q.groupKey(group)))
+	known := q.emptied[group]
+	if row.emptied < known || len(q.idle) >= maxIdle {
+		clear(q.idle)
+	}
+	row.items, row.emptied = row.items+uint64(items), row.emptied+emptied
+	if row.emptied != known {
+		q.emptied[strings.Clone(group)] = row.emptied
+	}
+	q.saveGroup(tx, group, row)
+}
+
+// join puts a lane at the end of its group's line, and saves it.
+func (q *Queue) join(tx step.Tx, l Lane, row laneRow) {
+	q.leave(tx, l, row)
+	group := parseGroup(tx.Get(q.groupKey(l.Group)))
+	group.places++
+	q.saveGroup(tx, l.Group, group)
+	row.place = group.places
+	tx.Set(q.placeKey(l.Group, row.place), append([]byte{0}, l.Key...))
+	q.saveLane(tx, l, row)
+	q.list(l.Group)
+}
+
+func (q *Queue) leave(tx step.Tx, l Lane, row laneRow) {
+	if row.place != 0 {
+		tx.Delete(q.placeKey(l.Group, row.place))
+	}
+}
+
+func (q *Queue) list(group string) {
+	if !q.listed[group] {
+		group = strings.Clone(group)
+		q.listed[group], q.ready = true, append(q.ready, group)
+	}
+}
+
+// Start finds the groups that have work.
+func (q *Queue) Start(r step.Reader) {
+	for group := range q.Groups(r) {
+		q.list(group)
+	}
+}
+
+// Groups visits each group that has items, with their number.
+func (q *Queue) Groups(r step.Reader) iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		prefix := q.groupKey("")
+		for key, value := range r.Scan(prefix, step.End(prefix), step.Ascending) {
+			if n := parseGroup(value).items; n > 0 && !yield(key[len(prefix):], int(n)) {
+				return
+			}
+		}
+	}
+}
+
+// Len returns the number of items in a group, taken or not.
+func (q *Queue) Len(r step.Reader, group string) int {
+	return int(parseGroup(r.Get(q.groupKey(group))).items)
+}
+
+// Push adds an item, which must not be empty, to the end of a lane.
+func (q *Queue) Push(tx step.Tx, l Lane, item []byte) {
+	q.count(tx, l.Group, 1, 0)
+	var stored []byte
+	if key := q.laneKey(l); q.idle[key] {
+		delete(q.idle, key)
+	} else {
+		stored = tx.Get(key)
+	}
+	row, ok := parseLane(stored)
+	tx.Set(q.itemKey(l, row.tail), item)
+	if row.tail++; ok {
+		q.saveLane(tx, l, row)
+	} else {
+		q.join(tx, l, row)
+	}
+}
+
+// Ready returns the groups that may have a lane to take.
+func (q *Queue) Ready() []string { return slices.Clone(q.ready) }
+
+// Waiting reports whether the group's line has a lane that was not taken.
+func (q *Queue) Waiting(r step.Reader, group string) bool {
+	_, _, ok := q.nextPlace(r, group)
+	return ok
+}
+
+// Take returns the next lane in a group's line, and its first item. It is not
+// undone by a rollback, so it belongs in Pump.
+func (q *Queue) Take(r step.Reader, group string) (Lane, []byte, bool) {
+	place, key, ok := q.nextPlace(r, group)
+	if !ok {
+		return Lane{}, nil, false
+	}
+	q.taken[group] = place
+	l := Lane{group, key}
+	return l, q.First(r, l), true
+}
+
+func (q *Queue) nextPlace(r step.Reader, group string) (place uint64, key string, ok bool) {
+	place, last := q.taken[group]+1, parseGroup(r.Get(q.groupKey(group))).places
+	if place <= last {
+		if value := r.Get(q.placeKey(group, place)); value != nil {
+			return place, string(value[1:]), true
+		}
+		// A hole: the first take after a restart, or a lane that left the line.
+		for at, value := range r.Scan(q.placeKey(group, place), q.placeKey(group, last+1), step.Ascending) {
+			place = step.ParseNumber(at[len(at)-8:])
+			q.taken[group] = place - 1
+			return place, string(value[1:]), true
+		}
+		q.taken[group] = last
+	}
+	if q.listed[group] {
+		delete(q.listed, group)
+		q.ready = slices.DeleteFunc(q.ready, func(g string) bool { return g == group })
+	}
+	return 0, "", false
+}
+
+// First returns a lane's first item, or nil if the lane is empty.
+func (q *Queue) First(r step.Reader, l Lane) []byte { return q.item(r, l, 0) }
+
+// Second returns the item behind a lane's first, or nil.
+func (q *Queue) Second(r step.Reader, l Lane) []byte { return q.item(r, l, 1) }
+
+func (q *Queue) item(r step.Reader, l Lane, n uint64) []byte {
+	if row, _ := q.lane(r, l); row.head+n < row.tail {
+		return r.Get(q.itemKey(l, row.head+n))
+	}
+	return nil
+}
+
+// SetFirst rewrites a lane's first item.
+func (q *Queue) SetFirst(tx step.Tx, l Lane, item []byte) {
+	if row, ok := q.lane(tx, l); ok {
+		tx.Set(q.itemKey(l, row.head), item)
+	}
+}
+
+// Behind visits the items behind a lane's first, in order.
+func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		row, _ := q.lane(r, l)
+		for n := row.head + 1; n < row.tail; n++ {
+			if !yield(r.Get(q.itemKey(l, n))) {
+				return
+			}
+		}
+	}
+}
+
+// DropSecond removes the item behind a lane's first.
+func (q *Queue) DropSecond(tx step.Tx, l Lane) {
+	if row, _ := q.lane(tx, l); row.head+1 < row.tail {
+		q.count(tx, l.Group, -1, 0)
+		first := q.itemKey(l, row.head)
+		row.head++
+		tx.Set(q.itemKey(l, row.head), tx.Get(first))
+		tx.Delete(first)
+		q.saveLane(tx, l, row)
+	}
+}
+
+// Done removes a lane's first item, taken, parked or neither. If more follow, the lane joins the end of the line.
+func (q *Queue) Done(tx step.Tx, l Lane) {
+	key := q.laneKey(l)
+	row, ok := parseLane(tx.Get(key))
+	if !ok {
+		return
+	}
+	tx.Delete(q.itemKey(l, row.head))
+	if row.head++; row.head < row.tail {
+		q.count(tx, l.Group, -1, 0)
+		q.join(tx, l, row)
+		return
+	}
+	q.count(tx, l.Group, -1, 1)
+	q.leave(tx, l, row)
+	tx.Delete(key)
+	q.idle[key] = true
+}
+
+// Requeue sends a taken or parked lane to the end of the line, with its first item.
+func (q *Queue) Requeue(tx step.Tx, l Lane) {
+	if row, ok := q.lane(tx, l); ok {
+		q.join(tx, l, row)
+	}
+}
+
+// Park takes a lane out of the line until Unpark, Requeue or Done.
+func (q *Queue) Park(tx step.Tx, l Lane) {
+	if row, ok := q.lane(tx, l); ok {
+		q.leave(tx, l, row)
+		row.place = 0
+		q.saveLane(tx, l, row)
+	}
+}
+
+// Unpark is Requeue for a lane that is parked, and does nothing to any other.
+func (q *Queue) Unpark(tx step.Tx, l Lane) {
+	if row, ok := q.lane(tx, l); ok && row.place == 0 {
+		q.join(tx, l, row)
+	}
+}
+
+// Line visits the lanes in a group's line from the front, taken ones included.
+func (q *Queue) Line(r step.Reader, group string) iter.Seq[Lane] {
+	return func(yield func(Lane) bool) {
+		prefix := q.prefix + "p" + group + "\x00"
+		for _, value := range r.Scan(prefix, step.End(prefix), step.Ascending) {
+			if !yield(Lane{group, string(value[1:])}) {
+				return
+			}
+		}
+	}
+}
+
+// Entry is an item found by [Paged].
+type Entry struct {
+	Lane Lane
+	// Item is valid only during the visit.
+	Item []byte
+	// First is true for the first item of its lane, which may be taken.
+	First bool
+	key   string
+}
+
+// Paged makes a call's page from all the items of a queue, lane by lane and in order, as [step.Paged]
+// does from keys. An item that DropSecond moves between two pages may be visited twice, but is never missed.
+func Paged[T any](q *Queue, r step.Reader, call step.Call, visit func(Entry) (*T, error)) (step.Page, error) {
+	prefix := q.prefix + "i"
+	return step.Paged(r, call, prefix, func(key string, value []byte) (*T, error) {
+		group, rest, _ := strings.Cut(key, "\x00")
+		l, n := Lane{group, rest[:len(rest)-9]}, step.ParseNumber(rest[len(rest)-8:])
+		row, ok := q.lane(r, l)
+		if !ok || n < row.head { // an earlier visit has removed it
+			return nil, nil
+		}
+		return visit(Entry{Lane: l, Item: value, First: n == row.head, key: prefix + key})
+	})
+}
+
+// Replace rewrites the item of an entry.
+func (q *Queue) Replace(tx step.Tx, e Entry, item []byte) { tx.Set(e.key, item) }

@@ -1,0 +1,89 @@
+package queue
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/step"
+)
+
+// Recent is a durable map whose entries expire. It keeps two generations, each
+// spanning one retention, and drops the older whole. So an entry costs one
+// write and no index, and the disk holds at most two retentions' worth.
+//
+// Unless it is Owned it holds nothing in memory: another stage may read it through a view.
+type Recent struct {
+	Prefix    string
+	Retention func() time.Duration
+	// known is the generation's row, in a map that is Owned.
+	known *[]byte
+}
+
+// Owned returns m for the steps of the machine that writes it, never for a
+// query. From Start on it remembers its generation, which saves each Get and Put a read.
+func (m Recent) Owned() Recent {
+	m.known = new([]byte)
+	return m
+}
+
+// generation is the number of the newer generation, and when it began.
+func (m Recent) generation(r step.Reader) (number uint64, began time.Time) {
+	var in codec.Reader
+	if m.known != nil && *m.known != nil {
+		in.Rest = *m.known
+	} else {
+		in.Rest = r.Get(m.Prefix + "g")
+	}
+	return in.Uint(), time.UnixMilli(int64(in.Uint()))
+}
+
+func (m Recent) key(generation uint64, key string) string {
+	return m.Prefix + "e" + string(rune('0'+generation%2)) + key
+}
+
+// Get returns the value that was put under key within the retention.
+func (m Recent) Get(r step.Reader, now time.Time, key string) (value []byte, ok bool) {
+	number, _ := m.generation(r)
+	data := r.Get(m.key(number, key))
+	if data == nil && number > 0 {
+		data = r.Get(m.key(number-1, key))
+	}
+	in := codec.Reader{Rest: data}
+	if put := time.UnixMilli(int64(in.Uint())); data == nil || now.Sub(put) > m.Retention() {
+		return nil, false
+	}
+	return in.Rest, true
+}
+
+// Put stores a value, which may be empty.
+func (m Recent) Put(tx step.Tx, key string, value []byte) {
+	number, _ := m.generation(tx)
+	tx.Set(m.key(number, key), append(binary.AppendUvarint(make([]byte, 0, 8+len(value)), uint64(tx.Now().UnixMilli())), value...))
+}
+
+// Start begins the sweeping that frees expired entries.
+func (m Recent) Start(tx step.Tx) {
+	// Neither Start nor a wake is ever rolled back, so memory can't run ahead of the state.
+	remember := func(tx step.Tx) {
+		if m.known != nil {
+			*m.known = tx.Get(m.Prefix + "g")
+		}
+	}
+	begin := func(tx step.Tx, number uint64) {
+		tx.Set(m.Prefix+"g", binary.AppendUvarint(binary.AppendUvarint(nil, number), uint64(tx.Now().UnixMilli())))
+		remember(tx)
+	}
+	if remember(tx); tx.Get(m.Prefix+"g") == nil {
+		begin(tx, 0)
+	}
+	step.Sweep(tx, m.Prefix, m.Retention, func(tx step.Tx, before time.Time) (bool, error) {
+		// Everything in the older generation was put before the newer began.
+		if number, began := m.generation(tx); began.Before(before) {
+			older := m.key(number+1, "")
+			tx.DeleteRange(older, step.End(older))
+			begin(tx, number+1)
+		}
+		return false, nil
+	})
+}

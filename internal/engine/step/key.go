@@ -1,0 +1,93 @@
+package step
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+)
+
+var keyEscaper = strings.NewReplacer("\x00", "\x01\x01", "\x01", "\x01\x02")
+
+// Key joins parts so that different parts give different keys, and the key of
+// the first few parts is a prefix of the key of them all.
+func Key(parts ...string) string {
+	size := len(parts)
+	for _, part := range parts {
+		size += len(part)
+	}
+	var key strings.Builder
+	key.Grow(size)
+	for _, part := range parts {
+		if strings.IndexByte(part, 0) >= 0 || strings.IndexByte(part, 1) >= 0 {
+			part = keyEscaper.Replace(part)
+		}
+		key.WriteString(part)
+		key.WriteByte(0)
+	}
+	return key.String()
+}
+
+// Number returns n as eight bytes that sort as the numbers do.
+func Number(n uint64) string { return string(binary.BigEndian.AppendUint64(make([]byte, 0, 8), n)) }
+
+// ParseNumber reads the [Number] at the start of s.
+func ParseNumber(s string) uint64 { return binary.BigEndian.Uint64([]byte(s[:8])) }
+
+// End returns the first key after all that start with prefix.
+func End(prefix string) string {
+	end := []byte(prefix)
+	for len(end) > 0 && end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	if len(end) > 0 {
+		end[len(end)-1]++
+	}
+	return string(end)
+}
+
+// FirstID returns a string that sorts after the ids made before t, and before the others.
+func FirstID(t time.Time) string {
+	ms := max(0, t.UnixMilli())
+	return fmt.Sprintf("%08x-%04x", ms>>16, ms&0xffff)
+}
+
+// Load reads the JSON row at key. It returns nil if there is none.
+func Load[T any](r Reader, key string) (*T, error) {
+	data := r.Get(key)
+	if data == nil {
+		return nil, nil
+	}
+	return Parse[T](data)
+}
+
+// Parse reads a JSON row.
+func Parse[T any](data []byte) (*T, error) {
+	row := new(T)
+	if codec.Unmarshal(data, row) != nil { // the cause would quote message text
+		return nil, fmt.Errorf("a stored %T is unreadable", row)
+	}
+	return row, nil
+}
+
+// Save writes row as JSON at key.
+func Save[T any](tx Tx, key string, row *T) { tx.Set(key, codec.Marshal(row)) }
+
+// Sweep runs fn now and then, often enough that rows outlive a retention by
+// little. fn does a bounded share of the work and reports whether more is due.
+func Sweep(tx Tx, key string, retention func() time.Duration, fn func(tx Tx, before time.Time) (more bool, err error)) {
+	var run Step
+	run = func(tx Tx) error {
+		keep := retention()
+		more, err := fn(tx, tx.Now().Add(-keep))
+		pause := min(max(keep/4, time.Second), time.Minute)
+		if more {
+			pause = time.Millisecond
+		}
+		tx.Wake(key, tx.Now().Add(pause), run)
+		return err
+	}
+	tx.Wake(key, tx.Now().Add(time.Second), run)
+}

@@ -1,0 +1,242 @@
+// Package admin is the operator API: a NATS micro service that any node
+// answers, by asking the owners of the partitions that an op concerns.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams/names"
+)
+
+// Options is what a [Server] needs of its node.
+type Options struct {
+	Conn       *nats.Conn
+	Space      names.Space
+	Partitions int
+	Node       string
+	// Units tell which stages answer which ops. Their machines are not used.
+	Units []step.Unit
+	// Reload reads this node's config again.
+	Reload func() error
+	// ForgetState removes this node's copy of a partition's state, unless it runs the partition.
+	ForgetState func(partition int) error
+	// Nodes names the live nodes.
+	Nodes func(context.Context) ([]string, error)
+	// Doctor checks the service. It may call the server.
+	Doctor func(context.Context, *Server) []schemas.Finding
+	Logger *slog.Logger
+}
+
+// Server is one node's part of the operator API.
+type Server struct {
+	Options
+	service       micro.Service
+	subscriptions []*nats.Subscription
+
+	ctx      context.Context
+	cancel   context.CancelFunc
+	closing  chan struct{}
+	handlers sync.WaitGroup
+	// owners has an entry for each partition.
+	owners []lastHeard
+	// Each bounds one kind of request under way.
+	opSlots, partitionSlots, sendSlots, waitSlots chan struct{}
+
+	mu     sync.RWMutex
+	owned  map[int]*owned
+	closed bool
+}
+
+// apiVersion is that of the operator API, in the form that micro asks for.
+const apiVersion = "1.0.0"
+
+// Error codes of the operator API, as in HTTP.
+const (
+	codeUsage  = "400"
+	codeFailed = "500"
+)
+
+// Start serves the operator API and send requests.
+func Start(options Options) (_ *Server, err error) {
+	s := &Server{
+		Options: options, owned: map[int]*owned{}, owners: make([]lastHeard, options.Partitions), closing: make(chan struct{}),
+		opSlots: make(chan struct{}, 256), partitionSlots: make(chan struct{}, 4096),
+		sendSlots: make(chan struct{}, 2048), waitSlots: make(chan struct{}, 16384),
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			s.Close(0)
+		}
+	}()
+	s.service, err = micro.AddService(s.Conn, micro.Config{
+		Name: string(s.Space), Version: apiVersion, Description: "chatweir's operator API",
+		QueueGroup: names.QueueGroup, Metadata: map[string]string{"node": s.Node},
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, op := range ops.All {
+		handler := micro.HandlerFunc(func(request micro.Request) { s.serveOp(s.Space.Subject("ops", ""), request) })
+		err := s.service.AddEndpoint(strings.ReplaceAll(op.Name, ".", "_"), handler,
+			micro.WithEndpointSubject(s.Space.Subject("ops", op.Name)), micro.WithEndpointMetadata(map[string]string{"summary": op.Summary}))
+		if err != nil {
+			return nil, err
+		}
+	}
+	direct := via(s.Space, s.Node, "op.")
+	handler := micro.HandlerFunc(func(request micro.Request) { s.serveOp(direct, request) })
+	err = s.service.AddEndpoint("via", handler,
+		micro.WithEndpointSubject(direct+">"), micro.WithEndpointMetadata(map[string]string{"summary": "Any op, put to this node."}))
+	keep := func(subscription *nats.Subscription, failure error) {
+		if err = errors.Join(err, failure); failure == nil {
+			s.subscriptions = append(s.subscriptions, subscription)
+		}
+	}
+	keep(s.Conn.QueueSubscribe(s.Space.Subject("send", "*", "*"), names.QueueGroup, s.serveSend))
+	keep(s.Conn.Subscribe(s.nodeSubject("*"), s.serveNode))
+	keep(s.Conn.Subscribe(via(s.Space, s.Node, "partition"), s.servePartition))
+	keep(s.answerWho(anyNode, func() bool { return true }))
+	return s, errors.Join(err, s.Conn.Flush())
+}
+
+// Close stops taking requests. Those that NATS has already sent here get up to grace, and are then ended.
+func (s *Server) Close(grace time.Duration) {
+	deadline := time.Now().Add(grace)
+	close(s.closing)
+	if s.service != nil {
+		_ = s.service.Stop() // it drains too; without a connection there is nothing to drain
+	}
+	for _, subscription := range s.subscriptions {
+		_ = subscription.Drain()
+	}
+	if taken := make(chan struct{}); s.Conn.FlushTimeout(time.Second) == nil && s.Conn.Barrier(func() { close(taken) }) == nil {
+		select {
+		case <-taken:
+		case <-time.After(time.Second):
+		}
+	}
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	within(time.Until(deadline), s.handlers.Wait)
+	s.cancel()
+	s.handlers.Wait()
+}
+
+// handle runs fn on a goroutine of its own once a slot is free. Until then requests wait in the subscription, which is bounded too.
+func (s *Server) handle(slots chan struct{}, fn func(release func())) {
+	select {
+	case <-s.ctx.Done():
+		return
+	case slots <- struct{}{}:
+	}
+	release := sync.OnceFunc(func() { <-slots })
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.closed {
+		s.handlers.Go(func() {
+			defer release()
+			fn(release)
+		})
+	}
+}
+
+// asked reports whether a message is a request made on a subject. NATS lets any
+// client choose where its answers go, so one that may not publish on an
+// operator's subject could still have an acknowledgement or a stored message land there.
+func (s *Server) asked(subject, want, reply string) bool {
+	return subject == want && reply != "" && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, string(s.Space)+".")
+}
+
+// serveOp answers the op whose name follows prefix in the request's subject.
+func (s *Server) serveOp(prefix string, request micro.Request) {
+	op := strings.TrimPrefix(request.Subject(), prefix)
+	if !s.asked(request.Subject(), prefix+op, request.Reply()) {
+		return
+	}
+	s.handle(s.opSlots, func(func()) {
+		var (
+			body schemas.OpRequest
+			page schemas.OpPage
+			err  error
+		)
+		if data := request.Data(); len(data) > 0 && codec.Unmarshal(data, &body) != nil {
+			err = step.UsageError("the request is not the JSON of an op request")
+		} else if page, err = s.Do(s.ctx, op, body); err == nil {
+			err = request.Respond(codec.Marshal(&page))
+		}
+		if _, usage := errors.AsType[step.UsageError](err); usage {
+			_ = request.Error(codeUsage, oneLine(err), nil) // the caller times out instead
+		} else if err != nil {
+			_ = request.Error(codeFailed, oneLine(err), nil)
+		}
+	})
+}
+
+// oneLine makes an error fit a header.
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
+
+// Do answers one page of an operator's op, for the whole service. A wrong request is a [step.UsageError].
+func (s *Server) Do(ctx context.Context, name string, request schemas.OpRequest) (schemas.OpPage, error) {
+	if _, ok := ops.Find(name); !ok {
+		return schemas.OpPage{}, step.UsageError(fmt.Sprintf("there is no op %q", name))
+	}
+	if err := normalize(name, &request); err != nil {
+		return schemas.OpPage{}, err
+	}
+	switch name {
+	case ops.Doctor:
+		return pageOf(s.Doctor(ctx, s)), nil
+	case ops.Reload:
+		if request.DryRun {
+			return schemas.OpPage{}, step.UsageError("reload has no dry run; use `chatweir config check`")
+		}
+		return s.askNodes(ctx, ops.Reload, "")
+	case ops.Erase:
+		return s.erase(ctx, request)
+	}
+	page, err := s.fanOut(ctx, step.Call{Op: name, OpRequest: request})
+	if name == ops.ReplayList {
+		page.Rows = mergeJobs(page.Rows)
+	}
+	return page, err
+}
+
+// maxIDs is the most rows that one request may name.
+const maxIDs = 10_000
+
+func normalize(op string, request *schemas.OpRequest) error {
+	request.Channel, request.Account = strings.ToLower(request.Channel), strings.ToLower(request.Account)
+	switch {
+	case len(request.IDs) > maxIDs:
+		return step.UsageError(fmt.Sprintf("a request may name %d ids at most", maxIDs))
+	case request.Rate < 0:
+		return step.UsageError("the rate can't be negative")
+	case op == ops.Erase && (request.Channel == "" || request.Account == "" || strings.TrimSpace(request.Sender) == ""):
+		return step.UsageError("erase needs a channel, an account and a sender")
+	}
+	return nil
+}
+
+func pageOf[T any](rows []T) schemas.OpPage {
+	page := schemas.OpPage{Rows: make([]json.RawMessage, len(rows))}
+	for i := range rows {
+		page.Rows[i] = codec.Marshal(&rows[i])
+	}
+	return page
+}

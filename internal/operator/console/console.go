@@ -1,0 +1,131 @@
+// Package console serves all that is at http.listen: the web console, the
+// operator API as JSON, the feed of stage events and the health checks.
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/streams/names"
+)
+
+// Options is what a [Console] needs of its node.
+type Options struct {
+	API admin.Doer
+	// Config returns the present config. It is asked on each request, so that a reload applies.
+	Config func() *config.Config
+	// Ready answers /readyz.
+	Ready func() bool
+	// NATS says how to connect. Each watcher of stage events has a connection
+	// of its own, so that one that falls behind can't cost the service its own.
+	NATS nats.Options
+	Node string
+	// OpenAPI is the description of the API that is served.
+	OpenAPI []byte
+	// Metrics, if set, answers GET /metrics for either token.
+	Metrics http.Handler
+	// OpenSandbox starts a throw-away service with the accounts of a config.
+	OpenSandbox func(context.Context, *config.Config) (Sandbox, error)
+}
+
+// Console is the handler. It must be closed.
+type Console struct {
+	Options
+	space   names.Space
+	handler http.Handler
+
+	// ctx ends on Close, and with it every request and all that work holds.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	work     sync.WaitGroup
+	starting sync.RWMutex // held to join work, so that nothing joins after Close
+
+	watcher   watcher
+	chats     chats
+	feedSlots chan struct{}
+}
+
+// New returns a console. It holds nothing until it is asked for something.
+func New(options Options) *Console {
+	c := &Console{Options: options, space: names.Space(options.Config().Namespace), feedSlots: make(chan struct{}, maxFeeds)}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.chats.byID = map[string]*chat{}
+
+	site := http.NewServeMux()
+	serveAssets(site)
+	for pattern, handle := range c.routes() {
+		site.Handle(pattern, handle)
+	}
+	site.Handle("/api/", handler(func(_ http.ResponseWriter, r *http.Request) error {
+		return refuse(http.StatusNotFound, "there is no %s %s; /api/v1/openapi.json lists what there is", r.Method, r.URL.Path)
+	}))
+
+	// Probes come by any address, and learn nothing that needs guarding.
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !c.Ready() {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ready")
+	})
+	mux.Handle("/", c.guard(site))
+	c.handler = mux
+	return c
+}
+
+// routes returns the API by pattern.
+func (c *Console) routes() map[string]handler {
+	routes := map[string]handler{
+		"POST /api/v1/sign-in":      c.signIn,
+		"POST /api/v1/sign-out":     signOut,
+		"GET /api/v1/openapi.json":  c.serveOpenAPI,
+		"GET /api/v1/info":          c.withRole(c.serveInfo),
+		"GET /api/v1/ops/{op}":      c.withRole(c.serveOp),
+		"POST /api/v1/ops/{op}":     c.withRole(c.serveOp),
+		"GET /api/v1/events":        c.withRole(c.serveFeed),
+		"GET /api/v1/activity":      c.withRole(c.serveActivity),
+		"POST /api/v1/try":          c.withRole(c.serveTry),
+		"DELETE /api/v1/try/{chat}": c.withRole(c.endChat),
+	}
+	if c.Metrics != nil {
+		routes["GET /metrics"] = c.withRole(func(w http.ResponseWriter, r *http.Request, _ role) error {
+			c.Metrics.ServeHTTP(w, r)
+			return nil
+		})
+	}
+	return routes
+}
+
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c.starting.RLock()
+	open := c.ctx.Err() == nil
+	if open {
+		c.work.Add(1)
+		defer c.work.Done()
+	}
+	c.starting.RUnlock()
+	if !open {
+		http.Error(w, "chatweir is stopping", http.StatusServiceUnavailable)
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	c.handler.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// Close ends the requests under way, the watch on stage events and the chats, and waits for them.
+func (c *Console) Close() {
+	c.starting.Lock()
+	c.cancel()
+	c.starting.Unlock()
+	c.work.Wait()
+}

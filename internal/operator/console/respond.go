@@ -1,0 +1,102 @@
+package console
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/step"
+)
+
+// Problem is the answer to a request that failed.
+type Problem struct {
+	// Error says what went wrong, and where it can, what to do.
+	Error string `json:"error"`
+}
+
+// refusal is an error with its own HTTP status.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// handler answers a request, or returns an error before it has written anything.
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := h(w, r)
+	if err == nil {
+		return
+	}
+	status := http.StatusInternalServerError
+	if refused, ok := errors.AsType[refusal](err); ok {
+		status = refused.status
+	} else if _, ok := errors.AsType[step.UsageError](err); ok {
+		status = http.StatusBadRequest
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="chatweir"`)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(Problem{err.Error()}) // the client has gone
+}
+
+func writeJSON[T any](w http.ResponseWriter, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(data, '\n')) // the client has gone
+	return nil
+}
+
+const (
+	maxBodyBytes = 1 << 20
+	bodyTimeout  = 30 * time.Second
+)
+
+// readJSON reads a request's body, which may be empty. An unknown field is
+// refused: a misspelt filter or dry_run would widen what an op changes.
+func readJSON[T any](w http.ResponseWriter, r *http.Request) (value T, _ error) {
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // if the connection is closed, the read says so
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return value, refuse(http.StatusRequestEntityTooLarge, "a request may be 1 MiB at most")
+	} else if err != nil {
+		return value, refuse(http.StatusBadRequest, "read the request: %v", err)
+	}
+	_ = connection.SetReadDeadline(time.Time{}) // left on, it would cancel a long op
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) == 0 {
+		return value, nil
+	}
+	return decodeJSON[T](data)
+}
+
+func decodeJSON[T any](data []byte) (value T, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&value)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return value, refuse(http.StatusBadRequest, "%s: want %s, not a JSON %s", strings.TrimPrefix(wrong.Field, "Filter."), wrong.Type.Kind(), wrong.Value)
+	} else if err != nil {
+		return value, refuse(http.StatusBadRequest, "the request is unreadable: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if decoder.InputOffset() < int64(len(data)) {
+		return value, refuse(http.StatusBadRequest, "the request must be one JSON object")
+	}
+	return value, nil
+}

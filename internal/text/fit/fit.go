@@ -1,0 +1,108 @@
+// Package fit cuts texts, and the requests of agents, to a size.
+package fit
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+const (
+	// worstEscape is the most bytes that JSON makes of one.
+	worstEscape = 6
+	// bodyAfterHistory ends the pending history in a body.
+	bodyAfterHistory = "\n\n[Current message - respond to this]\n"
+)
+
+// Text returns the whole characters in the first bytes of text.
+func Text(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:max(0, bytes)], "")
+}
+
+// Request cuts a request until its JSON has at most limit bytes: the oldest history,
+// the oldest of the transcript, then the texts, of which body_for_agent is the
+// last. It changes nothing that c's slices and pointers lead to.
+func Request(c *schemas.Context, limit int) {
+	texts := len(c.Body) + len(c.RawBody) + len(c.BodyForAgent) + len(c.CommandBody) + len(c.ChannelContext)
+	plain := len(c.History)+len(c.Transcript)+len(c.Media) == 0 && c.Supplemental == nil
+	if plain && texts*worstEscape < limit/8 { // the rest came in one event, so it fits
+		return
+	}
+	over := jsonSize(c) - limit
+	for over > 0 && len(c.History) > 0 {
+		before := len(c.Body)
+		over -= jsonSize(&c.History[0])
+		dropOldestHistory(c)
+		over -= before - len(c.Body)
+	}
+	// An answer goes with its question.
+	for cutting := over > 0; cutting && len(c.Transcript) > 0 && (over > 0 || c.Transcript[0].Role == schemas.RoleAssistant); {
+		over -= jsonSize(&c.Transcript[0])
+		c.Transcript = c.Transcript[1:]
+	}
+	if over <= 0 {
+		return
+	}
+	over = jsonSize(c) - limit
+	for _, text := range slices.Concat([]*string{&c.CommandBody, &c.RawBody}, ownExcerpts(c), []*string{&c.Body, &c.BodyForAgent}) {
+		over = shortenText(text, over)
+	}
+	for over > 0 && len(c.Media) > 0 {
+		over -= jsonSize(&c.Media[len(c.Media)-1])
+		c.Media = c.Media[:len(c.Media)-1]
+	}
+}
+
+func jsonSize[T any](v *T) int { return len(codec.Marshal(v)) }
+
+// shortenText takes up to over bytes of JSON off the end of a text, and returns how many are still over.
+func shortenText(text *string, over int) int {
+	for over > 0 && *text != "" {
+		before := jsonSize(text)
+		*text = Text(*text, len(*text)-max(1, over*len(*text)/before))
+		over -= before - jsonSize(text)
+	}
+	return over
+}
+
+// ownExcerpts gives c copies of its excerpts, and returns their texts.
+func ownExcerpts(c *schemas.Context) (texts []*string) {
+	if c.Supplemental == nil {
+		return nil
+	}
+	c.Supplemental = new(*c.Supplemental)
+	for _, excerpt := range Excerpts(c.Supplemental) {
+		if *excerpt != nil {
+			*excerpt = new(**excerpt)
+			texts = append(texts, &(*excerpt).Text)
+		}
+	}
+	return texts
+}
+
+// Excerpts returns the places of s's excerpts, the least valuable first.
+func Excerpts(s *schemas.Supplemental) [3]**schemas.Excerpt {
+	return [...]**schemas.Excerpt{&s.ThreadStarter, &s.Forwarded, &s.Quote}
+}
+
+// dropOldestHistory takes the first history entry off, and its line out of the
+// body. A body that a channel built in a form of its own is left as it is.
+func dropOldestHistory(c *schemas.Context) {
+	oldest := c.History[0]
+	c.History = c.History[1:]
+	heading, lines, _ := strings.Cut(c.Body, "\n")
+	if !strings.Contains(lines, bodyAfterHistory) {
+		return
+	}
+	if _, rest, ok := strings.Cut(lines, oldest.Text+"\n"); ok && strings.Contains("\n"+rest, bodyAfterHistory) {
+		c.Body = heading + "\n" + rest
+	}
+	if len(c.History) == 0 {
+		_, c.Body, _ = strings.Cut(c.Body, bodyAfterHistory)
+	}
+}
