@@ -56,14 +56,6 @@ type TranscriptEntry struct {
 	Text string `json:"text"`
 }
 
-// Payload is one reply. It becomes one delivery, of one or more parts.
-type Payload struct {
-	Text  string  `json:"text,omitempty"`
-	Media []Media `json:"media,omitempty"`
-	// Silent asks the platform not to notify.
-	Silent bool `json:"silent,omitempty"`
-}
-
 // AgentAnswer is one message from an agent: a delta, or the closing answer.
 type AgentAnswer struct {
 	Text     *string   `json:"text,omitempty"`
@@ -84,4 +76,14 @@ type CancelRun struct {
 	RunID string `json:"run_id"`
 	// Attempt is the attempt to stop. After a time-out, a later one may follow under the same RunID.
 	Attempt int `json:"attempt,omitempty"`
+}
+
+// AgentStatus is the state of one agent's queue.
+type AgentStatus struct {
+	Agent   string `json:"agent"`
+	Running int    `json:"running"`
+	// Waiting counts the runs that have not started.
+	Waiting int `json:"waiting"`
+	// Absent is true while work waits because the agent doesn't answer.
+	Absent bool `json:"absent,omitempty"`
 }

@@ -17,6 +17,11 @@ const (
 	CanReconcile Capability = "reconcile"
 )
 
+// Capabilities lists every capability.
+func Capabilities() []Capability {
+	return []Capability{CanReplyTo, CanThread, CanMedia, CanSilent, CanType, CanEdit, CanDelete, CanReconcile}
+}
+
 // Part is one platform message: the request of the ops send, reconcile, edit
 // and delete on chatweir.out.<channel>.<account>.<op>.
 type Part struct {

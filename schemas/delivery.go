@@ -24,6 +24,22 @@ func (s DeliveryStatus) Ended() bool {
 	return s != Queued && s != Held && s != Sending && s != Retrying
 }
 
+// Reasons in a delivery's status.
+const (
+	ReasonRejected          = "rejected"
+	ReasonRetriesExhausted  = "retries_exhausted"
+	ReasonExpired           = "expired"
+	ReasonAdmissionRejected = "admission_rejected"
+	ReasonUnsupported       = "unsupported"
+	ReasonCancelledByHook   = "cancelled_by_hook"
+	ReasonHeldByHook        = "held_by_hook"
+	ReasonAccountRemoved    = "account_removed"
+	ReasonNoVisibleResult   = "no_visible_result"
+	ReasonUnconfirmed       = "unconfirmed" // an attempt may be visible, and nothing could tell
+	ReasonPartial           = "partial"     // some of a part is visible
+	ReasonResolved          = "resolved"    // an operator settled it
+)
+
 // Delivery is a row of the outbox: one payload on its way to one destination.
 type Delivery struct {
 	ID       string         `json:"id"`
@@ -65,4 +81,24 @@ type Attempt struct {
 	Status  AttemptStatus `json:"status,omitempty"`
 	Code    string        `json:"code,omitempty"`
 	Error   string        `json:"error,omitempty"`
+}
+
+// AccountStatus is the state of one account's outbox.
+type AccountStatus struct {
+	Channel string `json:"channel"`
+	Account string `json:"account"`
+	// Deliveries counts by status those that are under way or need a person.
+	Deliveries map[DeliveryStatus]int `json:"deliveries"`
+	// Oldest is when the longest-waiting delivery became due.
+	Oldest time.Time `json:"oldest,omitzero"`
+	// Absent is true while work waits because the connector doesn't answer.
+	Absent bool `json:"absent,omitempty"`
+	// Paused is true after outbox.pause, or a restore.
+	Paused bool `json:"paused,omitempty"`
+	// WaitingCode is the code of an answer that made the whole account wait, such as a revoked token.
+	WaitingCode string `json:"waiting_code,omitempty"`
+	// ReceiveError is why the connector's poller, socket or listener stopped, until it has run again for some seconds.
+	ReceiveError string `json:"receive_error,omitempty"`
+	// Denied lists the destinations that outbox.deny closed.
+	Denied []string `json:"denied,omitempty"`
 }

@@ -117,18 +117,6 @@ type Mentions struct {
 	Any bool `json:"any,omitempty"`
 }
 
-// Media describes one attachment. chatweir passes the facts on and never opens it.
-type Media struct {
-	// Kind is image, video, audio, document, sticker or unknown.
-	Kind         string `json:"kind,omitempty"`
-	ContentType  string `json:"content_type,omitempty"`
-	URL          string `json:"url,omitempty"`
-	Path         string `json:"path,omitempty"`
-	Transcribed  bool   `json:"transcribed,omitempty"`
-	MessageID    string `json:"message_id,omitempty" jsonschema:"oneof_type=string;number"`
-	WorkspaceDir string `json:"workspace_dir,omitempty"`
-}
-
 // Supplemental holds other messages that an event refers to.
 type Supplemental struct {
 	Quote         *Excerpt `json:"quote,omitempty"`

@@ -63,22 +63,6 @@ const (
 	ReasonInternalError = "internal_error"
 )
 
-// Reasons in a delivery's status.
-const (
-	ReasonRejected          = "rejected"
-	ReasonRetriesExhausted  = "retries_exhausted"
-	ReasonExpired           = "expired"
-	ReasonAdmissionRejected = "admission_rejected"
-	ReasonUnsupported       = "unsupported"
-	ReasonCancelledByHook   = "cancelled_by_hook"
-	ReasonHeldByHook        = "held_by_hook"
-	ReasonAccountRemoved    = "account_removed"
-	ReasonNoVisibleResult   = "no_visible_result"
-	ReasonUnconfirmed       = "unconfirmed" // an attempt may be visible, and nothing could tell
-	ReasonPartial           = "partial"     // some of a part is visible
-	ReasonResolved          = "resolved"    // an operator settled it
-)
-
 // What a stage did with an event. The stage outbox uses a [DeliveryStatus], or EventReplayed.
 const (
 	EventDone     = "done"

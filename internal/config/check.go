@@ -16,6 +16,7 @@ const (
 	maxNameLength = 128
 	maxPartitions = 256
 	maxHistory    = 200
+	maxKeep       = 10_000
 	minDisk       = 16 << 20
 	minToken      = 16
 )
@@ -65,14 +66,16 @@ func (cfg *Config) check(root *node) (err error) {
 	c.require(cfg.Limits.Disk >= minDisk, "limits.disk", "want at least 16MiB")
 	c.require(cfg.Limits.Events >= 1<<20, "limits.events", "want at least 1MiB")
 	c.require(cfg.Limits.Cache >= 1<<20, "limits.cache", "want at least 1MiB")
+	c.require(cfg.Limits.File >= 1<<10, "limits.file", "want at least 1KiB")
+	c.require(cfg.Limits.Media >= cfg.Limits.File, "limits.media", "want at least limits.file")
+	c.require(cfg.Retention.Media > 0, "retention.media", "want more than 0")
+	c.require(cfg.Session.Keep >= 0 && cfg.Session.Keep <= maxKeep, "session.keep", "want 0 to %d", maxKeep)
 	c.require(cfg.Retention.Dedupe > 0, "retention.dedupe", "want more than 0")
 	c.require(cfg.Retention.Settled > 0, "retention.settled", "want more than 0")
 	c.require(cfg.Retention.Traces > 0, "retention.traces", "want more than 0")
 	c.require(cfg.Retention.Sessions > 0, "retention.sessions", "want more than 0")
 	c.require(cfg.Tracing.Sample >= 0 && cfg.Tracing.Sample <= 1, "tracing.sample", "want 0 to 1")
-	endpoint, urlErr := url.Parse(cfg.Tracing.Endpoint)
-	c.require(cfg.Tracing.Endpoint == "" || (urlErr == nil && strings.HasPrefix(endpoint.Scheme, "http") && endpoint.Host != ""),
-		"tracing.endpoint", "want the http or https URL of an OTLP collector")
+	c.require(cfg.Tracing.Endpoint == "" || isWebURL(cfg.Tracing.Endpoint), "tracing.endpoint", "want the http or https URL of an OTLP collector")
 	cfg.checkNATS(c.in("nats"))
 	cfg.checkHTTP(c.in("http"))
 	cfg.checkAgents(c)
@@ -92,6 +95,11 @@ func (cfg *Config) check(root *node) (err error) {
 		}
 	}
 	return err
+}
+
+func isWebURL(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Host != ""
 }
 
 // listensLocally checks a listen address, and reports whether only this machine can reach it.
@@ -156,10 +164,28 @@ const ServiceUser = "chatweir"
 func (cfg *Config) checkHTTP(c checker) {
 	h := cfg.HTTP
 	h.TLS.check(c)
-	c.require(listensLocally(c, h.Listen, "127.0.0.1:8422") || h.Tokens != Tokens{}, "listen", "listening beyond loopback needs http.tokens")
-	c.require(h.Tokens.Operator == "" || len(h.Tokens.Operator) >= minToken, "tokens.operator", "want at least %d characters", minToken)
-	c.require(h.Tokens.ReadOnly == "" || len(h.Tokens.ReadOnly) >= minToken, "tokens.read_only", "want at least %d characters", minToken)
-	c.require(h.Tokens.ReadOnly == "" || h.Tokens.ReadOnly != h.Tokens.Operator, "tokens.read_only", "the two tokens must differ")
+	c.require(listensLocally(c, h.Listen, "127.0.0.1:8422") || !h.Tokens.IsZero(), "listen", "listening beyond loopback needs http.tokens")
+	c.require(h.URL == "" || isWebURL(h.URL), "url", "want an http or https URL")
+	h.Tokens.check(c.in("tokens"))
+}
+
+func (t Tokens) check(c checker) {
+	used := map[string]bool{}
+	checkToken := func(at checker, token string) {
+		at.require(len(token) >= minToken, "", "want at least %d characters", minToken)
+		at.require(!used[token], "", "the tokens must differ")
+		used[token] = true
+	}
+	if t.Operator != "" {
+		checkToken(c.in("operator"), t.Operator)
+	}
+	if t.ReadOnly != "" {
+		checkToken(c.in("read_only"), t.ReadOnly)
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.People)) {
+		c.in("people", name).require(strings.TrimSpace(name) != "" && len(name) <= maxNameLength, "", "want a name of 1 to %d bytes", maxNameLength)
+		checkToken(c.in("people", name), t.People[name])
+	}
 }
 
 func (cfg *Config) checkAgents(c checker) {
@@ -170,7 +196,7 @@ func (cfg *Config) checkAgents(c checker) {
 		agent.Type = strings.ToLower(strings.TrimSpace(agent.Type))
 		at.require(ValidName(name), "", nameRule)
 		at.require(agent.Timeout > 0, "timeout", "want more than 0")
-		at.require(agent.Attempts >= 1, "attempts", "want at least 1")
+		at.require(agent.Attempts >= 0, "attempts", "want 0 for no cap, or more")
 		at.require(agent.Concurrency >= 1, "concurrency", "want at least 1")
 		at.require(agent.Transcript == nil || (*agent.Transcript >= 0 && *agent.Transcript <= maxHistory), "transcript", "want 0 to %d", maxHistory)
 	}
@@ -199,6 +225,7 @@ func (a *Account) check(c checker) {
 	c.require(a.Groups.Policy != Pairing, "groups.policy", "want one of allowlist, open, disabled")
 	c.require(a.Groups.History >= 0 && a.Groups.History <= maxHistory, "groups.history", "want 0 to %d", maxHistory)
 	c.require(a.SenderRate >= 0, "sender_rate", "want 0 or more")
+	c.require((a.DelayReply.After > 0) == (a.DelayReply.Text != ""), "delay_reply", "want both after and text, or neither")
 	d := &a.Delivery
 	c.require(d.MaxLength >= 0, "delivery.max_length", "want 0 or more")
 	c.require(d.Timeout > 0, "delivery.timeout", "want more than 0")

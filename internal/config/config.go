@@ -52,9 +52,21 @@ type NATS struct {
 	TLS      TLS    `yaml:"tls"`
 	Replicas int    `yaml:"replicas"`
 	Users    []User `yaml:"users"`
-	// Monitor lists the monitoring URLs of outside servers, where doctor can see whether they sync.
+	// Monitor lists the monitoring URLs of outside servers, which show whether they sync every write.
 	Monitor []string `yaml:"monitor"`
+	Sync    Sync     `yaml:"sync"`
 }
+
+// Sync is how chatweir comes to know that an outside server syncs every write.
+type Sync string
+
+// The ways to know it.
+const (
+	// SyncVerified asks the servers' monitoring URLs.
+	SyncVerified Sync = "verified"
+	// SyncAssumed takes the operator's word, for a host that has no such endpoint.
+	SyncAssumed Sync = "assumed"
+)
 
 // TLS names PEM files: a listener's own certificate, or a client's and the authority that it trusts.
 type TLS struct {
@@ -90,6 +102,8 @@ const (
 // HTTP is the listener for health checks, metrics and the console.
 type HTTP struct {
 	Listen string `yaml:"listen"`
+	// URL is how agents reach Listen. It is empty when that address itself will do.
+	URL    string `yaml:"url"`
 	TLS    TLS    `yaml:"tls"`
 	Tokens Tokens `yaml:"tokens"`
 	// Hosts are the names, beyond loopback, that the console may be reached by.
@@ -100,7 +114,12 @@ type HTTP struct {
 type Tokens struct {
 	Operator string `yaml:"operator"`
 	ReadOnly string `yaml:"read_only"`
+	// People holds a token by a support person's name. It may read and answer sessions, and nothing else.
+	People map[string]string `yaml:"people"`
 }
+
+// IsZero reports whether no token is set.
+func (t Tokens) IsZero() bool { return t.Operator == "" && t.ReadOnly == "" && len(t.People) == 0 }
 
 // Tracing exports OpenTelemetry spans. It is off without an endpoint.
 type Tracing struct {
@@ -118,6 +137,9 @@ type Limits struct {
 	Events Bytes `yaml:"events"`
 	// Cache is the memory for blocks of the state, which all partitions share.
 	Cache Bytes `yaml:"cache"`
+	// Media is the budget for all stored files, and File the size of the largest one.
+	Media Bytes `yaml:"media"`
+	File  Bytes `yaml:"file"`
 }
 
 // Retention is how long finished things are kept.
@@ -126,14 +148,18 @@ type Retention struct {
 	Settled  time.Duration `yaml:"settled"`
 	Traces   time.Duration `yaml:"traces"`
 	Sessions time.Duration `yaml:"sessions"`
+	Media    time.Duration `yaml:"media"`
 }
 
 // Agent is the settings of one agent.
 type Agent struct {
-	Type        string        `yaml:"type"`
-	Timeout     time.Duration `yaml:"timeout"`
-	Attempts    int           `yaml:"attempts"`
-	Concurrency int           `yaml:"concurrency"`
+	Type    string        `yaml:"type"`
+	Timeout time.Duration `yaml:"timeout"`
+	// RetryFor is how long after a run's first passing error it is still tried again.
+	RetryFor time.Duration `yaml:"retry_for"`
+	// Attempts, above 0, also caps the tries.
+	Attempts    int `yaml:"attempts"`
+	Concurrency int `yaml:"concurrency"`
 	// Transcript is nil when the agent's type decides.
 	Transcript *int            `yaml:"transcript"`
 	Busy       Busy            `yaml:"busy"`
@@ -176,6 +202,8 @@ type Peer struct {
 type Session struct {
 	Scope         Scope               `yaml:"scope"`
 	IdentityLinks map[string][]string `yaml:"identity_links"`
+	// Keep is how many of its last messages each session keeps.
+	Keep int `yaml:"keep"`
 }
 
 // Scope is how widely a direct session is shared.
@@ -201,22 +229,51 @@ const (
 type Account struct {
 	Connector string `yaml:"connector"`
 	// Format is empty when the connector decides.
-	Format            string          `yaml:"format"`
-	DM                DM              `yaml:"dm"`
-	Groups            Groups          `yaml:"groups"`
-	Commands          Commands        `yaml:"commands"`
-	AllowBots         bool            `yaml:"allow_bots"`
-	SenderRate        int             `yaml:"sender_rate"`
-	ObserveOnly       bool            `yaml:"observe_only"`
-	TrustRoutes       bool            `yaml:"trust_routes"`
-	ContextVisibility Visibility      `yaml:"context_visibility"`
-	Debounce          time.Duration   `yaml:"debounce"`
-	MaxAge            time.Duration   `yaml:"max_age"`
-	ErrorReply        string          `yaml:"error_reply"`
-	Hooks             []schemas.Hook  `yaml:"hooks"`
-	Delivery          Delivery        `yaml:"delivery"`
-	Options           channel.Options `yaml:"-"`
+	Format            string        `yaml:"format"`
+	DM                DM            `yaml:"dm"`
+	Groups            Groups        `yaml:"groups"`
+	Commands          Commands      `yaml:"commands"`
+	AllowBots         bool          `yaml:"allow_bots"`
+	SenderRate        int           `yaml:"sender_rate"`
+	ObserveOnly       bool          `yaml:"observe_only"`
+	TrustRoutes       bool          `yaml:"trust_routes"`
+	ContextVisibility Visibility    `yaml:"context_visibility"`
+	Debounce          time.Duration `yaml:"debounce"`
+	MaxAge            time.Duration `yaml:"max_age"`
+	ErrorReply        string        `yaml:"error_reply"`
+	DelayReply        DelayReply    `yaml:"delay_reply"`
+	LimitReply        string        `yaml:"limit_reply"`
+	Edits             Edits         `yaml:"edits"`
+	// RunOn lists the kinds of event that start a run beside those that always do.
+	RunOn    []Trigger       `yaml:"run_on"`
+	Hooks    []schemas.Hook  `yaml:"hooks"`
+	Delivery Delivery        `yaml:"delivery"`
+	Options  channel.Options `yaml:"-"`
 }
+
+// DelayReply is a text that is sent once when an answer is After late.
+type DelayReply struct {
+	After time.Duration `yaml:"after"`
+	Text  string        `yaml:"text"`
+}
+
+// Edits is what a changed message does.
+type Edits string
+
+// The ways to treat an edit.
+const (
+	// EditsRerun changes the conversation's entry and starts a run.
+	EditsRerun Edits = "rerun"
+	// EditsUpdate changes the entry and starts no run.
+	EditsUpdate Edits = "update"
+	EditsIgnore Edits = "ignore"
+)
+
+// Trigger is a kind of event that an account may let start a run.
+type Trigger string
+
+// OnReaction makes a reaction to the bot's message start a run.
+const OnReaction Trigger = "reaction"
 
 // Policy is who may write.
 type Policy string

@@ -32,12 +32,14 @@ var choices = maps.Collect(func(yield func(reflect.Type, []string) bool) {
 		yield(words(ScopeMain, ScopePerPeer, ScopePerChannelPeer, ScopePerAccountChannelPeer)) &&
 		yield(words(VisibleAll, VisibleAllowlist, VisibleAllowlistQuote)) &&
 		yield(words(Park, Resend)) &&
+		yield(words(SyncVerified, SyncAssumed)) &&
+		yield(words(EditsRerun, EditsUpdate, EditsIgnore)) &&
+		yield(words(OnReaction)) &&
 		yield(words(StreamOff, StreamBlocks, StreamPreview)) &&
 		yield(words(RoleOperator, RoleConnector, RoleAgent, RoleHook, RoleSender, RoleDashboard)) &&
 		yield(words(schemas.Direct, schemas.Group, schemas.Channel)) &&
 		yield(words(schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent)) &&
-		yield(words(schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent,
-			schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile)) &&
+		yield(words(schemas.Capabilities()...)) &&
 		yield(words(markup.Dialects()...))
 })
 

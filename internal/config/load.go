@@ -41,13 +41,13 @@ func Parse(name string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	cfg := &Config{
-		DataDir: "./data", Namespace: "chatweir", Partitions: 1, DrainTimeout: 20 * time.Second,
-		NATS:      NATS{Listen: "127.0.0.1:4222", Replicas: 1},
+		DataDir: "./data", Namespace: "chatweir", Partitions: 1, DrainTimeout: 35 * time.Second,
+		NATS:      NATS{Listen: "127.0.0.1:4222", Replicas: 1, Sync: SyncVerified},
 		HTTP:      HTTP{Listen: "127.0.0.1:8422"},
 		Tracing:   Tracing{Sample: 1},
-		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30, Cache: 32 << 20},
-		Retention: Retention{Dedupe: 96 * time.Hour, Settled: 168 * time.Hour, Traces: 168 * time.Hour, Sessions: 2160 * time.Hour},
-		Session:   Session{Scope: ScopePerAccountChannelPeer},
+		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30, Cache: 32 << 20, Media: 5 << 30, File: 50 << 20},
+		Retention: Retention{Dedupe: 96 * time.Hour, Settled: 168 * time.Hour, Traces: 168 * time.Hour, Sessions: 2160 * time.Hour, Media: 168 * time.Hour},
+		Session:   Session{Scope: ScopePerAccountChannelPeer, Keep: 200},
 	}
 	if err := decode(root, reflect.ValueOf(cfg)); err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ channels:
 
 // DefaultAgent returns the settings of an agent that sets none.
 func DefaultAgent() Agent {
-	return Agent{Type: OverNATS, Timeout: 2 * time.Minute, Attempts: 3, Concurrency: 256, Busy: BusyQueue, Options: NoOptions}
+	return Agent{Type: OverNATS, Timeout: 2 * time.Minute, RetryFor: 15 * time.Minute, Concurrency: 256, Busy: BusyQueue, Options: NoOptions}
 }
 
 func defaultAccount() Account {
@@ -79,6 +79,8 @@ func defaultAccount() Account {
 		DM:                DM{Policy: Pairing},
 		Groups:            Groups{Policy: Allowlist, RequireMention: true, History: 50},
 		ContextVisibility: VisibleAll,
+		ErrorReply:        "Sorry, I couldn't answer that. Please try again.",
+		Edits:             EditsRerun,
 		Delivery: Delivery{
 			Enabled: true, OnUnknown: Park, Markup: markup.Raw, MaxLength: 4000, Streaming: StreamOff,
 			Timeout: 30 * time.Second, ExpireAfter: 24 * time.Hour, Concurrency: 64,

@@ -114,7 +114,7 @@ type AccountPolicy struct {
 func (c *Console) serveInfo(w http.ResponseWriter, _ *http.Request, who role) error {
 	cfg := c.Config()
 	info := Info{
-		Role: who, Tokens: cfg.HTTP.Tokens != config.Tokens{}, Version: version.String(), Node: c.Node,
+		Role: who, Tokens: !cfg.HTTP.Tokens.IsZero(), Version: version.String(), Node: c.Node,
 		Namespace: cfg.Namespace, Time: time.Now().UTC(), Accounts: []AccountPolicy{},
 	}
 	for channel, accounts := range cfg.Channels {

@@ -78,7 +78,7 @@ func cookieFor(r *http.Request) *http.Cookie {
 // roleOf returns what a request may do, or "". With no tokens, which the config allows only on loopback, it may do all.
 func (c *Console) roleOf(r *http.Request) (found role) {
 	tokens := c.Config().HTTP.Tokens
-	if tokens == (config.Tokens{}) {
+	if tokens.IsZero() {
 		return operator
 	}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {

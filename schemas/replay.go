@@ -1,0 +1,32 @@
+package schemas
+
+import "time"
+
+// ReplayJob is the progress of one replay.
+type ReplayJob struct {
+	ID string `json:"id"`
+	// Status is running, done or cancelled.
+	Status string  `json:"status"`
+	Actor  string  `json:"actor,omitempty"`
+	Rate   float64 `json:"rate,omitempty"`
+	// Total deliveries joined. Each is Waiting for its place, Queued again,
+	// Sent, Failed (any other end) or Cancelled before it was queued.
+	Total     int       `json:"total"`
+	Waiting   int       `json:"waiting"`
+	Queued    int       `json:"queued"`
+	Sent      int       `json:"sent"`
+	Failed    int       `json:"failed"`
+	Cancelled int       `json:"cancelled"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+// Cause counts the failed, partly failed and unknown deliveries that ended alike.
+type Cause struct {
+	Channel string         `json:"channel"`
+	Account string         `json:"account"`
+	Status  DeliveryStatus `json:"status"`
+	Reason  string         `json:"reason,omitempty"`
+	Code    string         `json:"code,omitempty"`
+	Count   int            `json:"count"`
+}
