@@ -35,7 +35,8 @@ type Inbox interface {
 // Ingester is an adapter whose raw events are the platform's own payloads.
 type Ingester interface {
 	// Ingest maps one payload to its events. None means that the payload is of
-	// no interest; it ends as not_a_message. An error quarantines the payload.
+	// no interest; it ends as not_a_message. If it has a message id, return an event of
+	// the kind lifecycle or unknown instead, so that trace finds it. An error quarantines the payload.
 	Ingest(ctx context.Context, raw Raw) ([]schemas.Event, error)
 }
 
@@ -51,12 +52,39 @@ type Classifier interface {
 	Classify(ctx context.Context, event schemas.Event, class Class) (Class, error)
 }
 
-// Preflighter is an adapter with slow work to do on an event, such as fetching
-// a thread's first message or decrypting.
+// Preflighter is an adapter with slow work to do on an event before policy can
+// judge it, such as decrypting. It is called for strangers' events too; see [ContextFetcher].
 type Preflighter interface {
 	// Preflight runs after duplicates are dropped, in order within a
 	// conversation, and again after a crash. It may set the event's Admission.
 	Preflight(ctx context.Context, event schemas.Event) (schemas.Event, error)
+}
+
+// ContextFetcher is an adapter that fetches the messages that an event refers
+// to, such as a thread's first. It is called only for events that were admitted,
+// so a stranger can't make it call the platform.
+type ContextFetcher interface {
+	// NeedsContext reports whether there is anything to fetch. It must return at once.
+	NeedsContext(event schemas.Event) bool
+	// FetchContext runs in order within a conversation, and again after a crash. Each excerpt
+	// that it returns takes the place of the event's own. After an error the event goes on without them.
+	FetchContext(ctx context.Context, event schemas.Event) (schemas.Supplemental, error)
+}
+
+// ClickResult is what came of a click on a button.
+type ClickResult struct {
+	// ID and Handle are those of the click's event.
+	ID, Handle               string
+	ConversationID, SenderID string
+	// Refusal is empty if the click counted. Otherwise it is a sentence for the one who clicked.
+	Refusal string
+}
+
+// ClickAnswerer is an adapter that can tell a person what came of their click.
+type ClickAnswerer interface {
+	// AnswerClick is called at least once for each click with a token, as soon as it is
+	// decided and without waiting for its run. An error is logged, and the call is not repeated.
+	AnswerClick(ctx context.Context, result ClickResult) error
 }
 
 // Resolution is who handles an event and where its replies go.

@@ -10,8 +10,14 @@ import (
 type Event struct {
 	// ID is the platform's stable id for the message.
 	ID string `json:"id" jsonschema:"required,oneof_type=string;number"`
-	// Revision tells an edit from a duplicate.
-	Revision     string       `json:"revision,omitempty" jsonschema:"oneof_type=string;number"`
+	// Revision tells an edit from a duplicate. A new revision that says the same as the last one is a duplicate too.
+	Revision string `json:"revision,omitempty" jsonschema:"oneof_type=string;number"`
+	// Edited marks a changed message. Without it, only a new Revision of a message that chatweir has seen counts as one.
+	Edited bool `json:"edited,omitempty"`
+	// OriginalTimestamp is when an edited message was first written. An edit of a message
+	// that is too old for chatweir to compare it with starts no run.
+	OriginalTimestamp time.Time `json:"original_timestamp,omitzero" jsonschema:"oneof_type=string;number"`
+
 	Kind         EventKind    `json:"kind,omitempty"`
 	Conversation Conversation `json:"conversation" jsonschema:"required"`
 	// Sender is required for a message or a command.
@@ -26,6 +32,16 @@ type Event struct {
 	// TextForAgent and TextForCommands default to Text.
 	TextForAgent    string `json:"text_for_agent,omitempty"`
 	TextForCommands string `json:"text_for_commands,omitempty"`
+	// TextLimit is the length, in UTF-16 units, at which the platform's clients cut a long text into
+	// several messages. A message that comes near it waits a moment for the rest.
+	TextLimit int `json:"text_limit,omitempty"`
+
+	// Interaction belongs to the kind interaction, and Reaction to the kind reaction.
+	Interaction *Interaction `json:"interaction,omitempty"`
+	Reaction    *Reaction    `json:"reaction,omitempty"`
+	// Deleted and Status belong to the kind lifecycle.
+	Deleted *Deletion     `json:"deleted,omitempty"`
+	Status  *StatusReport `json:"status,omitempty"`
 
 	Mentions     Mentions      `json:"mentions,omitzero"`
 	Media        []Media       `json:"media,omitempty"`
@@ -64,6 +80,49 @@ const (
 	KindUnknown     EventKind = "unknown"
 )
 
+// Interaction is a click on a button. The event's ID is the click's own.
+type Interaction struct {
+	// Token is the one that the connector was given with the button.
+	Token string `json:"token,omitempty"`
+	// Handle is whatever a Go connector needs to answer the click on its platform. No agent sees it.
+	Handle string `json:"handle,omitempty"`
+}
+
+// Reaction is an emoji that someone put on a message, or took off it.
+type Reaction struct {
+	Emoji     string `json:"emoji"`
+	MessageID string `json:"message_id" jsonschema:"oneof_type=string;number"`
+	Removed   bool   `json:"removed,omitempty"`
+	// ToSelf says that the message is the bot's own. Without it, chatweir goes by its receipts.
+	ToSelf bool `json:"to_self,omitempty"`
+}
+
+// Deletion names a message that was deleted on the platform.
+type Deletion struct {
+	MessageID string `json:"message_id" jsonschema:"oneof_type=string;number"`
+}
+
+// StatusReport is what a platform says later about a message that the bot sent.
+type StatusReport struct {
+	// MessageID is the platform's id of the message, and Key the key of the part that was sent. One is enough.
+	MessageID string     `json:"message_id,omitempty" jsonschema:"oneof_type=string;number"`
+	Key       string     `json:"key,omitempty"`
+	State     ReachState `json:"state"`
+	// Code is the platform's own code for a failure.
+	Code string `json:"code,omitempty" jsonschema:"oneof_type=string;number"`
+}
+
+// ReachState is how far a sent message has come.
+type ReachState string
+
+// The states that a platform can report.
+const (
+	ReachSent      ReachState = "sent"
+	ReachDelivered ReachState = "delivered"
+	ReachRead      ReachState = "read"
+	ReachFailed    ReachState = "failed"
+)
+
 // ConversationKind says who can read a conversation.
 type ConversationKind string
 
@@ -83,6 +142,9 @@ type Conversation struct {
 	ParentID        string           `json:"parent_id,omitempty" jsonschema:"oneof_type=string;number"`
 	ThreadID        string           `json:"thread_id,omitempty" jsonschema:"oneof_type=string;number"`
 	NativeChannelID string           `json:"native_channel_id,omitempty" jsonschema:"oneof_type=string;number"`
+	// FormerID is the id that the conversation had before the platform gave it a new one. One event of any
+	// kind is enough: from then on the new id has the rights, bindings and session of the old one.
+	FormerID string `json:"former_id,omitempty" jsonschema:"oneof_type=string;number"`
 	// RoutePeer is matched against bindings, and names the session, in place
 	// of the conversation's own peer.
 	RoutePeer *Peer `json:"route_peer,omitempty"`
@@ -126,9 +188,10 @@ type Supplemental struct {
 
 // Excerpt is a quoted, forwarded or thread-starting message.
 type Excerpt struct {
-	ID     string `json:"id,omitempty" jsonschema:"oneof_type=string;number"`
-	Text   string `json:"text,omitempty"`
-	Sender Sender `json:"sender,omitzero"`
+	ID     string  `json:"id,omitempty" jsonschema:"oneof_type=string;number"`
+	Text   string  `json:"text,omitempty"`
+	Sender Sender  `json:"sender,omitzero"`
+	Media  []Media `json:"media,omitempty"`
 	// SenderAllowed is what context_visibility filters by.
 	SenderAllowed *bool `json:"sender_allowed,omitempty"`
 }

@@ -34,6 +34,11 @@ const (
 	ReasonMissingMention  = "missing_mention"
 	ReasonCommandDenied   = "command_denied"
 	ReasonRateLimited     = "rate_limited"
+	ReasonOverBudget      = "over_budget"
+	ReasonRevoked         = "revoked" // the sender's approval was withdrawn while the message waited
+	ReasonEditIgnored     = "edit_ignored"
+	ReasonQuestionClosed  = "question_closed"
+	ReasonNotAsked        = "not_asked"
 	ReasonPaused          = "paused"
 	ReasonErased          = "erased" // also of a cancelled delivery
 )
@@ -46,6 +51,10 @@ const (
 	ReasonNotAMessage = "not_a_message"
 	ReasonMerged      = "merged"
 	ReasonCommand     = "command"
+	ReasonEdited      = "edited"
+	ReasonDeleted     = "deleted"
+	ReasonReaction    = "reaction"
+	ReasonReach       = "reach"
 )
 
 // Reasons for [Dispatch] and [ObserveOnly]. The last three are errors.
@@ -62,6 +71,15 @@ const (
 	ReasonAdapterError  = "adapter_error"
 	ReasonInternalError = "internal_error"
 )
+
+// EventReasons lists every reason that chatweir itself gives an event. A connector's [Verdict] may give others.
+var EventReasons = []string{
+	ReasonInvalid, ReasonUnknownAccount, ReasonEmpty, ReasonDuplicate, ReasonSelf, ReasonBot, ReasonBotLoop, ReasonStale,
+	ReasonDMDenied, ReasonPairingRequired, ReasonGroupDenied, ReasonSenderDenied, ReasonMissingMention, ReasonCommandDenied,
+	ReasonRateLimited, ReasonOverBudget, ReasonRevoked, ReasonEditIgnored, ReasonQuestionClosed, ReasonNotAsked, ReasonPaused, ReasonErased,
+	ReasonConnector, ReasonNotAMessage, ReasonMerged, ReasonCommand, ReasonEdited, ReasonDeleted, ReasonReaction, ReasonReach,
+	ReasonSilent, ReasonCancelled, ReasonAgentError, ReasonInterrupted, ReasonRecordFailed, ReasonAdapterError, ReasonInternalError,
+}
 
 // What a stage did with an event. The stage outbox uses a [DeliveryStatus], or EventReplayed.
 const (

@@ -83,6 +83,15 @@ func readerFor(typ reflect.Type, id bool) reader {
 		return readString
 	case typ.Kind() == reflect.Bool:
 		return readBool
+	case typ.Kind() == reflect.Int:
+		return func(t *tokens, v reflect.Value) *fault {
+			n, err := strconv.ParseInt(string(t.Value), 10, 64)
+			if err != nil {
+				return t.refuse("want a whole number")
+			}
+			v.SetInt(n)
+			return nil
+		}
 	case typ.Kind() == reflect.Slice:
 		return listReader(readerFor(typ.Elem(), true)) // the only strings in lists are ids
 	case typ.Kind() == reflect.Pointer:
