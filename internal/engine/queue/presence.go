@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	pingTimeout = time.Second
+
 	// idleTime is the silence after which a peer is pinged again before it gets work.
 	idleTime = 2 * time.Second
 	// While a peer is away, the pause between tries doubles from the first to the last of these.
