@@ -84,7 +84,7 @@ func (s *Service) own(lease *streams.Lease) {
 		} else if unusable++; unusable == stateFaults {
 			err = fmt.Errorf("%w; nothing accepted is lost: mend data_dir or its disk, then start chatweir again", err)
 		}
-		_, newer := errors.AsType[*commit.FormatError](err)
+		newer := errors.Is(err, step.ErrLaterFormat)
 		switch {
 		case newer || errors.Is(err, commit.ErrDiskFull) || unusable == stateFaults || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
 			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))

@@ -33,6 +33,8 @@ type Account struct {
 	// Options are the account's config keys that chatweir itself doesn't know.
 	Options Options
 	Log     *slog.Logger
+	// Files are the account's stored files. It is nil where nothing is stored, as in `config check`.
+	Files Files
 }
 
 // Options are config keys that belong to one adapter or agent.

@@ -36,6 +36,14 @@ type DiskStatus struct {
 	Logs      int64 `json:"logs"`
 	Snapshots int64 `json:"snapshots"`
 	State     int64 `json:"state"`
+	// Media is what the partition's Files take, and MediaBudget what they may.
+	Media       int64 `json:"media"`
+	MediaBudget int64 `json:"media_budget"`
+	Files       int   `json:"files"`
+	// KeptSince, if set, is the time before which settled deliveries, traces and idle sessions have given way for lack of room.
+	KeptSince time.Time `json:"kept_since,omitzero"`
+	// MediaKeptSince is the same for files.
+	MediaKeptSince time.Time `json:"media_kept_since,omitzero"`
 	// IntakePaused is true while ingest waits for room.
 	IntakePaused bool `json:"intake_paused,omitempty"`
 }

@@ -62,6 +62,7 @@ func Run(options Options) (*Partition, error) {
 		stage, err := commit.Start(unit, commit.Options{
 			Store: p.Store, Log: log, Writer: options.Writer, PieceLimit: p.Logs.PieceLimit(),
 			Now: time.Now, Random: rand.NewChaCha8(seed), Logger: options.Logger,
+			Nudge: func(stage record.Stage) { p.runners[stage].poke() },
 		})
 		if err != nil {
 			p.cancel(err)

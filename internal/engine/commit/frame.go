@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
 // Format is the version of frames, records, rows and snapshots that this release writes.
@@ -27,6 +28,9 @@ type FormatError struct {
 func (e *FormatError) Error() string {
 	return fmt.Sprintf("%s has format %d, and this chatweir reads up to format %d: run the release that wrote it, or a later one", e.What, e.Found, Format)
 }
+
+// Is makes a FormatError count as [step.ErrLaterFormat].
+func (e *FormatError) Is(target error) bool { return target == step.ErrLaterFormat }
 
 // Writer identifies one ownership of a partition.
 type Writer [16]byte

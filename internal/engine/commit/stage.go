@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ type Options struct {
 	Now        func() time.Time
 	Random     rand.Source
 	Logger     *slog.Logger
+	// Nudge, unless nil, is called after a commit for each stage that the frame asked to pump.
+	Nudge func(record.Stage)
 }
 
 // Start runs the machine's start-up on a state that has caught up with its fenced log.
@@ -73,10 +76,19 @@ func (s *Stage) Busy() bool { return len(s.tx.tasks) > 0 }
 // Drain tells the machine to start no new work.
 func (s *Stage) Drain() { s.tx.draining = true }
 
+// SetRoom tells the machine what the disk budget allows. If settled things must give way further, their sweeps are due at once.
+func (s *Stage) SetRoom(room step.Room) {
+	shorter := room.KeepSince.After(s.tx.room.KeepSince)
+	s.tx.room = room
+	if shorter {
+		s.tx.hasten(step.SettledWake, s.options.Now())
+	}
+}
+
 // Do runs a step.
 func (s *Stage) Do(fn step.Step) error {
 	s.tx.now = s.options.Now().UTC()
-	if err := s.tx.guard(fn); err != nil {
+	if err := cmp.Or(s.tx.guard(fn), s.tx.fatal); err != nil {
 		return errors.Join(s.options.Store.Err(), fmt.Errorf("%s: %w", s.unit.Stage, err))
 	}
 	return nil
@@ -202,6 +214,12 @@ func (s *Stage) Commit(ctx context.Context, published uint64, force bool) (*Fram
 		answer()
 	}
 	s.answers = nil
+	for stage, nudged := range s.tx.nudged {
+		if nudged && s.options.Nudge != nil {
+			s.options.Nudge(record.Stage(stage))
+		}
+	}
+	clear(s.tx.nudged[:])
 	return frame, s.tx.release(ctx), nil
 }
 

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"container/heap"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -35,6 +36,16 @@ func (t *timers) Unwake(key string) {
 		delete(t.byKey, key)
 		heap.Remove(&t.heap, entry.index)
 	}
+}
+
+// hasten makes the wakes whose keys start with prefix due at a time.
+func (t *timers) hasten(prefix string, at time.Time) {
+	for _, entry := range t.heap {
+		if strings.HasPrefix(entry.key, prefix) {
+			entry.at = at
+		}
+	}
+	heap.Init(&t.heap)
 }
 
 type timerHeap []*timer

@@ -33,6 +33,10 @@ type tx struct {
 	random   *rand.Rand
 	lastID   uint64
 	draining bool
+	room     step.Room
+	nudged   [record.Stages]bool
+	// fatal is an error that no rollback cures.
+	fatal error
 
 	records []byte // back to back
 	ends    []int  // where each record ends
@@ -56,6 +60,9 @@ type txMark struct {
 func (t *tx) Now() time.Time   { return t.now }
 func (t *tx) Rand() *rand.Rand { return t.random }
 func (t *tx) Draining() bool   { return t.draining }
+func (t *tx) Room() step.Room  { return t.room }
+
+func (t *tx) Nudge(stage record.Stage) { t.nudged[stage] = true }
 
 func (t *tx) NewID() string {
 	// 48 bits of milliseconds and a 12-bit counter, which borrows from the future when it overflows.
@@ -98,6 +105,9 @@ func (t *tx) guard(fn step.Step) error {
 	err := step.Guard(func() error { return fn(t) })
 	if caught, ok := errors.AsType[*step.PanicError](err); ok {
 		t.log.Error("a step panicked", "stage", t.stage, "stack", string(caught.Stack))
+	}
+	if errors.Is(err, step.ErrLaterFormat) {
+		t.fatal = err
 	}
 	return err
 }

@@ -74,20 +74,3 @@ func Parse[T any](data []byte) (*T, error) {
 
 // Save writes row as JSON at key.
 func Save[T any](tx Tx, key string, row *T) { tx.Set(key, codec.Marshal(row)) }
-
-// Sweep runs fn now and then, often enough that rows outlive a retention by
-// little. fn does a bounded share of the work and reports whether more is due.
-func Sweep(tx Tx, key string, retention func() time.Duration, fn func(tx Tx, before time.Time) (more bool, err error)) {
-	var run Step
-	run = func(tx Tx) error {
-		keep := retention()
-		more, err := fn(tx, tx.Now().Add(-keep))
-		pause := min(max(keep/4, time.Second), time.Minute)
-		if more {
-			pause = time.Millisecond
-		}
-		tx.Wake(key, tx.Now().Add(pause), run)
-		return err
-	}
-	tx.Wake(key, tx.Now().Add(time.Second), run)
-}

@@ -63,9 +63,14 @@ type Tx interface {
 	// Draining is true once the service is stopping. Effects under way are
 	// waited for, and wakes still fire; a machine starts no new work.
 	Draining() bool
+	// Nudge makes another stage pump once this frame is committed, so that it reads what the frame left for it.
+	// Nudges live in memory: every stage also pumps when it starts.
+	Nudge(stage record.Stage)
+	// Room is what the disk budget allows at present.
+	Room() Room
 }
 
-// Step is a piece of a machine's work. Its error stops the partition, which starts again from the log.
+// Step is a piece of a machine's work. Its error stops the partition, which starts again from the log; see [Isolate].
 type Step func(Tx) error
 
 // Effect is slow work: a call of an agent, hook or adapter. It runs on its own
@@ -105,4 +110,7 @@ type Unit struct {
 	Commands map[string]Command
 	// Queries run beside the machine, on a snapshot. The dry run of a command is the query of the same name.
 	Queries map[string]Query
+	// NeededFiles, unless nil, passes need the media of all the stage's work that is waiting or can be tried again.
+	// Those files are kept, however old. It runs beside the machine, on a snapshot, and only when files are due to go.
+	NeededFiles func(r Reader, need func([]schemas.Media)) error
 }

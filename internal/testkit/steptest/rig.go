@@ -124,6 +124,32 @@ func (r *Rig) Drain() {
 	r.Run()
 }
 
+// SetRoom tells every machine what the disk budget allows, and runs.
+func (r *Rig) SetRoom(room step.Room) {
+	for _, s := range r.running {
+		s.stage.SetRoom(room)
+	}
+	r.Run()
+}
+
+// NeededFiles returns the ids of the files that the machines keep from expiring, in order.
+func (r *Rig) NeededFiles() (ids []string) {
+	r.T.Helper()
+	for _, s := range r.running {
+		if s.unit.NeededFiles == nil {
+			continue
+		}
+		r.must(s.unit.NeededFiles(r.Store.Reader(s.unit.Stage), func(media []schemas.Media) {
+			for _, file := range media {
+				if file.ID != "" {
+					ids = append(ids, file.ID)
+				}
+			}
+		}))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
 // Publish stores a raw message, and runs.
 func (r *Rig) Publish(channel, account string, message []byte) {
 	r.T.Helper()
