@@ -23,6 +23,14 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// The limits and names that the stages are expected to keep.
+const (
+	maxBusyMessages  = 50
+	jobsPerStep      = 128
+	maxReplyContexts = 8 << 20
+	transcriptPrefix = "t"
+)
+
 // backRig runs record, dispatch and finalize on what assemble would write.
 type backRig struct {
 	*steptest.Rig
@@ -108,7 +116,9 @@ type backAdapter struct {
 func backStart(t testing.TB, cfg backConfig) *backRig {
 	b := &backRig{helper: new(backAgent), watcher: new(backAgent), adapter: backAdapter{}, refs: map[string]string{}}
 	b.load(t, cfg)
-	b.Rig = steptest.New(t, func(store *commit.Store) []step.Unit { return backUnits(Env{Roster: &b.live, State: store.Reader}) })
+	b.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
+		return Units(Env{Roster: &b.live, State: store.Reader})[record.Recording:]
+	})
 	return b
 }
 

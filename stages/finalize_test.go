@@ -128,7 +128,7 @@ func TestOnFinalizeOutlastsATimeOutBeforeItsCall(t *testing.T) {
 	b.load(t, backConfig{})
 	b.Stalled = true
 	b.say("m1", "c1", "a", backDropped)
-	b.Advance(detourTimeout + time.Second)
+	b.Advance(callbackTimeout + time.Second)
 	b.Stalled = false
 	b.Run()
 	backWant(t, "calls", calls, 1)

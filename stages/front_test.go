@@ -20,6 +20,20 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// The limits and names that the stages are expected to keep.
+const (
+	pairingPending     = "pending"
+	botRunsPerMinute   = 20
+	tracePrefix        = "t"
+	callbackTimeout    = 30 * time.Second
+	maxCheckpointBytes = 64 << 10
+	maxBurstBytes      = 128 << 10
+	maxBurstMessages   = 100
+	albumGap           = time.Second
+	rowsPerExpiry      = 4096
+	maxPreparedBytes   = 1 << 20
+)
+
 // frontRig runs the first six stages. What leaves assemble is their result.
 type frontRig struct {
 	*steptest.Rig
@@ -49,11 +63,11 @@ func startFront(t testing.TB, yaml string, adapter ...channel.Adapter) *frontRig
 	f := &frontRig{sent: map[string]bool{}, adapter: append(adapter, frontAdapter{})[0]}
 	f.load(t, yaml)
 	f.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
-		return frontUnits(Env{
+		return Units(Env{
 			Roster: &f.live,
 			State:  func(stage record.Stage) step.Reader { return store.Reader(stage) },
 			Sent:   func(_ time.Time, _, _, to, id string) bool { return len(f.sent) > 0 && f.sent[to+"/"+id] },
-		})
+		})[:record.Recording]
 	})
 	return f
 }

@@ -1,28 +1,38 @@
 // Package stages holds the nine machines that decide what becomes of an event.
-// It is wired by package chatweir, and has nothing for other programs to call.
+// Each has a package of its own below this one. They have nothing for other programs to call.
 //
 // Every event passes all nine. One that is dropped or handled early travels on
 // as a slim record, so that finalize sees each event exactly once.
 package stages
 
 import (
-	"time"
-
-	"github.com/chatweir/chatweir/internal/config/roster"
-	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/assemble"
+	"github.com/chatweir/chatweir/stages/authorize"
+	"github.com/chatweir/chatweir/stages/classify"
+	"github.com/chatweir/chatweir/stages/dispatch"
+	"github.com/chatweir/chatweir/stages/finalize"
+	"github.com/chatweir/chatweir/stages/ingest"
+	"github.com/chatweir/chatweir/stages/internal/machine"
+	"github.com/chatweir/chatweir/stages/internal/session"
+	"github.com/chatweir/chatweir/stages/preflight"
+	"github.com/chatweir/chatweir/stages/record"
+	"github.com/chatweir/chatweir/stages/resolve"
 )
 
 // Env is what the stages see beyond their own state.
-type Env struct {
-	Roster *roster.Live
-	// State reads another stage's committed state.
-	State func(record.Stage) step.Reader
-	// Sent reports whether a receipt of ours holds this platform id for this destination.
-	Sent func(now time.Time, channel, account, to, messageID string) bool
-}
+type Env = machine.Env
 
 // Units returns fresh machines for one partition, in order.
 func Units(env Env) []step.Unit {
-	return append(frontUnits(env), backUnits(env)...)
+	return []step.Unit{
+		ingest.Unit(env), classify.Unit(env), preflight.Unit(env), resolve.Unit(env), authorize.Unit(env), assemble.Unit(env),
+		record.Unit(env), dispatch.Unit(env), finalize.Unit(env),
+	}
+}
+
+// LastRoute returns a session that has a last route. r reads the record stage's state.
+func LastRoute(r step.Reader, sessionKey string) (schemas.Session, bool) {
+	return session.LastRoute(r, sessionKey)
 }

@@ -1,0 +1,183 @@
+// Package authorize is the stage that applies an account's policy.
+package authorize
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/queue"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/machine"
+	"github.com/chatweir/chatweir/stages/internal/policy"
+)
+
+// authorize applies an account's policy: to the sender, the command, the mention, and then the rates.
+type authorize struct {
+	machine.Front
+	// skipped holds the messages that were dropped for want of a mention. Only
+	// their twins may run: so a reload or a merge between the copies can't make both do.
+	skipped queue.Recent
+	// windows holds the last minute's runs of each sender and bot that has a limit.
+	windows queue.Recent
+}
+
+// botRunsPerMinute is the loop guard, for one bot in one conversation.
+const botRunsPerMinute = 20
+
+// Unit returns a fresh machine, with the ops that it answers.
+func Unit(env machine.Env) step.Unit {
+	m := &authorize{
+		Front:   machine.NewFront(env, record.Authorize),
+		skipped: queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned(),
+		windows: queue.Recent{Prefix: "w", Retention: func() time.Duration { return time.Hour }}.Owned(),
+	}
+	unit := m.WithErase(m.Unit(m), erasePairings)
+	unit.Queries[ops.PairingList] = listPairings
+	for op, change := range map[string]pairingChange{ops.PairingApprove: approvePairings, ops.PairingRevoke: revokePairings} {
+		unit.Queries[op] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
+			return change(r, nil, now, call)
+		}
+		unit.Commands[op] = func(tx step.Tx, call step.Call) (step.Page, error) { return change(tx, tx, tx.Now(), call) }
+	}
+	return unit
+}
+
+func (m *authorize) Start(tx step.Tx) error {
+	m.skipped.Start(tx)
+	m.windows.Start(tx)
+	sweepPairings(tx)
+	return nil
+}
+
+func (m *authorize) Report(tx step.Tx, status *schemas.Status) error {
+	pending, err := countPendingPairings(tx, "")
+	if err != nil {
+		return err
+	}
+	status.PendingPairings += pending
+	return m.Base.Report(tx, status)
+}
+
+func (m *authorize) Record(tx step.Tx, r *record.Record) error {
+	if r.Reason == schemas.ReasonMissingMention { // the connector's own verdict
+		m.skipped.Put(tx, skippedKey(r, r.MessageID), nil)
+	}
+	account, event, err := m.Open(tx, r)
+	if event == nil {
+		return err
+	}
+	// A plain direct message needs nothing from the facts, so they are decoded only on the other paths.
+	if event.Conversation.Kind != schemas.Direct {
+		facts, err := r.Facts.Get()
+		if err != nil {
+			return err
+		}
+		if facts.Twin && !m.wasSkipped(tx, r) {
+			m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
+			return nil
+		}
+	}
+	admission := schemas.Dispatch
+	if policy.ObservesOnly(&account.Account, &event.Conversation) || (event.Admission != nil && event.Admission.Kind == schemas.ObserveOnly) {
+		admission = schemas.ObserveOnly
+	}
+
+	refusal := policy.Sender(&account.Account, event)
+	if refusal.Reason == schemas.ReasonPairingRequired {
+		if tx.Get(approvedPrefix+pairingKey(r.Channel, r.Account, r.SenderID)) == nil {
+			return m.offerPairing(tx, r, event, admission == schemas.Dispatch)
+		}
+		refusal = policy.Refusal{}
+	}
+	var address policy.Address
+	if refusal.Reason == "" {
+		address, refusal = policy.Message(&account.Account, event)
+	}
+	if refusal.Reason == "" {
+		refusal = m.countRun(tx, account, r, event, address)
+	}
+	switch refusal.Reason {
+	case "":
+		return passAuthorized(tx, r, admission, address)
+	case schemas.ReasonMissingMention:
+		return m.skip(tx, account, r, refusal.Hint)
+	}
+	m.Drop(tx, r, refusal.Reason, refusal.Hint)
+	return nil
+}
+
+func passAuthorized(tx step.Tx, r *record.Record, admission schemas.Admission, address policy.Address) error {
+	if address != (policy.Address{}) {
+		err := machine.ChangeFacts(r, func(f *record.Facts) {
+			f.WasMentioned, f.CommandAuthorized, f.Command, f.Twin = address.Mentioned, address.CommandAuthorized, address.Command, false
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.Admission = admission
+	tx.Emit(r)
+	return nil
+}
+
+func skippedKey(r *record.Record, messageID string) string {
+	return step.Key(r.Channel, r.Account, r.ConversationID, messageID)
+}
+
+func (m *authorize) wasSkipped(tx step.Tx, r *record.Record) bool {
+	_, ok := m.skipped.Get(tx, tx.Now(), skippedKey(r, r.MessageID))
+	return ok
+}
+
+// skip drops a group message that doesn't address the bot.
+func (m *authorize) skip(tx step.Tx, account *roster.Account, r *record.Record, hint string) error {
+	facts, err := r.Facts.Get()
+	if err != nil {
+		return err
+	}
+	m.skipped.Put(tx, skippedKey(r, r.MessageID), nil)
+	for _, id := range facts.MessageIDs {
+		m.skipped.Put(tx, skippedKey(r, id), nil)
+	}
+	if r.Hint = hint; account.Groups.History > 0 {
+		m.EndForHistory(tx, r, schemas.Drop, schemas.ReasonMissingMention)
+	} else {
+		m.End(tx, r, schemas.Drop, schemas.ReasonMissingMention)
+	}
+	return nil
+}
+
+// countRun applies the loop guard and the sender's rate. A refused event counts towards neither.
+// Both go by when events were accepted, so that catching up after downtime is not taken for a flood.
+func (m *authorize) countRun(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, address policy.Address) policy.Refusal {
+	count := func(key string, limit int) ([]byte, bool) {
+		window, _ := m.windows.Get(tx, tx.Now(), key)
+		return policy.Count(window, time.UnixMicro(r.Accepted), limit)
+	}
+	var botKey string
+	var botWindow []byte
+	if e.Sender.IsBot {
+		var ok bool
+		botKey = step.Key(r.Channel, r.Account, r.SenderID, r.ConversationID)
+		if botWindow, ok = count(botKey, botRunsPerMinute); !ok {
+			return policy.Refusal{Reason: schemas.ReasonBotLoop, Hint: "This bot started " + strconv.Itoa(botRunsPerMinute) + " runs here within a minute; it is answered again once it slows down."}
+		}
+	}
+	// Our own commands start no run, and /stop must work for the sender who wrote too much.
+	if account.SenderRate > 0 && address.Command == "" {
+		key := step.Key(r.Channel, r.Account, r.SenderID)
+		window, ok := count(key, account.SenderRate)
+		if !ok {
+			return policy.Refusal{Reason: schemas.ReasonRateLimited, Hint: "Raise sender_rate on the account, which allows " + strconv.Itoa(account.SenderRate) + " runs a minute."}
+		}
+		m.windows.Put(tx, key, window)
+	}
+	if e.Sender.IsBot {
+		m.windows.Put(tx, botKey, botWindow)
+	}
+	return policy.Refusal{}
+}

@@ -1,0 +1,112 @@
+package finalize
+
+import (
+	"bytes"
+	"iter"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/machine"
+)
+
+// A trace is the header of a finalized record, under its ref. Refs sort by the
+// time that they were made, so age is a range of keys.
+const (
+	tracePrefix     = "t"
+	oldestRefPrefix = "o"
+	oldestRefPeriod = 5 * time.Minute
+	// refLead is how far ahead of finalize's clock a ref's own time may be.
+	refLead = time.Minute
+)
+
+// oldestRefs stores the oldest ref that was finalized in each period. An event
+// can end days after it got its ref, so only this tells where a search by time may start.
+type oldestRefs struct {
+	period int64
+	ref    string
+}
+
+func oldestRefKey(at time.Time) string {
+	return oldestRefPrefix + step.Number(uint64(max(0, at.Unix())/int64(oldestRefPeriod.Seconds())))
+}
+
+// note changes memory, so nothing that can fail may follow it in a step.
+func (o *oldestRefs) note(tx step.Tx, ref string) {
+	period := tx.Now().Unix() / int64(oldestRefPeriod.Seconds())
+	if period == o.period && ref >= o.ref {
+		return
+	}
+	key := oldestRefKey(tx.Now())
+	if stored := tx.Get(key); stored != nil && string(stored) <= ref {
+		ref = string(stored)
+	} else {
+		tx.Set(key, []byte(ref))
+	}
+	o.period, o.ref = period, ref
+}
+
+func expireTraces(tx step.Tx, before time.Time) (bool, error) {
+	for _, span := range [...][2]string{{tracePrefix, tracePrefix + step.FirstID(before)}, {oldestRefPrefix, oldestRefKey(before)}} {
+		for range tx.Scan(span[0], span[1], step.Ascending) { // an idle service writes no frames
+			tx.DeleteRange(span[0], span[1])
+			break
+		}
+	}
+	return false, nil
+}
+
+// keyWindow narrows every scan to a range.
+type keyWindow struct {
+	step.Reader
+	lo, hi string
+}
+
+func (w keyWindow) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] {
+	return w.Reader.Scan(max(lo, w.lo), min(hi, w.hi), order)
+}
+
+func queryTraces(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+	if len(call.IDs) == 0 && call.Ref != "" {
+		call.IDs = []string{call.Ref}
+	}
+	window := keyWindow{r, tracePrefix, step.End(tracePrefix)}
+	if !call.Until.IsZero() {
+		window.hi = tracePrefix + step.FirstID(call.Until.Add(refLead))
+	}
+	if !call.Since.IsZero() {
+		window.lo = window.hi
+		for _, ref := range r.Scan(oldestRefKey(call.Since), step.End(oldestRefPrefix), step.Ascending) {
+			window.lo = min(window.lo, tracePrefix+string(ref))
+		}
+	}
+	return step.Named(window, call, tracePrefix, func(_ string, value []byte) (*schemas.Trace, error) {
+		if !machine.MayMatch(value, call.Filter) {
+			return nil, nil
+		}
+		ended, err := record.Decode(value)
+		if err != nil {
+			return nil, err
+		}
+		return machine.MatchingTrace(machine.TraceOf(ended), call.Filter), nil
+	})
+}
+
+// eraseTraces keeps the outcome, and removes what may hold the sender's words.
+func eraseTraces(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
+	return step.Paged(r, call, tracePrefix, func(ref string, value []byte) (*schemas.Change, error) {
+		if !bytes.Contains(value, []byte(call.Sender)) {
+			return nil, nil
+		}
+		ended, err := record.Decode(value)
+		if err != nil || !machine.FromSender(ended, call) || ended.Preview+ended.Error == "" {
+			return nil, err
+		}
+		if tx != nil {
+			ended.Preview, ended.Error = "", ""
+			tx.Set(tracePrefix+ref, ended.Append(nil))
+		}
+		return machine.Erased(call, ref, "trace"), nil
+	})
+}

@@ -1,0 +1,62 @@
+package machine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/parse"
+	"github.com/chatweir/chatweir/stages/internal/routing"
+)
+
+// DuplicateHint explains the reason duplicate in a trace.
+const DuplicateHint = "The same message came before; a connector marks an edit with a new revision."
+
+// DescribeEvent fills the header of an event's record.
+func DescribeEvent(r *record.Record, e *schemas.Event) {
+	r.MessageID, r.ConversationID, r.SenderID = e.ID, e.Conversation.ID, e.Sender.ID
+	if r.Preview = parse.Preview(cmp.Or(e.Text, e.TextForAgent, e.TextForCommands)); r.Preview == "" {
+		r.Preview = channel.MediaPlaceholder(e.Media)
+	}
+}
+
+func ChangeFacts(r *record.Record, change func(*record.Facts)) error {
+	facts, err := r.Facts.Get()
+	if err == nil {
+		change(facts)
+		r.Facts.Set(facts)
+	}
+	return err
+}
+
+// WrittenAt is an event's own time or, if it has none, when it was accepted.
+func WrittenAt(r *record.Record, e *schemas.Event) time.Time {
+	if e.Timestamp.IsZero() {
+		return time.UnixMicro(r.Accepted).UTC()
+	}
+	return e.Timestamp
+}
+
+// ForAdapter spells out the kind, which a record leaves empty for a message.
+func ForAdapter(e *schemas.Event) schemas.Event {
+	event := *e
+	event.Kind = cmp.Or(event.Kind, schemas.KindMessage)
+	return event
+}
+
+// RouteTables keeps the routing table of the present config. It belongs to one machine's goroutine.
+type RouteTables struct{ table *routing.Table }
+
+func (t *RouteTables) Of(live *roster.Roster) *routing.Table {
+	if t.table == nil || t.table.Config != live.Config {
+		t.table = routing.New(live.Config)
+	}
+	return t.table
+}
+
+func OriginOf(r *record.Record, e *schemas.Event) routing.Origin {
+	return routing.Origin{Channel: r.Channel, Account: r.Account, Conversation: &e.Conversation, Sender: &e.Sender}
+}

@@ -1,0 +1,55 @@
+package machine
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// TraceOf tells a record's way so far. Its time is that of its last step.
+func TraceOf(r *record.Record) *schemas.Trace {
+	t := &schemas.Trace{
+		Ref: r.Ref, Channel: r.Channel, Account: r.Account, ConversationID: r.ConversationID, MessageID: r.MessageID,
+		SenderID: r.SenderID, Agent: r.Agent, SessionKey: r.SessionKey, Event: r.Outcome, Admission: r.Admission,
+		Reason: r.Reason, Error: r.Error, MergedInto: r.MergedInto, Preview: r.Preview, Hint: r.Hint, Deliveries: r.Deliveries,
+	}
+	for stage := range record.Outbox {
+		if event, ok := r.StageEvent(stage); r.Passed[stage] != 0 && (ok || stage < r.EndedBy) {
+			at := schemas.TraceStage{Stage: stage.String(), Event: schemas.EventDone, Time: time.UnixMicro(r.Passed[stage]).UTC()}
+			if ok {
+				at.Event = event.Event
+			}
+			t.Stages, t.Time = append(t.Stages, at), at.Time
+		}
+	}
+	return t
+}
+
+// MayMatch rules a stored record out without decoding it: its header's strings are stored as they are.
+func MayMatch(stored []byte, want schemas.Filter) bool {
+	for _, id := range [...]string{want.MessageID, want.Ref, want.Sender, want.Conversation, want.To, want.Reason, want.Account, want.Channel} {
+		if id != "" && !bytes.Contains(stored, []byte(id)) {
+			return false
+		}
+	}
+	return true
+}
+
+// MatchingTrace returns t if it passes the filter, whose statuses name events or admissions.
+func MatchingTrace(t *schemas.Trace, want schemas.Filter) *schemas.Trace {
+	have := schemas.Filter{
+		Status: []string{t.Event}, Channel: t.Channel, Account: t.Account, Reason: t.Reason, Ref: t.Ref,
+		MessageID: t.MessageID, Sender: t.SenderID, Conversation: t.ConversationID, To: t.ConversationID,
+	}
+	if slices.Contains(want.Status, string(t.Admission)) {
+		have.Status[0] = string(t.Admission)
+	}
+	if !step.Matches(want, have, t.Time) {
+		return nil
+	}
+	return t
+}
