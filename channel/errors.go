@@ -48,7 +48,7 @@ func RateLimited(wait time.Duration, err error) *SendError {
 }
 
 // AccountDown reports that no send can work for now, as with a revoked token.
-// The whole account waits, one send probes now and then, and no retry is used.
+// The account is away at once: its replies wait and use no retry.
 func AccountDown(code string, err error) *SendError {
 	return &SendError{Status: schemas.AttemptNotDispatched, Code: code, WholeAccount: true, Err: err}
 }

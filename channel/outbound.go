@@ -42,6 +42,38 @@ type Deleter interface {
 	Delete(ctx context.Context, part schemas.Part) error
 }
 
+// Reactor is an adapter that can put the emoji part.Emoji on the message part.MessageID.
+type Reactor interface {
+	// React is repeated if its answer is lost, so a reaction that is already there is a success.
+	React(ctx context.Context, part schemas.Part) error
+}
+
+// Uploader is an adapter whose platform takes a file in one call and shows it in another.
+type Uploader interface {
+	// Upload gives the platform the part's one media item, and shows nothing. So it is no
+	// attempt, and is repeated after a crash or any error but [Rejected], which leaves the
+	// file out. The handle is stored, and reaches Send and Reconcile as part.Upload. An empty
+	// handle means that this item needs no upload.
+	Upload(ctx context.Context, part schemas.Part) (handle string, err error)
+}
+
+// Captioner is an adapter whose platform shows a text and a file in one message.
+type Captioner interface {
+	// MaxCaption returns how long, in UTF-16 units, the text beside this item may be. A longer
+	// text follows in parts of its own. It runs inside the outbox's commit, so it does no I/O.
+	MaxCaption(item schemas.Media) int
+}
+
+// Prober is an adapter that can tell, without posting anything, whether its platform is back.
+// While an account is away, its replies wait and Probe is called in their place. Without
+// it one reply at a time is the probe, and may end in doubt.
+type Prober interface {
+	// Probe returns nil if a send could work now, and [errors.ErrUnsupported] if it can't tell.
+	// It should take the same way to the platform as a send. Its error is shown to
+	// operators as the cause, so it must hold no secret.
+	Probe(ctx context.Context) error
+}
+
 // Typer is an adapter that can show that a reply is being written.
 type Typer interface {
 	// Typing is repeated every few seconds while it is active. Its error is ignored.
@@ -103,6 +135,8 @@ func Lacks(adapter Adapter, capabilities []schemas.Capability) (lacking []schema
 			_, ok = adapter.(Editor)
 		case schemas.CanDelete:
 			_, ok = adapter.(Deleter)
+		case schemas.CanReact:
+			_, ok = adapter.(Reactor)
 		case schemas.CanType:
 			_, ok = adapter.(Typer)
 		case schemas.CanReconcile:

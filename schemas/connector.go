@@ -15,15 +15,21 @@ const (
 	CanEdit      Capability = "edit"
 	CanDelete    Capability = "delete"
 	CanReconcile Capability = "reconcile"
+	CanButtons   Capability = "buttons"
+	CanReact     Capability = "react"
+	CanMention   Capability = "mention"
+	CanTemplate  Capability = "template"
 )
 
 // Capabilities lists every capability.
 func Capabilities() []Capability {
-	return []Capability{CanReplyTo, CanThread, CanMedia, CanSilent, CanType, CanEdit, CanDelete, CanReconcile}
+	return []Capability{
+		CanReplyTo, CanThread, CanMedia, CanSilent, CanType, CanEdit, CanDelete, CanReconcile, CanButtons, CanReact, CanMention, CanTemplate,
+	}
 }
 
-// Part is one platform message: the request of the ops send, reconcile, edit
-// and delete on chatweir.out.<channel>.<account>.<op>.
+// Part is one platform message: the request of the ops send, reconcile, edit,
+// delete and react on chatweir.out.<channel>.<account>.<op>.
 type Part struct {
 	DeliveryID string `json:"delivery_id"`
 	// Part counts from 0, up to Parts-1.
@@ -40,14 +46,34 @@ type Part struct {
 	To        string `json:"to"`
 	ThreadID  string `json:"thread_id,omitempty"`
 	ReplyToID string `json:"reply_to_id,omitempty"`
-	// MessageID is the platform message to edit or delete.
+	// MessageID is the platform message to edit, delete or react to.
 	MessageID string `json:"message_id,omitempty"`
-	// Text is already in the account's markup and within its limit.
-	Text        string    `json:"text"`
-	Media       []Media   `json:"media,omitempty"`
-	Silent      bool      `json:"silent,omitempty"`
+	// Text is already in the account's markup and within its limit. Beside Media it is the caption.
+	Text string `json:"text"`
+	// Media has at most one item. One with an id is in chatweir's store of files.
+	Media []Media `json:"media,omitempty"`
+	// Upload is the handle that a Go adapter's Upload returned for Media.
+	Upload string `json:"upload,omitempty"`
+	Silent bool   `json:"silent,omitempty"`
+	// Buttons are on a delivery's last part only, which has text and no media. An edit without them removes them.
+	Buttons []PartButton `json:"buttons,omitempty"`
+	// Mentions are the only ids that the part may notify. The text may name one as @id; the others go in front of it.
+	Mentions []string `json:"mentions,omitempty"`
+	// Emoji is the reaction of the op react.
+	Emoji string `json:"emoji,omitempty"`
+	// Template is sent in place of Text.
+	Template    *Template `json:"template,omitempty"`
 	Reply       ReplyPlan `json:"reply"`
 	Traceparent string    `json:"traceparent,omitempty"`
+}
+
+// PartButton is a button as a connector shows it.
+type PartButton struct {
+	// Token comes back in the event of a click. It is opaque, and at most 40 bytes of letters and digits.
+	Token string `json:"token"`
+	// Label is plain text. A connector shortens one that is too long for its platform.
+	Label string      `json:"label"`
+	Style ButtonStyle `json:"style,omitempty"`
 }
 
 // Typing is the request of the op typing.
@@ -79,7 +105,7 @@ const (
 // ScopeAccount, as the scope of a not_dispatched answer, makes the whole account wait.
 const ScopeAccount = "account"
 
-// ConnectorAnswer answers the ops send, reconcile, edit and delete.
+// ConnectorAnswer answers the ops send, reconcile, edit, delete and react.
 type ConnectorAnswer struct {
 	Status     AttemptStatus `json:"status" jsonschema:"required"`
 	MessageID  string        `json:"message_id,omitempty" jsonschema:"oneof_type=string;number"`

@@ -69,6 +69,62 @@ type Delivery struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
+// ReachState is how far a message has come after the platform accepted it.
+type ReachState string
+
+// The states of a delivery's reach, in the order in which one replaces another.
+const (
+	ReachSent      ReachState = "sent"
+	ReachFailed    ReachState = "failed"
+	ReachDelivered ReachState = "delivered"
+	ReachRead      ReachState = "read"
+)
+
+// Reach is what a platform reported of a delivery after it had accepted it.
+type Reach struct {
+	State ReachState `json:"state"`
+	Time  time.Time  `json:"time,omitzero"`
+	// Code is the platform's cause of a failure.
+	Code string `json:"code,omitempty"`
+}
+
+// ReachReport is a platform's word on one message that chatweir sent: the status of a lifecycle event.
+type ReachReport struct {
+	// MessageID is the platform's id of the message, and Key the key of its part. One of them is enough.
+	MessageID string     `json:"message_id,omitempty" jsonschema:"oneof_type=string;number"`
+	Key       string     `json:"key,omitempty"`
+	State     ReachState `json:"state" jsonschema:"required"`
+	Code      string     `json:"code,omitempty" jsonschema:"oneof_type=string;number"`
+}
+
+// QuestionState is where a question stands.
+type QuestionState string
+
+// The states of a question.
+const (
+	QuestionOpen     QuestionState = "open"
+	QuestionAnswered QuestionState = "answered"
+	QuestionExpired  QuestionState = "expired"
+)
+
+// Question is what became of a delivery's buttons.
+type Question struct {
+	State QuestionState `json:"state"`
+	// ID is that of the chosen button, and SenderID who chose it.
+	ID       string `json:"id,omitempty"`
+	SenderID string `json:"sender_id,omitempty"`
+}
+
+// Omission is something of a payload that the platform could not show. The rest was sent without it.
+type Omission struct {
+	// What is media, buttons, react, mention or template.
+	What Capability `json:"what"`
+	// Name is the name of a file.
+	Name string `json:"name,omitempty"`
+	// Code is unsupported, or the connector's cause.
+	Code string `json:"code,omitempty"`
+}
+
 // Attempt is one call of a connector for one part. It is on disk before the call is made.
 type Attempt struct {
 	Part int    `json:"part"`
