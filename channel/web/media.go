@@ -79,7 +79,12 @@ func ContentType(m schemas.Media) string {
 	if u, err := url.Parse(m.URL); name == "" && err == nil {
 		name = u.Path
 	}
-	for _, candidate := range []string{m.ContentType, mime.TypeByExtension(path.Ext(name))} {
+	return bareContentType(m.ContentType, mime.TypeByExtension(path.Ext(name)))
+}
+
+// bareContentType returns the first candidate that is a MIME type, with no parameters.
+func bareContentType(candidates ...string) string {
+	for _, candidate := range candidates {
 		if kind, _, err := mime.ParseMediaType(candidate); err == nil {
 			return kind
 		}
