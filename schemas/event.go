@@ -40,8 +40,8 @@ type Event struct {
 	Interaction *Interaction `json:"interaction,omitempty"`
 	Reaction    *Reaction    `json:"reaction,omitempty"`
 	// Deleted and Status belong to the kind lifecycle.
-	Deleted *Deletion     `json:"deleted,omitempty"`
-	Status  *StatusReport `json:"status,omitempty"`
+	Deleted *Deletion    `json:"deleted,omitempty"`
+	Status  *ReachReport `json:"status,omitempty"`
 
 	Mentions     Mentions      `json:"mentions,omitzero"`
 	Media        []Media       `json:"media,omitempty"`
@@ -101,27 +101,6 @@ type Reaction struct {
 type Deletion struct {
 	MessageID string `json:"message_id" jsonschema:"oneof_type=string;number"`
 }
-
-// StatusReport is what a platform says later about a message that the bot sent.
-type StatusReport struct {
-	// MessageID is the platform's id of the message, and Key the key of the part that was sent. One is enough.
-	MessageID string     `json:"message_id,omitempty" jsonschema:"oneof_type=string;number"`
-	Key       string     `json:"key,omitempty"`
-	State     ReachState `json:"state"`
-	// Code is the platform's own code for a failure.
-	Code string `json:"code,omitempty" jsonschema:"oneof_type=string;number"`
-}
-
-// ReachState is how far a sent message has come.
-type ReachState string
-
-// The states that a platform can report.
-const (
-	ReachSent      ReachState = "sent"
-	ReachDelivered ReachState = "delivered"
-	ReachRead      ReachState = "read"
-	ReachFailed    ReachState = "failed"
-)
 
 // ConversationKind says who can read a conversation.
 type ConversationKind string
@@ -274,4 +253,7 @@ type ReplyPlan struct {
 	ThreadID        string    `json:"thread_id,omitempty" jsonschema:"oneof_type=string;number"`
 	ThreadParentID  string    `json:"thread_parent_id,omitempty" jsonschema:"oneof_type=string;number"`
 	Mode            ReplyMode `json:"mode,omitempty"`
+	// Handle is the connector's own means of answering this one event, such as an address that the platform
+	// gave for it. Only the connector gets it back, and a plan that has one does not become the last route.
+	Handle string `json:"handle,omitempty"`
 }

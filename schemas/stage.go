@@ -90,6 +90,19 @@ const (
 	EventReplayed = "replayed"
 )
 
+// What the stage record reports of a session, apart from any message.
+const (
+	EventPaused     = "paused"
+	EventNeedsHuman = "needs_human"
+	EventResumed    = "resumed"
+	EventAssigned   = "assigned"
+	EventReset      = "reset"
+	// These three have the question's DeliveryID.
+	EventAsked    = "asked"
+	EventAnswered = "answered"
+	EventExpired  = "expired"
+)
+
 // StageEvent reports one stage's decision. Messages on
 // chatweir.events.<stage>.<channel>.<account> hold an array of them. None holds
 // message text or the free text of an error.
@@ -112,7 +125,7 @@ type StageEvent struct {
 	// Deliveries and DurationMS are set by finalize.
 	Deliveries []string `json:"deliveries,omitempty"`
 	DurationMS *int64   `json:"duration_ms,omitempty"`
-	// DeliveryID and Code are set by the outbox.
+	// DeliveryID and Code are set by the outbox. The stage record sets DeliveryID for a question.
 	DeliveryID string `json:"delivery_id,omitempty"`
 	Code       string `json:"code,omitempty"`
 }

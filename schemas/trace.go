@@ -11,6 +11,7 @@ type Trace struct {
 	ConversationID string    `json:"conversation_id,omitempty"`
 	MessageID      string    `json:"message_id,omitempty"`
 	SenderID       string    `json:"sender_id,omitempty"`
+	SenderName     string    `json:"sender_name,omitempty"`
 	Agent          string    `json:"agent,omitempty"`
 	SessionKey     string    `json:"session_key,omitempty"`
 	// Event is done, drop, handled or error.
@@ -18,6 +19,8 @@ type Trace struct {
 	Admission Admission `json:"admission"`
 	Reason    string    `json:"reason,omitempty"`
 	Error     string    `json:"error,omitempty"`
+	// Quarantined is true while inbound.retry can start the event again.
+	Quarantined bool `json:"quarantined,omitempty"`
 	// MergedInto is the ref of the event that this one's text went on in.
 	MergedInto string `json:"merged_into,omitempty"`
 	// Preview is the start of the text, with anything like a secret taken out.
@@ -45,6 +48,11 @@ type FailedEvent struct {
 	ConversationID string    `json:"conversation_id,omitempty"`
 	MessageID      string    `json:"message_id,omitempty"`
 	SenderID       string    `json:"sender_id,omitempty"`
+	SenderName     string    `json:"sender_name,omitempty"`
 	Reason         string    `json:"reason"`
 	Error          string    `json:"error"`
+	// Preview is the start of the text, as in a trace.
+	Preview string `json:"preview,omitempty"`
+	// Body is the start of the bytes that were published, if they could not be read as an event.
+	Body string `json:"body,omitempty"`
 }

@@ -12,10 +12,11 @@ import (
 // sections. Each of those two lists starts with its count and grows only at
 // its end, so that any release reads what an earlier one wrote.
 
-func (r *Record) strings() [17]*string {
+func (r *Record) strings() [18]*string {
 	return [...]*string{
 		&r.Ref, &r.Channel, &r.Account, &r.ConversationID, &r.MessageID, &r.SenderID, &r.Agent, &r.SessionKey,
 		(*string)(&r.Admission), &r.Reason, &r.Outcome, &r.Error, &r.Hint, &r.Preview, &r.MergedInto, &r.Traceparent, &r.Code,
+		&r.SenderName,
 	}
 }
 
@@ -43,7 +44,7 @@ func (r *Record) Append(dst []byte) []byte {
 	for _, id := range r.Deliveries {
 		dst = codec.AppendBytes(dst, id)
 	}
-	sections := [...][]byte{r.Body, r.Meta.bytes(), r.Event.bytes(), r.Facts.bytes(), r.Context.bytes(), r.Replies.bytes()}
+	sections := [...][]byte{r.Body, r.Meta.bytes(), r.Event.bytes(), r.Facts.bytes(), r.Context.bytes(), r.Replies.bytes(), r.Update.bytes()}
 	dst = append(dst, byte(len(sections)))
 	for _, section := range sections {
 		dst = codec.AppendBytes(dst, section)
@@ -65,7 +66,7 @@ func (r *Record) Load(data []byte) error {
 	in := codec.Reader{Rest: data}
 	*r = Record{}
 	kind, endedBy := in.Uint(), in.Uint()
-	if kind > uint64(Note) || endedBy >= uint64(Stages) {
+	if kind >= uint64(kinds) || endedBy >= uint64(Stages) {
 		return errors.New("decode record: unknown kind or stage")
 	}
 	r.Kind, r.EndedBy, r.Accepted = Kind(kind), Stage(endedBy), int64(in.Uint())
@@ -91,7 +92,7 @@ func (r *Record) Load(data []byte) error {
 	for range in.Count() {
 		r.Deliveries = append(r.Deliveries, string(in.Bytes()))
 	}
-	sections := [...]*[]byte{&r.Body, &r.Meta.data, &r.Event.data, &r.Facts.data, &r.Context.data, &r.Replies.data}
+	sections := [...]*[]byte{&r.Body, &r.Meta.data, &r.Event.data, &r.Facts.data, &r.Context.data, &r.Replies.data, &r.Update.data}
 	for i := range in.Count() {
 		if section := in.Bytes(); i < len(sections) && len(section) > 0 {
 			*sections[i] = section

@@ -13,6 +13,21 @@ type Facts struct {
 	// adapter, so that a retry after a failure there is not its own duplicate.
 	Seen bool `json:"seen,omitempty"`
 
+	// Kind is empty for a message.
+	Kind schemas.EventKind `json:"kind,omitempty"`
+	// Edited marks a changed message, whose entry in the conversation it replaces.
+	Edited bool `json:"edited,omitempty"`
+	// Deleted names a message to forget.
+	Deleted  *Deleted          `json:"deleted,omitempty"`
+	Reaction *schemas.Reaction `json:"reaction,omitempty"`
+	// Click is set for a click on a button, and for a message that answers a numbered question.
+	Click *Click `json:"click,omitempty"`
+	// Answer is set by record, for the click that counts and for the event that tells of an expiry.
+	Answer *QuestionEnding `json:"answer,omitempty"`
+	// NoRun marks an event that only changes the conversation. It stays open until
+	// dispatch, which makes the change and ends it as handled with this reason.
+	NoRun string `json:"no_run,omitempty"`
+
 	// Route and Reply are set by resolve. Reply is settled: To is the final
 	// destination, ThreadID its thread, and ReplyToID the anchor if there is one.
 	Route     schemas.Route     `json:"route,omitzero"`
@@ -21,14 +36,32 @@ type Facts struct {
 
 	WasMentioned      bool `json:"was_mentioned,omitempty"`
 	CommandAuthorized bool `json:"command_authorized,omitempty"`
-	// Command is an authorised command that chatweir carries out itself. The
-	// event stays open until dispatch, which ends it as handled.
+	// Command is a command that chatweir carries out itself. The event stays open until dispatch,
+	// which ends it as handled. Only /stop comes this far unauthorised: it then stops the sender's own run alone.
 	Command Command `json:"command,omitempty"`
+	// Paired is true if only an operator's approval admitted the sender.
+	Paired bool `json:"paired,omitempty"`
 
 	// SessionID is set by record.
 	SessionID string `json:"session_id,omitempty"`
 	// Dispatcher names the registered dispatcher that runs a prepared reply.
 	Dispatcher string `json:"dispatcher,omitempty"`
+}
+
+// Deleted is a message that was deleted on its platform.
+type Deleted struct {
+	MessageID string `json:"message_id"`
+	// Refs are the events that brought it and its edits, as far as preflight remembers them.
+	Refs []string `json:"refs,omitempty"`
+}
+
+// Click is an answer to a question that the stage record has yet to judge.
+type Click struct {
+	Token string `json:"token"`
+	// Handle is the connector's own, and lets it tell the person what came of the click.
+	Handle string `json:"handle,omitempty"`
+	// Typed is true for a number or a label that came as a message.
+	Typed bool `json:"typed,omitempty"`
 }
 
 // Observer is an agent that sees an event beside the one that answers it.

@@ -21,6 +21,12 @@ const (
 	Interim
 	// Note is a stage event and nothing more: an observer's run, or a change in the outbox.
 	Note
+	// Update is news about a session that is no event: see [SessionUpdate]. It makes
+	// a stage event only in the log of the stage that has ended it, and finalize ignores it.
+	Update
+
+	// kinds is how many there are.
+	kinds
 )
 
 // Record is one entry of a frame. The header is decoded by every stage, a
@@ -44,7 +50,8 @@ type Record struct {
 	Outcome string `json:"outcome,omitempty"`
 	EndedBy Stage  `json:"ended_by,omitempty"`
 
-	// Error, Hint, Preview and MergedInto are for the trace, never for a stage event.
+	// SenderName, Error, Hint, Preview and MergedInto are for the trace, never for a stage event.
+	SenderName string `json:"sender_name,omitempty"`
 	Error      string `json:"error,omitempty"`
 	Hint       string `json:"hint,omitempty"`
 	Preview    string `json:"preview,omitempty"`
@@ -69,6 +76,7 @@ type Record struct {
 	Facts   Section[Facts]         `json:"facts,omitzero"`
 	Context Section[storedContext] `json:"context,omitzero"` // see SetContext and FullContext
 	Replies Section[[]Reply]       `json:"replies,omitzero"`
+	Update  Section[SessionUpdate] `json:"update,omitzero"`
 }
 
 // Ended reports whether a stage has decided the event's outcome.
@@ -90,7 +98,8 @@ func (r *Record) Slim() {
 // StageEvent returns what a record in the log of stage reports, without its ID.
 func (r *Record) StageEvent(stage Stage) (schemas.StageEvent, bool) {
 	passedThrough := r.Kind == Inbound && r.Ended() && r.EndedBy != stage && stage != Finalize
-	if r.Kind == Interim || r.Kind == Raw || passedThrough {
+	silentUpdate := r.Kind == Update && (!r.Ended() || r.EndedBy != stage)
+	if r.Kind == Interim || r.Kind == Raw || passedThrough || silentUpdate {
 		return schemas.StageEvent{}, false
 	}
 	event := schemas.StageEvent{
@@ -103,7 +112,7 @@ func (r *Record) StageEvent(stage Stage) (schemas.StageEvent, bool) {
 		event.Event = schemas.EventDone
 	case stage == Finalize:
 		event.Deliveries, event.DurationMS = r.Deliveries, new(max(0, r.Passed[stage]-r.Accepted)/1000)
-	case stage == Outbox && len(r.Deliveries) > 0:
+	case (stage == Outbox || r.Kind == Update) && len(r.Deliveries) > 0:
 		event.DeliveryID = r.Deliveries[0]
 	}
 	return event, true

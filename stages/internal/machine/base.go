@@ -66,7 +66,7 @@ func (b *Base) End(tx step.Tx, r *record.Record, admission schemas.Admission, re
 
 func (b *Base) Fail(tx step.Tx, r *record.Record, cause error) error {
 	switch {
-	case r.Kind == record.Interim || r.Kind == record.Note:
+	case r.Kind == record.Interim || r.Kind == record.Note || r.Kind == record.Update:
 	case r.Ended(): // its outcome stands; only this stage's side work is lost
 		r.Slim()
 		tx.Emit(r)
