@@ -323,7 +323,7 @@ func TestClusterBackupAndRestore(t *testing.T) {
 func TestNodeWaitsForNATS(t *testing.T) {
 	t.Parallel()
 	servers := rig.NewServers(t, 1)
-	yaml := fmt.Sprintf("nats: {url: %q}\nagents: {echo: {type: echo}}\nchannels: {demo: {main: {}}}", servers.URL())
+	yaml := fmt.Sprintf("nats: {url: %q, sync: assumed}\nagents: {echo: {type: echo}}\nchannels: {demo: {main: {}}}", servers.URL())
 	waiting := func() *rig.Node {
 		node := rig.New(t, yaml, servers.URL())
 		node.Launch()

@@ -49,7 +49,7 @@ channels:
 }
 
 func (f *fleet) configFor(url string) string {
-	return fmt.Sprintf("%snats: {url: %q, replicas: %d}", f.config, url, len(f.servers.Addrs))
+	return fmt.Sprintf("%snats: {url: %q, replicas: %d, sync: assumed}", f.config, url, len(f.servers.Addrs))
 }
 
 // add starts a node that reaches the servers directly.

@@ -19,7 +19,7 @@ func TestTwoNodesRunANewSendersBurstOneAtATime(t *testing.T) {
 		t.Skip("it waits for leases")
 	}
 	url := rig.StartServers(t, 1).URL()
-	config := fmt.Sprintf("partitions: 2\nnats: {url: %q}\nagents: {helper: {}}\nchannels: {demo: {main: {dm: {policy: open}}}}", url)
+	config := fmt.Sprintf("partitions: 2\nnats: {url: %q, sync: assumed}\nagents: {helper: {}}\nchannels: {demo: {main: {dm: {policy: open}}}}", url)
 	node := rig.Start(t, config, url)
 	rig.Start(t, config, url)
 	chat := node.Platform()

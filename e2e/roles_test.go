@@ -338,7 +338,7 @@ func TestNodeOnAnOutsideServerWithClientCertificates(t *testing.T) {
 		{"node-secret", fmt.Sprintf("ca: %q", serverCert), "tls"},
 		{"node-secret", fmt.Sprintf("ca: %q", clientCert), "unknown authority"},
 	} {
-		node := rig.New(t, fmt.Sprintf("nats: {url: 'nats://node:%s@%s', tls: {%s}}"+rest, c.password, addr, c.tls))
+		node := rig.New(t, fmt.Sprintf("nats: {url: 'nats://node:%s@%s', sync: assumed, tls: {%s}}"+rest, c.password, addr, c.tls))
 		if node.Launch(); c.refusal == "" {
 			nodeName(node)
 			node.Stop()

@@ -3,7 +3,6 @@ package roster
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +27,8 @@ type Registry struct {
 	Dispatchers map[string]agents.Dispatcher
 	// Hooks has all three functions: those not written in Go call out over NATS.
 	Hooks channel.Hooks
+	// Files holds the stored files. It is nil where there is no store, as in `config check`.
+	Files channel.FileStore
 	Log   *slog.Logger
 }
 
@@ -61,28 +62,18 @@ type Account struct {
 	Ingester channel.Ingester
 }
 
-// Agent is an agent with its settings.
-type Agent struct {
-	config.Agent
-	Name   string
-	Runner agents.Agent
-	// Exchanges is how many earlier exchanges a run is given.
-	Exchanges int
-	// OnPreDispatchFailure is that of a dispatcher, or nil.
-	OnPreDispatchFailure func(ctx context.Context, outcome schemas.Trace)
-}
-
-// New opens everything that cfg names. Adapters of before (which may be nil)
+// New opens everything that cfg names. Adapters and agents of before (which may be nil)
 // whose options have not changed are kept, with their connections.
 func New(cfg *config.Config, registry Registry, before *Roster) (*Roster, error) {
 	r := &Roster{Registry: registry, Config: cfg, agents: map[string]*Agent{}, named: map[Address]*Account{}, other: map[Address]*Account{}}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
-		if err := r.openAgent(name, cfg.Agents[name]); err != nil {
+		if err := r.openAgent(name, cfg.Agents[name], before); err != nil {
+			r.Close(before)
 			return nil, config.At(cfg.Agents[name].Options, err)
 		}
 	}
 	for name, d := range registry.Dispatchers {
-		r.agents[DispatcherName(name)] = &Agent{Agent: config.DefaultAgent(), Name: DispatcherName(name), Runner: d.Agent, OnPreDispatchFailure: d.OnPreDispatchFailure}
+		r.agents[DispatcherName(name)] = &Agent{Agent: config.DefaultAgent(), Name: DispatcherName(name), Runner: d.Agent, runs: new(runs), OnPreDispatchFailure: d.OnPreDispatchFailure}
 	}
 	for _, channelName := range slices.Sorted(maps.Keys(cfg.Channels)) {
 		for _, name := range slices.Sorted(maps.Keys(cfg.Channels[channelName])) {
@@ -134,22 +125,6 @@ func (r *Roster) carryOver(before *Roster) {
 	}
 }
 
-// DispatcherName is the name under which [Roster.Agent] finds a dispatcher. No configured agent can have it.
-func DispatcherName(name string) string { return "dispatcher:" + name }
-
-func (r *Roster) openAgent(name string, settings *config.Agent) error {
-	kind, ok := r.Agents[settings.Type]
-	if !ok {
-		return missing("type", settings.Type, r.Agents)
-	}
-	agent := &Agent{Agent: *settings, Name: name, Exchanges: *cmp.Or(settings.Transcript, &kind.Transcript)}
-	r.agents[name] = agent
-	return step.Guard(func() (err error) {
-		agent.Runner, err = kind.Open(agents.Config{Name: name, Options: settings.Options, Log: r.Log.With("agent", name)})
-		return err
-	})
-}
-
 func (r *Roster) openAccount(address Address, settings *config.Account, before *Roster) (*Account, error) {
 	a := &Account{Account: *settings, Channel: address.Channel, Name: address.Account}
 	if old := before.find(address); a.SameAdapter(old) {
@@ -180,6 +155,9 @@ func (r *Roster) openAdapter(a *Account) (err error) {
 		return missing("connector", a.Connector, r.Connectors)
 	}
 	account := channel.Account{Channel: a.Channel, Name: a.Name, Options: a.Options, Log: r.Log.With("channel", a.Channel, "account", a.Name)}
+	if r.Files != nil {
+		account.Files = r.Files.For(a.Channel, a.Name)
+	}
 	if a.Format != "" && a.Format != config.NativeFormat && a.Format != a.Connector {
 		format := r.Connectors[a.Format].Format
 		if format == nil {
@@ -217,9 +195,6 @@ func (r *Roster) find(address Address) *Account {
 	defer r.mu.RUnlock()
 	return cmp.Or(r.named[address], r.other[address])
 }
-
-// Agent returns an agent by name, or nil.
-func (r *Roster) Agent(name string) *Agent { return r.agents[name] }
 
 // Account returns an account, or nil if the config doesn't know it.
 func (r *Roster) Account(channelName, name string) *Account {
@@ -266,8 +241,9 @@ func (r *Roster) Named() []*Account {
 	return accounts
 }
 
-// Close closes the adapters that other (which may be nil) doesn't share.
+// Close closes the adapters and agents that other (which may be nil) doesn't share.
 func (r *Roster) Close(other *Roster) {
+	r.closeAgents(other)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, accounts := range []map[Address]*Account{r.named, r.other} {

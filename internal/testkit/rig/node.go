@@ -21,6 +21,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
 // Patience bounds every wait.
@@ -66,14 +68,10 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Eventually waits until cond holds. It is for what another process does, which sends no signal.
+// Eventually is [wait.Until].
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	for began := time.Now(); !cond(); time.Sleep(min(time.Millisecond+time.Since(began)/10, 200*time.Millisecond)) {
-		if time.Since(began) > Patience {
-			t.Fatalf("waited %v for %s", Patience, what)
-		}
-	}
+	wait.Until(t, what, cond)
 }
 
 // Node is one chatweir process. It can be stopped and started again on the same data.

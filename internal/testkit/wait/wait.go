@@ -10,7 +10,8 @@ import (
 const (
 	// patience is long, so that a loaded machine fails no test. A test that passes never waits it out.
 	patience = time.Minute
-	interval = 10 * time.Millisecond
+	// The pause between looks grows with the wait up to longestPause, since a look may start a process.
+	longestPause = 200 * time.Millisecond
 )
 
 // Until returns once done reports true. If that takes over a minute, it fails the test, saying what it waited for.
@@ -22,11 +23,12 @@ func Until(t testing.TB, what string, done func() bool) {
 // UntilWithin is [Until] with a time limit of the caller's own.
 func UntilWithin(t testing.TB, limit time.Duration, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(limit)
+	began := time.Now()
 	for !done() {
-		if time.Now().After(deadline) {
+		waited := time.Since(began)
+		if waited > limit {
 			t.Fatalf("waited %s in vain for %s", limit, what)
 		}
-		time.Sleep(interval)
+		time.Sleep(min(time.Millisecond+waited/10, longestPause))
 	}
 }
