@@ -35,7 +35,7 @@ x-chatweir: &chatweir
   command: [serve, --config, /etc/chatweir/chatweir.yaml]
   restart: unless-stopped
   # Longer than drain_timeout, so that a stop leaves no send open.
-  stop_grace_period: 40s
+  stop_grace_period: 45s
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
