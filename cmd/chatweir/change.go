@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -109,6 +110,10 @@ func (c change) apply(ctx context.Context, a *app) (made tally, err error) {
 		if c.request.DryRun, err = c.confirm(ctx, a); err != nil {
 			return made, err
 		}
+	}
+	// Whoever has come this far with no selector has been asked, or has said --yes.
+	if op, _ := ops.Find(c.op); op.NeedsAll {
+		c.request.All = !ops.Selects(c.request)
 	}
 	var missing unanswered
 	c.request.IDs, missing = expect(c.request.IDs)

@@ -38,7 +38,12 @@ var ErrNoService = errors.New("no chatweir answers on this NATS server and names
 
 // Do implements [Doer]. An op that only reads is tried again if the node that got it is silent.
 func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (page schemas.OpPage, err error) {
-	described, _ := ops.Find(op)
+	described, known := ops.Find(op)
+	if known { // JSON would leave out an empty list of ids, which the service could then not refuse
+		if request, err = described.Check(request); err != nil {
+			return page, err
+		}
+	}
 	tries, wait := 3, ownerWait+answerWait+2*time.Second
 	if described.Changes && !request.DryRun {
 		tries, wait = 1, time.Minute

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -215,28 +214,4 @@ func (g *gathered) merged(ctx context.Context, targets []target, ask asker, orde
 		}
 	}
 	return nil
-}
-
-// mergeJobs adds up the shares that partitions have of one replay.
-func mergeJobs(rows []json.RawMessage) []json.RawMessage {
-	var jobs []schemas.ReplayJob
-	for _, row := range rows {
-		var share schemas.ReplayJob
-		_ = codec.Unmarshal(row, &share) // the outbox wrote it from this type
-		i := slices.IndexFunc(jobs, func(job schemas.ReplayJob) bool { return job.ID == share.ID })
-		if i < 0 {
-			jobs = append(jobs, share)
-			continue
-		}
-		job := &jobs[i]
-		job.Total, job.Waiting, job.Queued = job.Total+share.Total, job.Waiting+share.Waiting, job.Queued+share.Queued
-		job.Sent, job.Failed, job.Cancelled = job.Sent+share.Sent, job.Failed+share.Failed, job.Cancelled+share.Cancelled
-		job.Rate += share.Rate
-		job.UpdatedAt = slices.MaxFunc([]time.Time{job.UpdatedAt, share.UpdatedAt}, time.Time.Compare)
-		job.Status = slices.MaxFunc([]string{job.Status, share.Status}, func(a, b string) int {
-			order := []string{"done", "cancelled", "running"}
-			return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
-		})
-	}
-	return pageOf(jobs).Rows
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -30,6 +31,8 @@ type Options struct {
 	Node       string
 	// Units tell which stages answer which ops. Their machines are not used.
 	Units []step.Unit
+	// Config returns the config that is in force.
+	Config func() *config.Config
 	// Reload reads this node's config again.
 	Reload func() error
 	// ForgetState removes this node's copy of a partition's state, unless it runs the partition.
@@ -170,14 +173,8 @@ func (s *Server) serveOp(prefix string, request micro.Request) {
 		return
 	}
 	s.handle(s.opSlots, func(func()) {
-		var (
-			body schemas.OpRequest
-			page schemas.OpPage
-			err  error
-		)
-		if data := request.Data(); len(data) > 0 && codec.Unmarshal(data, &body) != nil {
-			err = step.UsageError("the request is not the JSON of an op request")
-		} else if page, err = s.Do(s.ctx, op, body); err == nil {
+		page, err := s.answerOp(op, request.Data())
+		if err == nil {
 			err = request.Respond(codec.Marshal(&page))
 		}
 		if _, usage := errors.AsType[step.UsageError](err); usage {
@@ -191,46 +188,56 @@ func (s *Server) serveOp(prefix string, request micro.Request) {
 // oneLine makes an error fit a header.
 func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
 
+// answerOp answers an op whose request is still JSON.
+func (s *Server) answerOp(name string, data []byte) (schemas.OpPage, error) {
+	op, err := findOp(name)
+	if err != nil {
+		return schemas.OpPage{}, err
+	}
+	request, err := op.Decode(data)
+	if err != nil {
+		return schemas.OpPage{}, err
+	}
+	return s.Do(s.ctx, name, request)
+}
+
+func findOp(name string) (ops.Op, error) {
+	op, ok := ops.Find(name)
+	if !ok {
+		return op, step.UsageError(fmt.Sprintf("there is no op %q", name))
+	}
+	return op, nil
+}
+
 // Do answers one page of an operator's op, for the whole service. A wrong request is a [step.UsageError].
 func (s *Server) Do(ctx context.Context, name string, request schemas.OpRequest) (schemas.OpPage, error) {
-	if _, ok := ops.Find(name); !ok {
-		return schemas.OpPage{}, step.UsageError(fmt.Sprintf("there is no op %q", name))
+	op, err := findOp(name)
+	if err != nil {
+		return schemas.OpPage{}, err
 	}
-	if err := normalize(name, &request); err != nil {
+	if request, err = op.Check(request); err != nil {
 		return schemas.OpPage{}, err
 	}
 	switch name {
 	case ops.Doctor:
 		return pageOf(s.Doctor(ctx, s)), nil
 	case ops.Reload:
-		if request.DryRun {
-			return schemas.OpPage{}, step.UsageError("reload has no dry run; use `chatweir config check`")
-		}
 		return s.askNodes(ctx, ops.Reload, "")
 	case ops.Erase:
 		return s.erase(ctx, request)
+	case ops.OutboxPause, ops.OutboxResume, ops.OutboxDeny, ops.OutboxAllow:
+		if err := s.checkAccount(ctx, request.Channel, request.Account); err != nil {
+			return schemas.OpPage{}, err
+		}
 	}
 	page, err := s.fanOut(ctx, step.Call{Op: name, OpRequest: request})
-	if name == ops.ReplayList {
+	switch name {
+	case ops.ReplayList:
 		page.Rows = mergeJobs(page.Rows)
+	case ops.ActionsList:
+		page.Rows = mergeActions(page.Rows)
 	}
 	return page, err
-}
-
-// maxIDs is the most rows that one request may name.
-const maxIDs = 10_000
-
-func normalize(op string, request *schemas.OpRequest) error {
-	request.Channel, request.Account = strings.ToLower(request.Channel), strings.ToLower(request.Account)
-	switch {
-	case len(request.IDs) > maxIDs:
-		return step.UsageError(fmt.Sprintf("a request may name %d ids at most", maxIDs))
-	case request.Rate < 0:
-		return step.UsageError("the rate can't be negative")
-	case op == ops.Erase && (request.Channel == "" || request.Account == "" || strings.TrimSpace(request.Sender) == ""):
-		return step.UsageError("erase needs a channel, an account and a sender")
-	}
-	return nil
 }
 
 func pageOf[T any](rows []T) schemas.OpPage {
