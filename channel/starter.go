@@ -14,4 +14,7 @@ type Starter struct {
 	// Public is true for a connector whose purpose is to answer strangers. Its
 	// account starts open to all, with a sender_rate, in place of pairing.
 	Public bool
+	// Samples holds a made-up value for each key whose form Open checks, such as
+	// "xoxb-sample" for token. `chatweir try` uses it where a secret is not set.
+	Samples map[string]string
 }
