@@ -5,19 +5,24 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 // Agent answers messages. It may also be a [channel.Pinger] or a [channel.Checker].
+// One that is an [io.Closer] is closed when it is no longer used.
 type Agent interface {
 	// Run answers one message. Runs of one session come one at a time, those
 	// of different sessions side by side. A run that a crash cut short comes
 	// again with the same RunID. ctx ends when the run is no longer wanted.
 	//
 	// With no payloads returned, the reply is the text that was streamed.
-	// Otherwise they replace whatever of that text has not been sent yet.
+	// If one of them has a text, they replace whatever of the streamed text
+	// has not been sent yet. Otherwise they join it.
+	//
+	// [AttemptOf] gives access to checkpoints, usage and handoff.
 	Run(ctx context.Context, request *schemas.Context, stream Stream) ([]schemas.Payload, error)
 }
 
@@ -52,6 +57,8 @@ type Config struct {
 	// Options are the agent's config keys that chatweir itself doesn't know.
 	Options channel.Options
 	Log     *slog.Logger
+	// Files is the store of files. It is nil where there is none, as in `config check`.
+	Files channel.FileStore
 }
 
 // Dispatcher runs the prepared replies of a channel in place of a configured
@@ -64,15 +71,32 @@ type Dispatcher struct {
 	OnPreDispatchFailure func(ctx context.Context, outcome schemas.Trace)
 }
 
-type retryable struct{ error }
+// RetryError is an error that may pass, so that the run is made again.
+type RetryError struct {
+	Err error
+	// After is the least pause before the next attempt.
+	After time.Duration
+	// Tries, above 0, says that the fault lies in this one answer and the agent itself is
+	// well. The run fails once this many of its attempts have ended so.
+	Tries int
+}
 
-func (r retryable) Unwrap() error { return r.error }
+func (e *RetryError) Error() string { return e.Err.Error() }
+func (e *RetryError) Unwrap() error { return e.Err }
 
-// Retry marks an error as passing: the run is made again while attempts remain.
-func Retry(err error) error { return retryable{err} }
+// Retry marks an error as passing: the run is made again until `retry_for` is over.
+// An agent whose runs keep ending so is away.
+func Retry(err error) error { return &RetryError{Err: err} }
 
-// IsRetry reports whether err was marked by [Retry].
+// RetryAfter is [Retry] with the pause that a server asked for.
+func RetryAfter(pause time.Duration, err error) error { return &RetryError{Err: err, After: pause} }
+
+// RetryAtMost is for an answer that came but was of no use, such as an empty
+// one. The run gets that many tries in all, and the agent is not taken to be away.
+func RetryAtMost(tries int, err error) error { return &RetryError{Err: err, Tries: max(1, tries)} }
+
+// IsRetry reports whether err is a [RetryError].
 func IsRetry(err error) bool {
-	_, ok := errors.AsType[retryable](err)
+	_, ok := errors.AsType[*RetryError](err)
 	return ok
 }

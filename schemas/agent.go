@@ -6,8 +6,16 @@ import "encoding/json"
 type Context struct {
 	// RunID stays the same on every attempt, also after a crash.
 	RunID string `json:"run_id"`
-	// Attempt counts from 1.
-	Attempt    int    `json:"attempt"`
+	// Attempt counts from 1. It rises after a passing error and after a clean stop, but not after a crash.
+	Attempt int `json:"attempt"`
+	// Kind is message, command, interaction or reaction.
+	Kind EventKind `json:"kind"`
+	// Edited is true for a message that was changed after it was first sent.
+	Edited bool `json:"edited,omitempty"`
+	// Interaction belongs to the kind interaction, and Reaction to the kind reaction.
+	Interaction *Choice   `json:"interaction,omitempty"`
+	Reaction    *Reaction `json:"reaction,omitempty"`
+
 	Agent      string `json:"agent"`
 	SessionKey string `json:"session_key"`
 	// SessionID is new after a reset.
@@ -37,38 +45,86 @@ type Context struct {
 	Media          []Media           `json:"media,omitempty"`
 	Supplemental   *Supplemental     `json:"supplemental,omitempty"`
 	ChannelContext json.RawMessage   `json:"channel_context,omitempty"`
+	// UploadURL takes a file by POST, with its Content-Type and ?name=, and answers with a media object for the answer.
+	UploadURL string `json:"upload_url,omitempty"`
 	// Traceparent is the W3C trace context of the raw message, if it had one.
 	Traceparent string `json:"traceparent,omitempty"`
 }
 
-// Role is the author of a transcript entry.
-type Role string
-
-// The roles in a transcript.
-const (
-	RoleUser      Role = "user"
-	RoleAssistant Role = "assistant"
-)
-
-// TranscriptEntry is one side of an earlier exchange in the session.
-type TranscriptEntry struct {
-	Role Role   `json:"role"`
-	Text string `json:"text"`
+// Choice is how a question was answered.
+type Choice struct {
+	// ID and Label are those of the button. They are empty if the question expired.
+	ID    string `json:"id,omitempty"`
+	Label string `json:"label,omitempty"`
+	// DeliveryID is the delivery that asked.
+	DeliveryID string `json:"delivery_id"`
+	Expired    bool   `json:"expired,omitempty"`
 }
 
 // AgentAnswer is one message from an agent: a delta, or the closing answer.
 type AgentAnswer struct {
+	// Text and the fields down to Template make one payload, which goes before those in Payloads.
 	Text     *string   `json:"text,omitempty"`
+	Media    []Media   `json:"media,omitempty"`
+	Silent   bool      `json:"silent,omitempty"`
+	Buttons  []Button  `json:"buttons,omitempty"`
+	Ask      *Ask      `json:"ask,omitempty"`
+	React    string    `json:"react,omitempty"`
+	Mentions []string  `json:"mentions,omitempty"`
+	Template *Template `json:"template,omitempty"`
+
 	Payloads []Payload `json:"payloads,omitempty"`
-	Error    string    `json:"error,omitempty"`
+	// CutOff says that the text ended before it was complete, as at a limit of tokens.
+	CutOff bool `json:"cut_off,omitempty"`
+	// Handoff asks for a person: the payloads are sent, and then the session is paused.
+	Handoff *Handoff `json:"handoff,omitempty"`
+	Usage   Usage    `json:"usage,omitzero"`
+	// Steps are what the agent did on its way to the answer, for the trace.
+	Steps []RunStep `json:"steps,omitempty"`
+
+	Error string `json:"error,omitempty"`
 	// Retry asks for another attempt after Error.
 	Retry bool `json:"retry,omitempty"`
+	// RetryAfterMS is the least pause before that attempt.
+	RetryAfterMS int64 `json:"retry_after_ms,omitempty"`
+
 	// Delta is the next piece of a streamed text. An empty one is a heartbeat.
 	Delta *string `json:"delta,omitempty"`
 	// Seq numbers the deltas from 0, and Deltas counts them on the closing
 	// answer. With them, a lost delta fails the attempt.
 	Seq    *int `json:"seq,omitempty"`
 	Deltas *int `json:"deltas,omitempty"`
+}
+
+// Handoff is an agent's request for a person.
+type Handoff struct {
+	// Reason is shown to that person.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Usage counts the tokens that a model read and wrote.
+type Usage struct {
+	InputTokens  int64 `json:"input_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
+}
+
+// Plus returns the sum of two usages. A negative count adds nothing.
+func (u Usage) Plus(more Usage) Usage {
+	const most = 1 << 40 // so that no sum can overflow
+	return Usage{u.InputTokens + min(max(0, more.InputTokens), most), u.OutputTokens + min(max(0, more.OutputTokens), most)}
+}
+
+// Total returns the tokens read and written together.
+func (u Usage) Total() int64 { return u.InputTokens + u.OutputTokens }
+
+// RunStep is one thing that an agent did in a run. It holds names, and no arguments, results or message text.
+type RunStep struct {
+	// Kind is a word such as tool, model, task or transcription.
+	Kind string `json:"kind"`
+	Name string `json:"name,omitempty"`
+	// Status is a word such as ok, error, unknown, asked or denied.
+	Status     string `json:"status,omitempty"`
+	DurationMS int64  `json:"duration_ms,omitempty"`
 }
 
 // CancelRun is published on chatweir.cancel.<agent> when a run is no longer wanted.
@@ -84,6 +140,7 @@ type AgentStatus struct {
 	Running int    `json:"running"`
 	// Waiting counts the runs that have not started.
 	Waiting int `json:"waiting"`
-	// Absent is true while work waits because the agent doesn't answer.
-	Absent bool `json:"absent,omitempty"`
+	// Absent is true while work waits because the agent is away, and Away then says why.
+	Absent bool  `json:"absent,omitempty"`
+	Away   *Away `json:"away,omitempty"`
 }
