@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -16,7 +17,10 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who role) (err error) {
+// peoplesOps are all that a token of http.tokens.people may call.
+var peoplesOps = []string{ops.SessionsList, ops.SessionsShow, ops.SessionsPause, ops.SessionsResume}
+
+func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who caller) (err error) {
 	op, ok := ops.Find(r.PathValue("op"))
 	var request schemas.OpRequest
 	switch {
@@ -35,12 +39,12 @@ func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who role) (err
 	switch {
 	case err != nil:
 		return err
-	case op.Changes && !request.DryRun && who != operator:
-		return refuse(http.StatusForbidden, "%s needs the operator token; a read-only token may ask for its dry run", op.Name)
+	case op.Changes && !request.DryRun && who.role == readOnly, who.role == person && !slices.Contains(peoplesOps, op.Name):
+		return who.forbidden(op.Name)
 	case op.Changes && request.IDs != nil && len(request.IDs) == 0:
 		return refuse(http.StatusBadRequest, "ids is empty; leave it out to mean every row that matches")
 	}
-	request.Actor = "console:" + string(who)
+	request.Actor = who.actor()
 	page, err := c.API.Do(r.Context(), op.Name, request)
 	if err != nil {
 		return err
@@ -89,9 +93,13 @@ func requestFromQuery(query string) (schemas.OpRequest, error) {
 
 // Info describes the node that answers, and the caller.
 type Info struct {
-	// Role is operator or read_only.
+	// Role is operator, read_only or person.
 	Role role `json:"role"`
-	// Tokens is false when none is configured, so that every caller is an operator.
+	// Name is that of a person.
+	Name string `json:"name,omitempty"`
+	// People names everyone who has a token of their own, and so can be assigned a session.
+	People []string `json:"people"`
+	// Tokens is false when the config has none, so that only the one in data_dir/console-token works.
 	Tokens    bool   `json:"tokens"`
 	Version   string `json:"version"`
 	Node      string `json:"node"`
@@ -111,11 +119,15 @@ type AccountPolicy struct {
 	RequireMention bool          `json:"require_mention"`
 }
 
-func (c *Console) serveInfo(w http.ResponseWriter, _ *http.Request, who role) error {
+func (c *Console) serveInfo(w http.ResponseWriter, _ *http.Request, who caller) error {
 	cfg := c.Config()
 	info := Info{
-		Role: who, Tokens: !cfg.HTTP.Tokens.IsZero(), Version: version.String(), Node: c.Node,
+		Role: who.role, Name: who.name, People: append([]string{}, slices.Sorted(maps.Keys(cfg.HTTP.Tokens.People))...),
+		Tokens: !cfg.HTTP.Tokens.IsZero(), Version: version.String(), Node: c.Node,
 		Namespace: cfg.Namespace, Time: time.Now().UTC(), Accounts: []AccountPolicy{},
+	}
+	if who.role == person {
+		return writeJSON(w, info)
 	}
 	for channel, accounts := range cfg.Channels {
 		for name, account := range accounts {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -20,7 +21,9 @@ type Options struct {
 	API admin.Doer
 	// Config returns the present config. It is asked on each request, so that a reload applies.
 	Config func() *config.Config
-	// Ready answers /readyz.
+	// NotReady answers /readyz: it returns why the node takes no events, or "" if it does.
+	NotReady func() string
+	// Ready is used when there is no NotReady.
 	Ready func() bool
 	// NATS says how to connect. Each watcher of stage events has a connection
 	// of its own, so that one that falls behind can't cost the service its own.
@@ -28,7 +31,7 @@ type Options struct {
 	Node string
 	// OpenAPI is the description of the API that is served.
 	OpenAPI []byte
-	// Metrics, if set, answers GET /metrics for either token.
+	// Metrics, if set, answers GET /metrics.
 	Metrics http.Handler
 	// OpenSandbox starts a throw-away service with the accounts of a config.
 	OpenSandbox func(context.Context, *config.Config) (Sandbox, error)
@@ -46,6 +49,8 @@ type Console struct {
 	work     sync.WaitGroup
 	starting sync.RWMutex // held to join work, so that nothing joins after Close
 
+	keyring   keyring
+	tickets   usedTickets
 	watcher   watcher
 	chats     chats
 	feedSlots chan struct{}
@@ -56,6 +61,10 @@ func New(options Options) *Console {
 	c := &Console{Options: options, space: names.Space(options.Config().Namespace), feedSlots: make(chan struct{}, maxFeeds)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.chats.byID = map[string]*chat{}
+	c.tickets.first = map[string]time.Time{}
+
+	// This makes the token's file at the start. Should that fail, every request that needs a token says why.
+	_, _ = c.keyring.of(options.Config())
 
 	site := http.NewServeMux()
 	serveAssets(site)
@@ -70,9 +79,15 @@ func New(options Options) *Console {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !c.Ready() {
+		if c.NotReady == nil && !c.Ready() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
+		}
+		if c.NotReady != nil {
+			if cause := c.NotReady(); cause != "" {
+				http.Error(w, "not ready: "+cause, http.StatusServiceUnavailable)
+				return
+			}
 		}
 		fmt.Fprintln(w, "ready")
 	})
@@ -84,24 +99,35 @@ func New(options Options) *Console {
 // routes returns the API by pattern.
 func (c *Console) routes() map[string]handler {
 	routes := map[string]handler{
+		"GET /sign-in":              c.followLink,
 		"POST /api/v1/sign-in":      c.signIn,
 		"POST /api/v1/sign-out":     signOut,
 		"GET /api/v1/openapi.json":  c.serveOpenAPI,
-		"GET /api/v1/info":          c.withRole(c.serveInfo),
-		"GET /api/v1/ops/{op}":      c.withRole(c.serveOp),
-		"POST /api/v1/ops/{op}":     c.withRole(c.serveOp),
-		"GET /api/v1/events":        c.withRole(c.serveFeed),
-		"GET /api/v1/activity":      c.withRole(c.serveActivity),
-		"POST /api/v1/try":          c.withRole(c.serveTry),
-		"DELETE /api/v1/try/{chat}": c.withRole(c.endChat),
+		"GET /api/v1/info":          c.allow(c.serveInfo, operator, readOnly, person),
+		"GET /api/v1/ops/{op}":      c.allow(c.serveOp, operator, readOnly, person),
+		"POST /api/v1/ops/{op}":     c.allow(c.serveOp, operator, readOnly, person),
+		"GET /api/v1/events":        c.allow(c.serveFeed, operator, readOnly),
+		"GET /api/v1/activity":      c.allow(c.serveActivity, operator, readOnly),
+		"POST /api/v1/try":          c.allow(c.serveTry, operator, readOnly),
+		"DELETE /api/v1/try/{chat}": c.allow(c.endChat, operator, readOnly),
 	}
 	if c.Metrics != nil {
-		routes["GET /metrics"] = c.withRole(func(w http.ResponseWriter, r *http.Request, _ role) error {
-			c.Metrics.ServeHTTP(w, r)
-			return nil
-		})
+		routes["GET /metrics"] = c.serveMetrics
 	}
 	return routes
+}
+
+// serveMetrics asks for a token only once http.tokens has one. Until then the
+// config keeps the listener on loopback, and the metrics hold no message text.
+func (c *Console) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	serve := func(w http.ResponseWriter, r *http.Request, _ caller) error {
+		c.Metrics.ServeHTTP(w, r)
+		return nil
+	}
+	if c.Config().HTTP.Tokens.IsZero() {
+		return serve(w, r, caller{})
+	}
+	return c.allow(serve, operator, readOnly)(w, r)
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -26,7 +26,8 @@ import (
 const (
 	operatorToken = "operator-0123456789"
 	readOnlyToken = "read-only-0123456789"
-	bothTokens    = "http: {tokens: {operator: " + operatorToken + ", read_only: " + readOnlyToken + "}}"
+	adasToken     = "ada-0123456789-0123"
+	allTokens     = "http: {tokens: {operator: " + operatorToken + ", read_only: " + readOnlyToken + ", people: {Ada: " + adasToken + "}}}"
 )
 
 // site is a console on a real listener, whose operator API notes what it is asked.
@@ -34,15 +35,16 @@ type site struct {
 	*Console
 	t     *testing.T
 	url   string
+	dir   string
 	cfg   atomic.Pointer[config.Config]
 	asked atomic.Pointer[schemas.OpRequest]
 }
 
 func newSite(t *testing.T, yaml string, prepare ...func(*Console)) *site {
-	s := &site{t: t}
+	s := &site{t: t, dir: t.TempDir()}
 	s.configure(yaml)
 	s.Console = New(Options{
-		API: s, Config: s.cfg.Load, Ready: func() bool { return true }, OpenAPI: []byte("{}"),
+		API: s, Config: s.cfg.Load, NotReady: func() string { return "" }, OpenAPI: []byte("{}"),
 		Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1") }),
 	})
 	for _, fn := range prepare {
@@ -57,6 +59,7 @@ func newSite(t *testing.T, yaml string, prepare ...func(*Console)) *site {
 func (s *site) configure(yaml string) {
 	cfg, err := config.Parse("test", []byte(config.Demo+yaml))
 	rig.Must(s.t, err)
+	cfg.DataDir = s.dir
 	s.cfg.Store(cfg)
 }
 
@@ -78,10 +81,16 @@ type reply struct {
 }
 
 // request makes a request from a method and a path, and headers as "Name: value".
+// While the config has no tokens, it carries the stored one.
 func (s *site) request(route, body string, headers ...string) *http.Request {
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	rig.Must(s.t, err)
+	if cfg := s.cfg.Load(); cfg.HTTP.Tokens.IsZero() {
+		token, err := OperatorToken(cfg)
+		rig.Must(s.t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	for _, header := range headers {
 		if name, value, _ := strings.Cut(header, ": "); name == "Host" {
 			request.Host = value
@@ -94,7 +103,8 @@ func (s *site) request(route, body string, headers ...string) *http.Request {
 
 func (s *site) want(status int, route, body string, headers ...string) reply {
 	s.t.Helper()
-	response, err := http.DefaultClient.Do(s.request(route, body, headers...))
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(s.request(route, body, headers...))
 	rig.Must(s.t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
@@ -108,7 +118,7 @@ func (s *site) want(status int, route, body string, headers ...string) reply {
 func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func TestEveryRouteNeedsAToken(t *testing.T) {
-	s := newSite(t, bothTokens)
+	s := newSite(t, allTokens)
 	for route := range s.routes() {
 		if strings.Contains(route, "/sign-") || strings.Contains(route, "openapi") {
 			continue
@@ -134,11 +144,11 @@ func TestAnUnsetTokenOpensNothing(t *testing.T) {
 	s.want(401, "GET /api/v1/info", "", bearer(""))
 	s.want(401, "POST /api/v1/sign-in", `{"token":""}`)
 	name := cookieFor(s.request("GET /", "")).Name
-	s.want(401, "GET /api/v1/info", "", "Cookie: "+name+"="+pass("", time.Now().Add(time.Hour).Unix()))
+	s.want(401, "GET /api/v1/info", "", "Cookie: "+name+"="+sign(forCookie, "", time.Now().Add(time.Hour)))
 }
 
 func TestReadOnlyChangesNothing(t *testing.T) {
-	s := newSite(t, bothTokens)
+	s := newSite(t, allTokens)
 	for _, op := range ops.All {
 		path := " /api/v1/ops/" + op.Name
 		if s.asked.Store(nil); op.Changes {
@@ -163,7 +173,7 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 }
 
 func TestSignIn(t *testing.T) {
-	s := newSite(t, bothTokens)
+	s := newSite(t, allTokens)
 	s.want(401, "POST /api/v1/sign-in", `{"token":"wrong"}`)
 	cookie, err := http.ParseSetCookie(s.want(204, "POST /api/v1/sign-in", `{"token":" `+readOnlyToken+`\n"}`).header.Get("Set-Cookie"))
 	rig.Must(t, err)
@@ -174,10 +184,14 @@ func TestSignIn(t *testing.T) {
 	s.want(200, "GET /api/v1/info", "", with(cookie.Value))
 	s.want(403, "POST /api/v1/ops/outbox.pause", "", with(cookie.Value))
 	s.want(401, "GET /api/v1/info", "", with("9"+cookie.Value))
-	s.want(401, "GET /api/v1/info", "", with(pass(readOnlyToken, time.Now().Unix()-1)))
+	if got := s.want(401, "GET /api/v1/info", "", with(sign(forCookie, readOnlyToken, time.Now().Add(-time.Second)))); !strings.Contains(got.body, `"reason":"expired"`) {
+		t.Errorf("an expired cookie gets %s", got.body)
+	}
 
 	s.configure("http: {tokens: {read_only: another-0123456789}}")
-	s.want(401, "GET /api/v1/info", "", with(cookie.Value))
+	if got := s.want(401, "GET /api/v1/info", "", with(cookie.Value)); !strings.Contains(got.body, `"reason":"token_changed"`) {
+		t.Errorf("the cookie of an old token gets %s", got.body)
+	}
 	s.want(401, "GET /api/v1/info", "", bearer(operatorToken))
 	s.want(200, "GET /api/v1/info", "", bearer("another-0123456789"))
 }

@@ -129,7 +129,7 @@ func TestFeedCountsWhatASlowClientMisses(t *testing.T) {
 }
 
 func TestFeedsAreBoundedAndSayWhyTheyEnd(t *testing.T) {
-	b := newBus(t, bothTokens)
+	b := newBus(t, allTokens)
 	revoked := b.follow("", bearer(readOnlyToken))
 	var cut func() (string, string)
 	for range maxFeeds - 1 {

@@ -121,7 +121,7 @@ func (b *backlog) offer(message *nats.Msg) {
 	b.messages <- message.Data
 }
 
-func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ role) error {
+func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ caller) error {
 	filter, err := parseFeedFilter(r.URL.RawQuery)
 	if err != nil {
 		return err
@@ -162,12 +162,13 @@ func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ role) erro
 			out = filter.appendEvents(out[:0], message)
 		}
 		if cfg := c.Config(); cfg != checked {
-			if checked = cfg; c.roleOf(r) == "" {
+			checked = cfg
+			if who, err := c.identify(r); err != nil || who.role == person {
 				ended = cmp.Or(ended, refuse(http.StatusUnauthorized, "the token is no longer valid"))
 			}
 		}
 		if ended != nil {
-			send(fmt.Appendf(nil, "event: end\ndata: %s\n\n", codec.Marshal(&Problem{ended.Error()})))
+			send(fmt.Appendf(nil, "event: end\ndata: %s\n\n", codec.Marshal(&Problem{Error: ended.Error()})))
 			break
 		}
 		if n := waiting.dropped.Swap(0); n > 0 {

@@ -121,12 +121,15 @@ func (d *describer) addRest() {
 		object{"parameters": []object{parameter("path", "chat", "From an answer of try.", object{"type": "string"})}}, nothing())
 	d.add("POST /api/v1/sign-in", "sign_in", "Exchange a token for a browser's cookie.",
 		object{"security": public, "requestBody": body(reflect.TypeFor[SignIn]())}, nothing(), 400, 401, 403)
+	d.add("GET /sign-in", "follow_link", "Exchange the ticket of a link from `chatweir console` for a browser's cookie.",
+		object{"security": public, "parameters": []object{parameter("query", "ticket", "From the link.", object{"type": "string"})}},
+		object{"303": object{"description": "On to the console."}}, 403)
 	d.add("POST /api/v1/sign-out", "sign_out", "Remove the cookie.", object{"security": public}, nothing(), 403)
 	d.add("GET /api/v1/openapi.json", "openapi", "This document.", object{"security": public}, answer(asJSON(object{"type": "object"})), 403)
 	d.add("GET /metrics", "metrics", "This node's metrics, for Prometheus.", object{}, text("text/plain"))
 	d.add("GET /healthz", "healthz", "The process is alive.", object{"security": public}, text("text/plain"))
 	ready := text("text/plain")
-	ready["503"] = object{"description": "It is starting or stopping, or has lost NATS."}
+	ready["503"] = object{"description": "It is starting or stopping, has lost NATS, or has paused intake. The text says which."}
 	d.add("GET /readyz", "readyz", "The node takes events, or stands by.", object{"security": public}, ready)
 }
 
@@ -148,7 +151,7 @@ func describe(t *testing.T) (document string, paths map[string]object) {
 	for status, meaning := range map[string]string{
 		"400": "The request is wrong.",
 		"401": "The token is missing or wrong.",
-		"403": "The token is read-only, or the Host or the origin is not allowed.",
+		"403": "The token does not allow this, or the Host or the origin is not allowed.",
 		"410": "The chat has ended.",
 		"413": "The body is over 1 MiB.",
 		"429": "Too many are open on this node.",
@@ -163,12 +166,12 @@ func describe(t *testing.T) (document string, paths map[string]object) {
 	encoder.SetIndent("", " ")
 	err := encoder.Encode(object{
 		"openapi":  "3.1.0",
-		"info":     object{"title": "chatweir", "version": "1", "description": "The operator API, at http.listen. With no http.tokens configured, no token is needed."},
+		"info":     object{"title": "chatweir", "version": "1", "description": "The operator API, at http.listen."},
 		"security": []object{{"token": []string{}}},
 		"paths":    d.paths,
 		"components": object{
 			"schemas": d.types, "parameters": parameters, "responses": problems,
-			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer", "description": "One of http.tokens."}},
+			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer", "description": "One of http.tokens, or the token in data_dir/console-token."}},
 		},
 	})
 	if err != nil {

@@ -17,18 +17,21 @@ import (
 type Problem struct {
 	// Error says what went wrong, and where it can, what to do.
 	Error string `json:"error"`
+	// Reason says why a browser is no longer signed in: expired or token_changed.
+	Reason string `json:"reason,omitempty"`
 }
 
 // refusal is an error with its own HTTP status.
 type refusal struct {
 	status  int
 	message string
+	reason  string
 }
 
 func (r refusal) Error() string { return r.message }
 
 func refuse(status int, format string, args ...any) error {
-	return refusal{status, fmt.Sprintf(format, args...)}
+	return refusal{status: status, message: fmt.Sprintf(format, args...)}
 }
 
 // handler answers a request, or returns an error before it has written anything.
@@ -39,9 +42,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	status := http.StatusInternalServerError
+	status, problem := http.StatusInternalServerError, Problem{Error: err.Error()}
 	if refused, ok := errors.AsType[refusal](err); ok {
-		status = refused.status
+		status, problem.Reason = refused.status, refused.reason
 	} else if _, ok := errors.AsType[step.UsageError](err); ok {
 		status = http.StatusBadRequest
 	}
@@ -50,7 +53,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(Problem{err.Error()}) // the client has gone
+	_ = json.NewEncoder(w).Encode(problem) // the client has gone
 }
 
 func writeJSON[T any](w http.ResponseWriter, value T) error {

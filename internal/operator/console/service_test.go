@@ -63,7 +63,7 @@ func TestReloadReadsTheCertificateAgain(t *testing.T) {
 	first := newCertificate(t, file)
 	service := embed(t, dir, config.Demo+fmt.Sprintf("http: {listen: 127.0.0.1:0, tls: {cert: %q, key: %q}}", file, file))
 	trusts := func(client *http.Client) bool {
-		response, err := client.Get("https://" + service.HTTPAddr() + "/api/v1/ops/status")
+		response, err := client.Get("https://" + service.HTTPAddr() + "/healthz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	}
 	second := newCertificate(t, file)
@@ -118,7 +118,15 @@ channels: {chat: {main: {connector: real, dm: {policy: open}, hooks: [message_se
 
 	url := "http://" + service.HTTPAddr() + "/api/v1/try"
 	event, _ := json.Marshal(rig.DM("m1", "ada", "twelve chars"))
-	response, err := http.Post(url, "application/json", strings.NewReader(fmt.Sprintf(`{"channel":"chat","account":"main","event":%s}`, event)))
+	token, err := os.ReadFile(filepath.Join(dir, console.TokenFile))
+	rig.Must(t, err)
+	call := func(method, url, body string) (*http.Response, error) {
+		request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
+		rig.Must(t, err)
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+		return http.DefaultClient.Do(request)
+	}
+	response, err := call(http.MethodPost, url, fmt.Sprintf(`{"channel":"chat","account":"main","event":%s}`, event))
 	rig.Must(t, err)
 	defer response.Body.Close()
 	var answer console.TryAnswer
@@ -127,9 +135,7 @@ channels: {chat: {main: {connector: real, dm: {policy: open}, hooks: [message_se
 		t.Fatalf("%s: %+v, want the echo, split by the platform's limit", response.Status, answer)
 	}
 
-	request, err := http.NewRequest(http.MethodDelete, url+"/"+answer.Chat, nil)
-	rig.Must(t, err)
-	ended, err := http.DefaultClient.Do(request)
+	ended, err := call(http.MethodDelete, url+"/"+answer.Chat, "")
 	rig.Must(t, err)
 	defer ended.Body.Close()
 	if left, err := os.ReadDir(filepath.Join(dir, "try")); err != nil || len(left) > 0 {

@@ -112,7 +112,7 @@ func (c *Console) chat(id string, cfg *config.Config) (*chat, error) {
 	return started, nil
 }
 
-func (c *Console) serveTry(w http.ResponseWriter, r *http.Request, _ role) error {
+func (c *Console) serveTry(w http.ResponseWriter, r *http.Request, _ caller) error {
 	request, err := readJSON[TryRequest](w, r)
 	cfg := c.Config()
 	switch {
@@ -187,7 +187,7 @@ func allEnded(deliveries []schemas.Delivery, want int) bool {
 }
 
 // endChat answers once the chat's place is free for another.
-func (c *Console) endChat(w http.ResponseWriter, r *http.Request, _ role) error {
+func (c *Console) endChat(w http.ResponseWriter, r *http.Request, _ caller) error {
 	c.chats.mu.Lock()
 	found := c.chats.byID[r.PathValue("chat")]
 	c.chats.mu.Unlock()

@@ -37,7 +37,7 @@ type watch struct {
 	idle     *time.Timer
 }
 
-func (c *Console) serveActivity(w http.ResponseWriter, r *http.Request, _ role) error {
+func (c *Console) serveActivity(w http.ResponseWriter, r *http.Request, _ caller) error {
 	window, err := strconv.ParseInt(cmp.Or(r.URL.Query().Get("window"), "300"), 10, 64)
 	if err != nil || window < 1 || window > maxWindow {
 		return refuse(http.StatusBadRequest, "window: want 1 to %d seconds", maxWindow)

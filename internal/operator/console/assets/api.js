@@ -15,9 +15,9 @@ export async function call(method, path, { body, signal, keepalive } = {}) {
     throw new Error("chatweir does not answer. Check that it is running and that you can reach it.", { cause });
   }
   if (response.ok) return response.status === 204 ? null : response.json();
-  if (response.status === 401 && path !== "sign-in") signals.dispatchEvent(new Event("unauthorized"));
   const problem = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(problem.error ?? `The answer was ${response.status} ${response.statusText}.`), { status: response.status });
+  if (response.status === 401 && path !== "sign-in") signals.dispatchEvent(new CustomEvent("unauthorized", { detail: problem.reason }));
+  throw Object.assign(new Error(problem.error ?? `The answer was ${response.status} ${response.statusText}.`), { status: response.status, reason: problem.reason });
 }
 
 export const op = (name, request, signal) => call("POST", "ops/" + name, { body: request, signal });

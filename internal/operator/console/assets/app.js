@@ -14,7 +14,7 @@ import { quarantinePage } from "./pages/quarantine.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { tryPage } from "./pages/try.js";
 import { badge, button, field, icon, loading, notice, problem, prose, select } from "./parts.js";
-import { app, changed, draw, go, here, href, load, pageName, toast } from "./state.js";
+import { app, changed, draw, go, here, href, load, pageName, params, toast } from "./state.js";
 
 // start(signal) loads a page until signal aborts, and returns its view. waiting counts what needs a person there.
 const pages = [
@@ -39,11 +39,19 @@ function leave(next) {
   draw();
 }
 
+const signedOut = {
+  expired: "You were signed out, because a sign-in lasts 12 hours.",
+  token_changed: "You were signed out, because the token that you used was changed or removed.",
+  link: "That link has been used, has expired, or belongs to another token. `chatweir console` prints a new one.",
+};
+
 async function enter() {
+  const staleLink = params().has("link");
+  if (staleLink) history.replaceState(null, "", here({ link: null }));
   try {
     app.info = await call("GET", "info");
   } catch (error) {
-    return leave(error.status === 401 ? { state: "sign-in" } : { state: "failed", error });
+    return leave(error.status === 401 ? { state: "sign-in", why: staleLink ? "link" : error.reason } : { state: "failed", error });
   }
   app.skew = Date.parse(app.info.time) - Date.now();
   signedIn = new AbortController();
@@ -75,7 +83,8 @@ function gateView() {
     gate.error && problem(gate.error, gate.state === "failed" && enter),
     gate.state === "sign-in" && [
       h("h1", null, "Sign in"),
-      h("p", { class: "muted" }, prose("Enter the operator or the read-only token, from `http.tokens` in the config.")),
+      gate.why && notice("warn", prose(signedOut[gate.why])),
+      h("p", { class: "muted" }, prose("Enter your token. On the machine that runs the service, `chatweir console` prints a link that signs you in.")),
       field("Token", h("input", { name: "token", type: "password", required: true, autocomplete: "current-password", mounted: (input) => input.focus() })),
       h("button", { class: "primary" }, "Sign in"),
     ]));
@@ -102,7 +111,7 @@ function settings() {
     app.info.role !== "operator" && badge("read-only", "warn"),
     select(theme, [["system", "System theme"], ["light", "Light"], ["dark", "Dark"]]),
     button("Keyboard", () => showKeys(pages), { class: "quiet desk" }),
-    app.info.tokens && button("Sign out", signOut, { class: "quiet" }),
+    button("Sign out", signOut, { class: "quiet" }),
     h("p", { class: "muted desk", title: `Node ${app.info.node}, version ${app.info.version}` }, app.info.namespace, " · ", app.info.version));
 }
 
@@ -130,7 +139,7 @@ document.addEventListener("click", (event) => {
   }
 });
 addEventListener("popstate", app.route);
-signals.addEventListener("unauthorized", () => app.info && leave({ state: "sign-in" }));
+signals.addEventListener("unauthorized", (event) => app.info && leave({ state: "sign-in", why: event.detail }));
 listenToKeys(pages);
 draw();
 enter();
