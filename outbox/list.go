@@ -100,7 +100,7 @@ func (m *machine) list(r step.Reader, _ time.Time, call step.Call) (step.Page, e
 			ID: d.id, Status: d.Status, Reason: d.Reason, Code: d.Code, Error: d.Error,
 			Channel: d.Channel, Account: d.Account, To: d.Plan.To, ThreadID: d.Plan.ThreadID,
 			Ref: d.Ref, MessageID: d.MessageID, SenderID: d.SenderID, SessionKey: d.SessionKey,
-			Text: d.Text, Media: d.Media, Parts: d.Parts, Receipt: receipt(&d.Plan, all), Attempts: make([]schemas.Attempt, len(d.Attempts)),
+			Text: d.Text, Payload: schemas.Payload{Media: d.Media}, Parts: d.Parts, Receipt: receipt(&d.Plan, all), Attempts: make([]schemas.Attempt, len(d.Attempts)),
 			CreatedAt: d.Created.time(), UpdatedAt: d.Updated.time(), NextAt: d.NextAt.time(), ExpiresAt: d.expiry(m.env.Roster.Load().Account(d.Channel, d.Account)).time(),
 		}
 		key := ""

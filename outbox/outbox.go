@@ -21,6 +21,8 @@ type Env struct {
 	Roster *roster.Live
 	// LastRoute finds the session that a send request names.
 	LastRoute func(sessionKey string) (schemas.Session, bool)
+	// RecordState is the committed state of the stage record, which reads the outbox's feed.
+	RecordState step.Reader
 }
 
 // The outbox's state. A reply that is sent at once leaves only a body, a state and an echo.

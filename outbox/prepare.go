@@ -119,7 +119,7 @@ func (m *machine) split(tx step.Tx, a *account, d *delivery, chunks []string, fa
 func (d *delivery) hookRequest() schemas.HookRequest {
 	return schemas.HookRequest{
 		DeliveryID: d.id, Channel: d.Channel, Account: d.Account, To: d.Plan.To, ThreadID: d.Plan.ThreadID,
-		SessionKey: d.SessionKey, Text: d.Text, Media: d.Media, ChannelContext: d.Context,
+		SessionKey: d.SessionKey, Text: d.Text, Payload: schemas.Payload{Media: d.Media}, ChannelContext: d.Context,
 	}
 }
 

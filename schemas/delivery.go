@@ -35,9 +35,12 @@ const (
 	ReasonHeldByHook        = "held_by_hook"
 	ReasonAccountRemoved    = "account_removed"
 	ReasonNoVisibleResult   = "no_visible_result"
-	ReasonUnconfirmed       = "unconfirmed" // an attempt may be visible, and nothing could tell
-	ReasonPartial           = "partial"     // some of a part is visible
-	ReasonResolved          = "resolved"    // an operator settled it
+	ReasonUnconfirmed       = "unconfirmed"  // an attempt may be visible, and nothing could tell
+	ReasonPartial           = "partial"      // some of a part is visible
+	ReasonResolved          = "resolved"     // an operator settled it
+	ReasonTakenOver         = "taken_over"   // a person took its session from the agent before it went out
+	ReasonUndelivered       = "undelivered"  // the platform accepted it, and later reported that it failed
+	ReasonButtonsLeft       = "buttons_left" // the buttons of a closed question could not be replaced
 )
 
 // Delivery is a row of the outbox: one payload on its way to one destination.
@@ -52,12 +55,24 @@ type Delivery struct {
 	To       string         `json:"to"`
 	ThreadID string         `json:"thread_id,omitempty"`
 	// Ref, MessageID and SenderID are those of the inbound message that it answers.
-	Ref        string  `json:"ref,omitempty"`
-	MessageID  string  `json:"message_id,omitempty"`
-	SenderID   string  `json:"sender_id,omitempty"`
-	SessionKey string  `json:"session_key,omitempty"`
-	Text       string  `json:"text"`
-	Media      []Media `json:"media,omitempty"`
+	Ref        string `json:"ref,omitempty"`
+	MessageID  string `json:"message_id,omitempty"`
+	SenderID   string `json:"sender_id,omitempty"`
+	SessionKey string `json:"session_key,omitempty"`
+	// Text is the payload's, which has the row's other content.
+	Text string `json:"text"`
+	Payload
+	// Author is who wrote it: the agent, a human or the system.
+	Author Author `json:"author,omitzero"`
+	// Seen says how much of it the person can see, and WaitsFor why a delivery that has not ended is not being sent.
+	Seen     Seen `json:"seen"`
+	WaitsFor Wait `json:"waits_for,omitempty"`
+	// LeftOut lists what the platform could not show.
+	LeftOut  []Omission `json:"left_out,omitempty"`
+	Reach    *Reach     `json:"reach,omitempty"`
+	Question *Question  `json:"question,omitempty"`
+	// Closes is the id of the question whose buttons this delivery replaces with the choice.
+	Closes string `json:"closes,omitempty"`
 	// Parts is how many platform messages it was split into.
 	Parts     int       `json:"parts,omitempty"`
 	Receipt   *Receipt  `json:"receipt,omitempty"`
@@ -68,6 +83,30 @@ type Delivery struct {
 	NextAt    time.Time `json:"next_at,omitzero"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
+
+// Seen is how much of a delivery shows on the platform.
+type Seen string
+
+// How much can be seen.
+const (
+	SeenNothing Seen = "nothing"
+	// SeenPerhaps means that an attempt is under way or in doubt, and that nothing else shows.
+	SeenPerhaps Seen = "perhaps"
+	SeenPart    Seen = "part"
+	SeenAll     Seen = "all"
+)
+
+// Wait is what keeps a delivery from being sent.
+type Wait string
+
+// What a delivery can wait for, besides its turn.
+const (
+	WaitsForResume   Wait = "resume"  // its account is paused
+	WaitsForAccount  Wait = "account" // its account is away, or not in the config
+	WaitsForApproval Wait = "approval"
+	WaitsForHook     Wait = "hook"
+	WaitsForTime     Wait = "time" // its not_before, or its next attempt
+)
 
 // ReachState is how far a message has come after the platform accepted it.
 type ReachState string
@@ -147,11 +186,15 @@ type AccountStatus struct {
 	Deliveries map[DeliveryStatus]int `json:"deliveries"`
 	// Oldest is when the longest-waiting delivery became due.
 	Oldest time.Time `json:"oldest,omitzero"`
-	// Absent is true while work waits because the connector doesn't answer.
+	// Away says why the account's deliveries wait for its platform or its connector.
+	Away *Away `json:"away,omitempty"`
+	// HooksAway has the hooks that its deliveries wait for.
+	HooksAway map[Hook]*Away `json:"hooks_away,omitempty"`
+	// Absent is true while the account is away because nothing takes its connector's calls.
 	Absent bool `json:"absent,omitempty"`
 	// Paused is true after outbox.pause, or a restore.
 	Paused bool `json:"paused,omitempty"`
-	// WaitingCode is the code of an answer that made the whole account wait, such as a revoked token.
+	// WaitingCode is the code of Away for any other cause, such as a revoked token.
 	WaitingCode string `json:"waiting_code,omitempty"`
 	// ReceiveError is why the connector's poller, socket or listener stopped, until it has run again for some seconds.
 	ReceiveError string `json:"receive_error,omitempty"`

@@ -14,14 +14,16 @@ const (
 
 // HookRequest asks a deciding hook about a payload before anything is visible.
 type HookRequest struct {
-	DeliveryID     string          `json:"delivery_id"`
-	Channel        string          `json:"channel"`
-	Account        string          `json:"account"`
-	To             string          `json:"to"`
-	ThreadID       string          `json:"thread_id,omitempty"`
-	SessionKey     string          `json:"session_key,omitempty"`
-	Text           string          `json:"text"`
-	Media          []Media         `json:"media,omitempty"`
+	DeliveryID string `json:"delivery_id"`
+	Channel    string `json:"channel"`
+	Account    string `json:"account"`
+	To         string `json:"to"`
+	ThreadID   string `json:"thread_id,omitempty"`
+	SessionKey string `json:"session_key,omitempty"`
+	// Text is the payload's, which has the rest of what would be sent.
+	Text string `json:"text"`
+	Payload
+	Author         Author          `json:"author,omitzero"`
 	ChannelContext json.RawMessage `json:"channel_context,omitempty"`
 }
 

@@ -23,7 +23,7 @@ type Payload struct {
 	// React is an emoji to put on the message that is answered, or on a send request's reply_to_id.
 	React string `json:"react,omitempty"`
 	// Mentions are the ids of the people whom the text may notify.
-	Mentions []string `json:"mentions,omitempty"`
+	Mentions IDs `json:"mentions,omitempty"`
 	// Template is sent in place of the text on a platform that has templates.
 	Template *Template `json:"template,omitempty"`
 }
@@ -44,6 +44,46 @@ type Button struct {
 	Style ButtonStyle `json:"style,omitempty"`
 }
 
+// UnmarshalJSON also takes a number for the id, and a bare label for the whole button.
+func (b *Button) UnmarshalJSON(data []byte) error {
+	var loose struct {
+		ID, Label ID
+		Style     ButtonStyle
+	}
+	var err error
+	if len(data) > 0 && data[0] == '{' {
+		err = json.Unmarshal(data, &loose)
+	} else {
+		err = loose.Label.UnmarshalJSON(data)
+	}
+	if err != nil {
+		return errors.New("a button must be a label, or an object with id, label and style")
+	}
+	*b = Button{ID: string(loose.ID), Label: string(loose.Label), Style: ButtonStyle(strings.ToLower(string(loose.Style)))}
+	return nil
+}
+
+// IDs is a list of ids that other programs may write as strings or as numbers.
+type IDs []string
+
+// UnmarshalJSON also takes one id for a list of one.
+func (ids *IDs) UnmarshalJSON(data []byte) error {
+	if len(data) > 0 && data[0] != '[' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	var loose []ID
+	if err := json.Unmarshal(data, &loose); err != nil {
+		return err
+	}
+	*ids = nil
+	for _, id := range loose {
+		if id != "" {
+			*ids = append(*ids, string(id))
+		}
+	}
+	return nil
+}
+
 // ButtonStyle is how a button looks on a platform that has styles.
 type ButtonStyle string
 
@@ -60,7 +100,7 @@ const DefaultAskExpiry = 24 * time.Hour
 type Ask struct {
 	// Who lists the senders who may answer. By default that is the sender whose message
 	// is answered, and for a send request anyone whom the account admits.
-	Who []string `json:"who,omitempty"`
+	Who IDs `json:"who,omitempty"`
 	// ExpiresIn is a duration such as "90m" or "24h".
 	ExpiresIn string `json:"expires_in,omitempty"`
 }

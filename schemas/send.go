@@ -9,9 +9,14 @@ type SendRequest struct {
 	SessionKey string `json:"session_key,omitempty"`
 	ThreadID   string `json:"thread_id,omitempty" jsonschema:"oneof_type=string;number"`
 	ReplyToID  string `json:"reply_to_id,omitempty" jsonschema:"oneof_type=string;number"`
-	// Text is short for one payload.
-	Text     string    `json:"text,omitempty"`
+	// Text, with the other fields of a payload beside it, is short for one payload.
+	Text string `json:"text,omitempty"`
+	Payload
 	Payloads []Payload `json:"payloads,omitempty"`
+	// Author is who wrote it. Its kind is system by default.
+	Author Author `json:"author,omitzero"`
+	// Record, unless it is false, adds the payloads to the session of their destination, which is created if need be.
+	Record *bool `json:"record,omitempty"`
 	// IdempotencyKey makes a repeated request return the first batch.
 	IdempotencyKey string    `json:"idempotency_key,omitempty" jsonschema:"oneof_type=string;number"`
 	NotBefore      time.Time `json:"not_before,omitzero"`
@@ -42,4 +47,6 @@ type PayloadOutcome struct {
 	// Hook names the hook that cancelled or emptied a suppressed payload.
 	Hook    Hook     `json:"hook,omitempty"`
 	Receipt *Receipt `json:"receipt,omitempty"`
+	// LeftOut lists what the platform could not show.
+	LeftOut []Omission `json:"left_out,omitempty"`
 }
