@@ -96,7 +96,7 @@ func (r *Roster) openAgent(name string, settings *config.Agent, before *Roster) 
 		return nil
 	}
 	err := step.Guard(func() (err error) {
-		agent.Runner, err = kind.Open(agents.Config{Name: name, Options: settings.Options, Log: r.Log.With("agent", name)})
+		agent.Runner, err = kind.Open(agents.Config{Name: name, Options: settings.Options, Files: r.Files, Log: r.Log.With("agent", name)})
 		return err
 	})
 	if err == nil {
