@@ -1,9 +1,10 @@
 // Package markup turns an agent's text into the messages a platform accepts.
 //
 // [Parts] is the whole job: it renders the text in a [Dialect] and cuts it to
-// size. [Sanitize] and [Split] are its steps for plain-text channels.
+// size. [Sanitize] and [Split] are its steps for plain-text channels. A
+// connector whose platform has a markup of its own brings it with [Define].
 //
-// Every function is pure, safe for concurrent use, and takes time linear in
+// Every other function is pure, safe for concurrent use, and takes time linear in
 // its input, whatever that holds.
 package markup
 
@@ -25,9 +26,9 @@ const (
 	IRC      Dialect = "irc"      // single lines of plain text
 )
 
-// Dialects lists every dialect.
+// Dialects lists every dialect, those of [Define] last.
 func Dialects() []Dialect {
-	return []Dialect{Raw, Chat, Markdown, Telegram, Slack, Discord, Matrix, IRC}
+	return append([]Dialect{Raw, Chat, Markdown, Telegram, Slack, Discord, Matrix, IRC}, defined...)
 }
 
 // Length counts the UTF-16 code units of text, as most platforms do.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"mime"
@@ -75,7 +76,7 @@ var urlEscaper = strings.NewReplacer(" ", "%20", `"`, "%22", "<", "%3C", ">", "%
 // ContentType returns m's MIME type, in lower case and with no parameters: its
 // own, else that of its file name, else application/octet-stream.
 func ContentType(m schemas.Media) string {
-	name := m.Path
+	name := cmp.Or(m.Name, m.Path)
 	if u, err := url.Parse(m.URL); name == "" && err == nil {
 		name = u.Path
 	}
