@@ -6,11 +6,10 @@ import (
 	"log/slog"
 
 	"github.com/chatweir/chatweir/agents"
-	"github.com/chatweir/chatweir/agents/echo"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
-	"github.com/chatweir/chatweir/streams/remote"
+	"github.com/chatweir/chatweir/internal/node"
 )
 
 // Config is a configuration that has been read and checked.
@@ -34,10 +33,7 @@ func wrapConfig(settings *config.Config, err error) (*Config, error) {
 // free loopback ports and exports no spans. Its connectors and agents are still
 // the real ones. A later service with the same dir goes on where this one stopped.
 func (c *Config) Isolated(dir string) *Config {
-	settings := *c.settings
-	settings.Path, settings.DataDir, settings.Partitions, settings.Tracing = "", dir, 1, config.Tracing{}
-	settings.NATS, settings.HTTP = config.NATS{Listen: "127.0.0.1:0", Replicas: 1}, config.HTTP{Listen: "127.0.0.1:0"}
-	return &Config{&settings}
+	return &Config{node.Isolated(c.settings, dir)}
 }
 
 // Option adds Go code to a [Service]. Code is registered by name, so that work
@@ -103,33 +99,4 @@ func WithHooks(hooks channel.Hooks) Option {
 // WithLogger replaces [slog.Default]. Message text and secrets are never logged.
 func WithLogger(logger *slog.Logger) Option {
 	return func(r *registry) { r.Log = cmp.Or(logger, slog.Default()) }
-}
-
-func newRegistry(peers *remote.Remote, options []Option) (registry, error) {
-	r := registry{
-		Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Dispatchers: map[string]agents.Dispatcher{},
-		Hooks: peers.Hooks(), Log: slog.Default(),
-	}
-	WithConnectors(peers.Connector())(&r)
-	WithAgentTypes(peers.AgentType(), echo.Type())(&r)
-	for _, option := range options {
-		option(&r)
-	}
-	// Left to themselves, these would show only as a panic in somebody's event.
-	for name, connector := range r.Connectors {
-		if name == "" || (connector.Open == nil && connector.Format == nil) {
-			return r, fmt.Errorf("the connector %q needs a Name, and Open or Format", name)
-		}
-	}
-	for name, kind := range r.Agents {
-		if name == "" || kind.Open == nil {
-			return r, fmt.Errorf("the agent type %q needs a Name and Open", name)
-		}
-	}
-	for name, dispatcher := range r.Dispatchers {
-		if name == "" || dispatcher.Agent == nil {
-			return r, fmt.Errorf("the dispatcher %q needs a Name and an Agent", name)
-		}
-	}
-	return r, nil
 }

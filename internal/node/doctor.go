@@ -1,4 +1,4 @@
-package chatweir
+package node
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-func (s *Service) doctor(ctx context.Context, api *admin.Server) []schemas.Finding {
-	current := s.roster.Load()
+func (n *Node) doctor(ctx context.Context, api *admin.Server) []schemas.Finding {
+	current := n.roster.Load()
 	var status, syncs, credentials []schemas.Finding
 	var checking sync.WaitGroup // each can take seconds, and together they would outlast the caller
 	checking.Go(func() {

@@ -1,4 +1,4 @@
-package chatweir
+package client
 
 import (
 	"sync"
@@ -8,10 +8,10 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
-// finals tells waiting calls that their event has its outcome. The calls on an
+// Finals tells waiting calls that their event has its outcome. The calls on an
 // account share one subscription: with one each, a thousand calls would have
 // every message sent a thousand times, and the connection dropped as too slow.
-type finals struct {
+type Finals struct {
 	mu      sync.Mutex
 	watches map[string]*watch // by subject, while a call waits
 }
@@ -23,7 +23,7 @@ type watch struct {
 
 // await returns a channel that is signalled when a stage event on subject has
 // the ref. The caller must call forget.
-func (f *finals) await(nc *nats.Conn, subject, ref string) (_ <-chan struct{}, forget func(), err error) {
+func (f *Finals) await(nc *nats.Conn, subject, ref string) (_ <-chan struct{}, forget func(), err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := f.watches[subject]
@@ -49,7 +49,7 @@ func (f *finals) await(nc *nats.Conn, subject, ref string) (_ <-chan struct{}, f
 	}, nil
 }
 
-func (f *finals) signal(w *watch, message []byte) {
+func (f *Finals) signal(w *watch, message []byte) {
 	var events []struct {
 		Ref string `json:"ref"`
 	}

@@ -1,4 +1,4 @@
-package chatweir
+package node
 
 import (
 	"context"
@@ -29,10 +29,10 @@ type partition struct {
 	since     time.Time
 }
 
-func (s *Service) units(store *commit.Store) []step.Unit {
-	units := wiring.Units(&s.roster, store)
-	if s.tracing != nil {
-		s.tracing.Sample(&units[record.Ingest])
+func (n *Node) units(store *commit.Store) []step.Unit {
+	units := wiring.Units(&n.roster, store)
+	if n.tracing != nil {
+		n.tracing.Sample(&units[record.Ingest])
 	}
 	return units
 }
@@ -46,11 +46,11 @@ const damageReports = 10
 const stateFaults = 3
 
 // own runs a partition for as long as this node holds its lease, starting it again after a fault.
-func (s *Service) own(lease *streams.Lease) {
-	defer s.starting.Add(-1)
-	s.stateLocks[lease.Partition].Lock()
-	defer s.stateLocks[lease.Partition].Unlock()
-	log := s.log.With("partition", lease.Partition)
+func (n *Node) own(lease *streams.Lease) {
+	defer n.starting.Add(-1)
+	n.stateLocks[lease.Partition].Lock()
+	defer n.stateLocks[lease.Partition].Unlock()
+	log := n.log.With("partition", lease.Partition)
 	defer func() { // the loss can also come during a start or a drain, or just after the fence has stopped the partition
 		select {
 		case <-lease.Lost:
@@ -72,7 +72,7 @@ func (s *Service) own(lease *streams.Lease) {
 	damaged, unusable := 0, 0
 	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 2*time.Second) {
 		began := time.Now()
-		err := s.runPartition(held, lease, rebuild)
+		err := n.runPartition(held, lease, rebuild)
 		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
 			pause, damaged, unusable = 100*time.Millisecond, 0, 0
 		}
@@ -86,9 +86,9 @@ func (s *Service) own(lease *streams.Lease) {
 		}
 		newer := errors.Is(err, step.ErrLaterFormat)
 		switch {
-		case newer || errors.Is(err, commit.ErrDiskFull) || unusable == stateFaults || damaged >= damageReports || (damaged > 0 && s.bus.Embedded()):
-			s.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
-			s.stopping.Store(true)
+		case newer || errors.Is(err, commit.ErrDiskFull) || unusable == stateFaults || damaged >= damageReports || (damaged > 0 && n.bus.Embedded()):
+			n.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
+			n.stopping.Store(true)
 			return
 		case held.Err() != nil:
 			return
@@ -105,16 +105,16 @@ func (s *Service) own(lease *streams.Lease) {
 }
 
 // runPartition is one ownership: fence, restore, run, and drain if it is handed over.
-func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebuild bool) error {
-	cfg, log := s.config(), s.log.With("partition", lease.Partition)
+func (n *Node) runPartition(held context.Context, lease *streams.Lease, rebuild bool) error {
+	cfg, log := n.config(), n.log.With("partition", lease.Partition)
 	began := time.Now()
-	logs, err := s.bus.Logs(held, lease.Partition)
+	logs, err := n.bus.Logs(held, lease.Partition)
 	if err != nil {
 		return err
 	}
 	defer logs.Close()
-	stored := recovery.Stored(s.bus, logs, cfg.DataDir, log)
-	stored.Cache = s.cache
+	stored := recovery.Stored(n.bus, logs, cfg.DataDir, log)
+	stored.Cache = n.cache
 	var writer commit.Writer
 	rand.Read(writer[:])
 	store, err := stored.Takeover(held, writer, rebuild)
@@ -123,23 +123,23 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 	}
 	defer store.Close()
 	running, err := streams.Run(streams.Options{
-		Logs: logs, Store: store, Writer: writer, Units: s.units(store), Leased: lease.Fresh, Observe: s.observe, Logger: log,
+		Logs: logs, Store: store, Writer: writer, Units: n.units(store), Leased: lease.Fresh, Observe: n.observe, Logger: log,
 	})
 	if err != nil {
 		return err
 	}
 	defer running.Stop()
 
-	p := &partition{Partition: running, node: s.node, since: time.Now().UTC(), receivers: s.newReceivers(running)}
-	p.keeper = &recovery.Keeper{Stored: stored, Running: running, Budget: s.bus.Budget / int64(cfg.Partitions)}
+	p := &partition{Partition: running, node: n.name, since: time.Now().UTC(), receivers: n.newReceivers(running)}
+	p.keeper = &recovery.Keeper{Stored: stored, Running: running, Budget: n.bus.Budget / int64(cfg.Partitions)}
 	running.Go(p.keeper.Run)
-	disown, err := s.admin.Own(lease.Partition, p.call, lease.Fresh)
+	disown, err := n.admin.Own(lease.Partition, p.call, lease.Fresh)
 	if err != nil {
 		return err
 	}
 	defer disown()
-	defer s.adopt(p)()
-	if !s.bus.Embedded() {
+	defer n.adopt(p)()
+	if !n.bus.Embedded() {
 		log.Info("this node runs the partition", "took", time.Since(began).Round(time.Millisecond).String())
 	}
 
@@ -149,8 +149,8 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 	case <-lease.Lost:
 	case <-lease.Yield:
 		log.Debug("draining the partition")
-		limit := s.config().DrainTimeout
-		if s.bus.Failed.Err() != nil { // only the sends under way may still get their outcomes stored
+		limit := n.config().DrainTimeout
+		if n.bus.Failed.Err() != nil { // only the sends under way may still get their outcomes stored
 			limit = min(limit, 2*time.Second)
 		}
 		running.Drain(limit)
@@ -160,18 +160,18 @@ func (s *Service) runPartition(held context.Context, lease *streams.Lease, rebui
 }
 
 // adopt counts a partition as running and starts its receivers, until the returned function is called.
-func (s *Service) adopt(p *partition) (release func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.owned[p.Logs.Partition] = p
-	p.receivers.match(s.roster.Load())
-	s.starting.Add(-1)
-	s.checkUp()
+func (n *Node) adopt(p *partition) (release func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.owned[p.Logs.Partition] = p
+	p.receivers.match(n.roster.Load())
+	n.starting.Add(-1)
+	n.checkUp()
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.starting.Add(1)
-		delete(s.owned, p.Logs.Partition)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.starting.Add(1)
+		delete(n.owned, p.Logs.Partition)
 		p.receivers.match(nil)
 	}
 }
@@ -225,10 +225,10 @@ func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
 }
 
 // forgetState removes what this node still has of a partition that another runs now. It may hold erased text.
-func (s *Service) forgetState(partition int) error {
-	if !s.stateLocks[partition].TryLock() {
+func (n *Node) forgetState(partition int) error {
+	if !n.stateLocks[partition].TryLock() {
 		return nil
 	}
-	defer s.stateLocks[partition].Unlock()
-	return os.RemoveAll(recovery.StateDir(s.config().DataDir, partition))
+	defer n.stateLocks[partition].Unlock()
+	return os.RemoveAll(recovery.StateDir(n.config().DataDir, partition))
 }

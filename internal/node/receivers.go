@@ -1,4 +1,4 @@
-package chatweir
+package node
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/node/client"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
@@ -28,7 +29,7 @@ import (
 // receivers runs the pollers and sockets of one partition's accounts.
 type receivers struct {
 	partition *streams.Partition
-	client    *Client
+	client    *client.Client
 	log       *slog.Logger
 	running   map[roster.Address]*receiver
 
@@ -54,8 +55,8 @@ type receiver struct {
 	done    chan struct{}
 }
 
-func (s *Service) newReceivers(partition *streams.Partition) *receivers {
-	return &receivers{partition: partition, client: s.Client(), log: s.log, running: map[roster.Address]*receiver{}, faults: map[roster.Address]receiveFault{}}
+func (n *Node) newReceivers(partition *streams.Partition) *receivers {
+	return &receivers{partition: partition, client: n.Client(), log: n.log, running: map[roster.Address]*receiver{}, faults: map[roster.Address]receiveFault{}}
 }
 
 // match stops the receivers that want doesn't have, all if it is nil, and starts those that it adds.
@@ -163,10 +164,10 @@ type inbox struct {
 func (in inbox) Accept(ctx context.Context, checkpoint []byte, events ...channel.Raw) error {
 	for _, raw := range events {
 		header := nats.Header{names.MetaHeader: {string(codec.Marshal(&raw.Meta))}}
-		err := in.client.publish(ctx, in.Channel, in.Account, raw.Data, header)
+		err := in.client.PublishWith(ctx, in.Channel, in.Account, raw.Data, header)
 		if errors.Is(err, nats.ErrMaxPayload) {
 			// Refusing it would stop the receiver here for good. Its start is past the limit of an event too, so it is quarantined.
-			err = in.client.publish(ctx, in.Channel, in.Account, raw.Data[:min(len(raw.Data), schemas.MaxEventBytes+1)], header)
+			err = in.client.PublishWith(ctx, in.Channel, in.Account, raw.Data[:min(len(raw.Data), schemas.MaxEventBytes+1)], header)
 		}
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-package chatweir
+package node
 
 import (
 	"context"
@@ -11,29 +11,29 @@ import (
 )
 
 // startTelemetry sets up the metrics and, if configured, the traces.
-func (s *Service) startTelemetry(ctx context.Context) (stop func(), err error) {
-	s.metrics = telemetry.NewMetrics(&s.roster, s.localStatus)
-	settings := s.config().Tracing
+func (n *Node) startTelemetry(ctx context.Context) (stop func(), err error) {
+	n.metrics = telemetry.NewMetrics(&n.roster, n.localStatus)
+	settings := n.config().Tracing
 	if settings.Endpoint == "" {
 		return func() {}, nil
 	}
-	if s.tracing, err = telemetry.NewTracing(ctx, settings, s.node, s.log); err != nil {
+	if n.tracing, err = telemetry.NewTracing(ctx, settings, n.name, n.log); err != nil {
 		return nil, err
 	}
-	return s.tracing.Close, nil
+	return n.tracing.Close, nil
 }
 
-func (s *Service) observe(stage record.Stage, r *record.Record) {
-	if s.metrics.Observe(stage, r); s.tracing != nil {
-		s.tracing.Observe(stage, r)
+func (n *Node) observe(stage record.Stage, r *record.Record) {
+	if n.metrics.Observe(stage, r); n.tracing != nil {
+		n.tracing.Observe(stage, r)
 	}
 }
 
 // localStatus returns the status of the partitions that this node runs.
-func (s *Service) localStatus(ctx context.Context) (all []*schemas.Status) {
-	s.mu.Lock()
-	owned := slices.Collect(maps.Values(s.owned))
-	s.mu.Unlock()
+func (n *Node) localStatus(ctx context.Context) (all []*schemas.Status) {
+	n.mu.Lock()
+	owned := slices.Collect(maps.Values(n.owned))
+	n.mu.Unlock()
 	for _, p := range owned {
 		if status, err := p.status(ctx); err == nil { // one that has just stopped is no longer this node's
 			all = append(all, status)

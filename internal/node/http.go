@@ -1,0 +1,51 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/operator/console"
+)
+
+// serveHTTP serves the console, its API, the metrics and the health checks at http.listen, until the returned function is called.
+func (n *Node) serveHTTP() (stop func(), err error) {
+	settings := n.config().HTTP
+	secure, err := console.ServerTLS(settings.TLS)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.RemoveAll(n.sandboxDir()); err != nil { // what a crash left of the console's chats
+		return nil, err
+	}
+	if n.listener, err = net.Listen("tcp", settings.Listen); err != nil {
+		return nil, fmt.Errorf("http.listen: %w", err)
+	}
+	if n.httpTLS.Store(secure); settings.TLS != (config.TLS{}) {
+		n.listener = tls.NewListener(n.listener, &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.httpTLS.Load(), nil },
+		})
+	}
+	handler := console.New(console.Options{
+		API: n.admin, Config: n.config, Ready: n.ready, NATS: n.bus.Conn.Opts, Node: n.name,
+		OpenAPI: n.openAPI, Metrics: n.metrics.Handler(), OpenSandbox: n.openSandbox,
+	})
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := server.Serve(n.listener); !errors.Is(err, http.ErrServerClosed) {
+			n.stop(fmt.Errorf("http.listen: %w", err))
+		}
+	}()
+	return func() { server.Close(); <-done; handler.Close() }, nil
+}
