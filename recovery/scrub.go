@@ -23,7 +23,7 @@ func (k *Keeper) Settle(ctx context.Context) error {
 	if k.IntakePaused() {
 		return errors.New("intake is paused for lack of disk, so text in unread messages can't be reached; raise limits.disk or free the disk")
 	}
-	return k.Running.Settle(ctx)
+	return k.Running.Settle(ctx, record.Ingest, nil)
 }
 
 // Scrub removes from the disk all that the state no longer holds: old versions

@@ -5,79 +5,97 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 )
 
-// Drain lets the work that is under way end, within a time limit. What is left
-// is in the logs, and goes on at the next start.
+// drainMargin is the time that the outcome of a send may need to be committed, after its time-out.
+const drainMargin = time.Second
+
+// Drain lets the work that is under way end, within limit. What is left is in the logs, and goes on at the next start.
 //
-// Runs get the first half of the time to themselves, while the outbox still
-// sends their replies. Then no new send starts, so that none is open at the end.
-func (p *Partition) Drain(limit time.Duration) {
+// No new run starts. The outbox goes on with the replies of the runs under way, but only while a send that
+// takes all of sendTimeout would still end within the limit. So a clean stop cuts no send short, and leaves none in doubt.
+func (p *Partition) Drain(limit, sendTimeout time.Duration) {
 	ctx, cancel := context.WithTimeout(p.ctx, limit)
 	defer cancel()
-	firstHalf, cancel := context.WithTimeout(ctx, limit/2)
+	sending, cancel := context.WithTimeout(ctx, limit-sendTimeout-drainMargin)
 	defer cancel()
 
-	inbound, all := p.runners[:record.Finalize], p.runners[:]
-	drain := func(runners []*runner) {
-		for _, r := range runners {
-			r.submit(func() error {
-				r.stage.Drain()
-				r.closed = r.unit.Stage == record.Ingest
-				return nil
-			})
-		}
-	}
-	drain(inbound)
-	p.waitFor(firstHalf, inbound, func(r *runner) bool { return !r.stage.Busy() })
-	p.waitFor(firstHalf, all[record.Finalize:], func(r *runner) bool {
-		return r.stage.Cursor().Next > p.runners[record.Dispatch].committed().Seq
+	inbound, outbound, all := p.runners[:record.Finalize], p.runners[record.Finalize:], p.runners[:]
+	idle := func(r *runner) bool { return !r.Stage.Busy() }
+	p.runners[record.Ingest].CloseInput()
+	startNoWork(inbound)
+	p.waitFor(sending, inbound, idle)
+	p.waitFor(sending, outbound, func(r *runner) bool {
+		return r.Stage.Cursor().Next > p.runners[record.Dispatch].committed().Seq
 	})
-	drain(all)
-	p.waitFor(ctx, all, func(r *runner) bool { return !r.stage.Busy() })
+	startNoWork(outbound)
+	p.waitFor(ctx, all, idle)
 
 	// Record how far stage events are out, so that the next owner repeats none.
 	ctx, cancel = context.WithTimeout(p.ctx, 2*time.Second)
 	defer cancel()
-	p.waitFor(ctx, all, func(r *runner) bool { r.closed = true; return r.events.caughtUp() })
+	p.waitFor(ctx, all, func(r *runner) bool {
+		r.CloseInput()
+		return r.events.caughtUp()
+	})
 	for stage := range record.Stages {
 		_ = p.Commit(ctx, stage, nil) // without it, a few stage events repeat
 	}
 }
 
+func startNoWork(runners []*runner) {
+	for _, r := range runners {
+		r.Submit(driver.Job{Run: func(stage *commit.Stage) error {
+			stage.Drain()
+			return nil
+		}})
+	}
+}
+
 // waitFor returns when cond has held on each runner in order, or ctx ends.
+// cond is asked on the runner's goroutine after a commit, since that is when Pump has started work.
 func (p *Partition) waitFor(ctx context.Context, runners []*runner, cond func(*runner) bool) {
 	for _, r := range runners {
 		for {
-			met := new(bool)
-			// Asked after the commit, since that is when Pump starts work.
-			err := r.do(ctx, func() error {
-				r.afterCommit = append([]func(){func() { *met = cond(r) }}, r.afterCommit...)
-				return nil
-			})
-			if err != nil {
+			met := false
+			if r.await(ctx, driver.Job{Done: func() { met = cond(r) }}) != nil {
 				return
 			}
-			if *met {
+			if met {
 				break
 			}
-			_ = sleep(ctx, 5*time.Millisecond) // the next round sees its end
+			if sleep(ctx, 5*time.Millisecond) != nil {
+				return
+			}
 		}
 	}
 }
 
-// Settle returns once each stage has read what its source held when the stage before had settled.
-func (p *Partition) Settle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+// settleTime bounds the wait for stages to catch up.
+const settleTime = time.Minute
+
+// Settle returns once each stage from first on has read what its source held when the stage before had settled.
+// settled, unless nil, is called for each stage in turn, before the next is waited for.
+func (p *Partition) Settle(ctx context.Context, first record.Stage, settled func(record.Stage) error) error {
+	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
-	for stage, r := range p.runners {
+	for _, r := range p.runners[first:] {
 		last, err := r.source.last(ctx)
 		if err != nil {
 			return err
 		}
-		if p.waitFor(ctx, p.runners[stage:stage+1], func(r *runner) bool { return r.stage.Cursor().Next > last }); ctx.Err() != nil {
+		p.waitFor(ctx, []*runner{r}, func(r *runner) bool { return r.Stage.Cursor().Next > last })
+		if ctx.Err() != nil {
 			return fmt.Errorf("%s has not caught up with its input; see `chatweir status`", r.unit.Stage)
+		}
+		if settled == nil {
+			continue
+		}
+		if err := settled(r.unit.Stage); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -2,13 +2,11 @@ package streams
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
-	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
 const (
@@ -46,9 +44,14 @@ func (e *effects) start(r *runner, task *commit.Task) {
 	}
 }
 
+// worker runs one effect after another, until enough other workers are idle.
 func (e *effects) worker(w work) {
+	waiter := &workerWaiter{ctx: e.ctx, woken: make(chan struct{}, 1)}
 	for open := true; open; e.idle.Add(-1) {
-		if e.run(w); e.idle.Add(1) > maxIdleWorkers {
+		if e.awaitOwnership(w.task.Ctx) == nil {
+			w.runner.Perform(w.task, waiter)
+		}
+		if e.idle.Add(1) > maxIdleWorkers {
 			open = false
 		} else {
 			w, open = <-e.work
@@ -56,32 +59,31 @@ func (e *effects) worker(w work) {
 	}
 }
 
-func (e *effects) run(w work) {
-	r, task := w.runner, w.task
-	// A node that was frozen after its commit must not act on it: another may own the partition by now.
+// awaitOwnership keeps a node that was frozen after its commit from acting on it: another may own the partition by now.
+func (e *effects) awaitOwnership(ctx context.Context) error {
 	for !e.leased() && time.Since(e.began)-time.Duration(e.confirmed.Load()) > confirmedFor {
-		if sleep(task.Ctx, 20*time.Millisecond) != nil {
-			return
-		}
-	}
-	if task.Ctx.Err() != nil {
-		return
-	}
-	post := func(fn step.Step) error {
-		committed := make(chan error, 1)
-		r.submit(func() error { return r.stage.Post(task, fn, false, func(err error) { committed <- err }) })
-		select {
-		case err := <-committed:
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
-		case <-e.ctx.Done():
-			return context.Cause(e.ctx)
 		}
 	}
-	var last step.Step
-	if err := step.Guard(func() error { last = task.Effect(task.Ctx, post); return nil }); err != nil {
-		last = func(step.Tx) error { return fmt.Errorf("an effect panicked:\n%s", err.(*step.PanicError).Stack) } //nolint:errorlint // Guard returns it bare
+	return nil
+}
+
+// workerWaiter is a worker's [driver.Waiter]. ctx ends when the partition stops.
+type workerWaiter struct {
+	ctx   context.Context
+	woken chan struct{}
+}
+
+func (w *workerWaiter) Wake() { signal(w.woken) }
+
+func (w *workerWaiter) Wait() error {
+	select {
+	case <-w.woken:
+		return nil
+	case <-w.ctx.Done():
+		return context.Cause(w.ctx)
 	}
-	r.submit(func() error { return r.stage.Post(task, last, true, nil) })
 }
 
 // stop waits for the workers, but not for long: an adapter may ignore its context. No runner may start one after it.

@@ -55,8 +55,6 @@ func (l *eventLog) add(frame *commit.Frame) error {
 	return l.batch.add(frame, l.observe)
 }
 
-var errEnough = errors.New("enough for one round")
-
 // take returns the next events to publish, or nil.
 func (l *eventLog) take(ctx context.Context) (*eventBatch, error) {
 	next := l.published.Load() + 1
@@ -88,12 +86,13 @@ func (l *eventLog) take(ctx context.Context) (*eventBatch, error) {
 		frame, err := assembler.Add(seq, message)
 		if frame != nil {
 			if err = batch.add(frame, nil); err == nil && batch.size >= 2*eventBacklogBytes {
-				return errEnough
+				return ErrEnough
 			}
 		}
 		return err
 	})
-	if signal(l.arrived); errors.Is(err, errEnough) {
+	signal(l.arrived)
+	if errors.Is(err, ErrEnough) {
 		err = nil
 	}
 	return batch, err
@@ -130,7 +129,7 @@ func (p *publisher) run(ctx context.Context) error {
 		case <-p.arrived:
 		}
 		for waited := time.Duration(0); waited < eventDelay; waited += eventLull {
-			if time.Sleep(eventLull); len(p.arrived) == 0 {
+			if sleep(ctx, eventLull) != nil || len(p.arrived) == 0 {
 				break
 			}
 			<-p.arrived

@@ -41,7 +41,8 @@ func (b *inbox) put(ctx context.Context, in arrival, arrived func()) error {
 	b.inputs, b.size, b.unread = append(b.inputs, in), b.size+len(in.message.Data())+512, in.meta.NumPending
 	full := b.size >= inboxBytes
 	b.mu.Unlock()
-	for arrived(); full; {
+	arrived()
+	for full {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -71,17 +72,10 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// outboxLead is how much later than the outbox finalize takes a frame of dispatch. Their syncs would queue for the disk, and a person waits for the outbox's.
-const outboxLead = 2 * time.Millisecond
-
 // read fills the runner's inbox from the log before its stage.
 func (r *runner) read(ctx context.Context, from uint64) error {
-	arrived := r.poke
-	if r.unit.Stage == record.Finalize {
-		arrived = func() { time.AfterFunc(outboxLead, r.poke) }
-	}
-	err := r.source.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
-		return true, r.inbox.put(ctx, arrival{message, meta}, arrived)
+	err := r.source.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		return r.inbox.put(ctx, arrival{message, meta}, r.Poke)
 	})
 	return fmt.Errorf("read %s: %w", r.source.stream, err)
 }
@@ -90,9 +84,10 @@ func (r *runner) read(ctx context.Context, from uint64) error {
 func (r *runner) nextInput() (in *commit.Input, err error) {
 	for in == nil {
 		if len(r.pending) == 0 {
-			if r.pending = r.inbox.take(); len(r.pending) == 0 {
-				return nil, nil
-			}
+			r.pending = r.inbox.take()
+		}
+		if len(r.pending) == 0 {
+			return nil, nil
 		}
 		if in, err = r.open(r.pending[0]); err != nil {
 			return nil, fmt.Errorf("read %s: %w", r.source.stream, err)

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,11 +47,9 @@ func (l *Log) Append(ctx context.Context, after uint64, message []byte) error {
 // messageOverhead is about what JetStream stores with a frame, beyond its subject.
 const messageOverhead = 90
 
-// open returns a handle of the caller's own, since a handle isn't safe to share.
+// open returns a handle on the stream, and notes its size.
 func (l *Log) open(ctx context.Context) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := l.js.Stream(ctx, l.stream)
+	stream, err := openStream(ctx, l.js, l.stream)
 	if err == nil {
 		l.bytes.Store(int64(stream.CachedInfo().State.Bytes))
 	}
@@ -113,14 +112,19 @@ func (l *Log) Read(ctx context.Context, from, through uint64, fn func(uint64, []
 	// A short run is fetched, which is quicker than making a consumer, above all on a cluster. So is the end of
 	// a long one: a missing message is then seen and not waited for, and a consumer may sit on a replica that is behind.
 	if through-from >= shortRun {
-		err := l.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
+		var failure error
+		err := l.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) error {
 			if meta.Sequence.Stream != from {
-				return false, nil
+				return ErrEnough
 			}
 			from++
-			return from < through && meta.NumPending > 0, fn(meta.Sequence.Stream, message.Data())
+			failure = fn(meta.Sequence.Stream, message.Data())
+			if failure != nil || from >= through || meta.NumPending == 0 {
+				return ErrEnough
+			}
+			return nil
 		})
-		if err != nil {
+		if err := cmp.Or(failure, err); err != nil {
 			return err
 		}
 	}
@@ -142,82 +146,19 @@ func (l *Log) Read(ctx context.Context, from, through uint64, fn func(uint64, []
 	return nil
 }
 
-// follow hands fn each message from a sequence on, through an ordered consumer, until fn wants no more.
-func (l *Log) follow(ctx context.Context, from uint64, fn func(jetstream.Msg, *jetstream.MsgMetadata) (more bool, err error)) error {
-	for {
-		next, err := l.consume(ctx, from, fn)
-		if stopped, ok := errors.AsType[stop](err); ok {
-			return stopped.err
-		}
-		if err := l.Pause(ctx, err); err != nil {
-			return err
-		}
-		from = next
+// follow visits each message from a sequence on, through every outage, until visit or ctx ends it.
+func (l *Log) follow(ctx context.Context, from uint64, visit Visit) error {
+	reader := Reader{JS: l.js, Stream: l.stream, From: from, Follow: true, patient: true}
+	if l.filter == "" {
+		reader.gapless = l
+	} else {
+		reader.Subjects = []string{l.filter} // other partitions' messages and trims leave gaps here
 	}
-}
-
-// stop is the end of following that the reader chose, as opposed to a consumer that broke.
-type stop struct{ err error }
-
-func (stop) Error() string { return "stopped" }
-
-// consume reads through one consumer, without acks, until it breaks or loses a delivery.
-// The library's ordered consumer does the same, but can take ten seconds to replace one whose server died.
-func (l *Log) consume(ctx context.Context, from uint64, fn func(jetstream.Msg, *jetstream.MsgMetadata) (bool, error)) (next uint64, err error) {
-	try, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := l.js.CreateConsumer(try, l.stream, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubject: l.filter,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-	})
-	if err != nil {
-		return from, err
-	}
-	name := consumer.CachedInfo().Name
-	defer func() { _ = l.js.Conn().Publish("$JS.API.CONSUMER.DELETE."+l.stream+"."+name, nil) }() // or it expires
-	// A pull smaller than the next message would stall. With a byte limit alone, the client sets aside room for a million messages.
-	pull := jetstream.PullMaxMessagesWithBytesLimit(512, int(l.js.Conn().MaxPayload())+1<<20)
-	messages, err := consumer.Messages(pull, jetstream.PullExpiry(10*time.Second),
-		jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
-	if err != nil {
-		return from, err
-	}
-	defer messages.Stop()
-	var awaited atomic.Uint64
-	watched, unwatch := l.watchStall(ctx, &awaited)
-	defer unwatch()
-	defer context.AfterFunc(watched, messages.Stop)()
-
-	for delivered := uint64(1); ; delivered++ {
-		awaited.Store(from)
-		message, err := messages.Next()
-		if awaited.Store(0); err != nil {
-			if gap := context.Cause(watched); errors.Is(gap, commit.ErrDamaged) {
-				return from, stop{gap}
-			}
-			return from, err
-		}
-		meta, err := message.Metadata()
-		if err != nil || meta.Sequence.Consumer != delivered {
-			return from, errors.Join(err, errUndelivered)
-		}
-		if more, err := fn(message, meta); err != nil || !more {
-			return from, stop{err}
-		}
-		from = meta.Sequence.Stream + 1
-	}
+	return reader.Each(ctx, visit)
 }
 
 // Pause implements [commit.Log].
-func (l *Log) Pause(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("stream %s: %w", l.stream, err)
-	}
-	return sleep(ctx, 100*time.Millisecond)
-}
+func (l *Log) Pause(ctx context.Context, err error) error { return pauseAfter(ctx, l.stream, err) }
 
 // Trim deletes the messages before a sequence.
 func (l *Log) Trim(ctx context.Context, before uint64) error {

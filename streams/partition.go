@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -59,26 +60,28 @@ func Run(options Options) (*Partition, error) {
 		var seed [32]byte
 		crypto.Read(seed[:])
 		log := p.Logs.Stages[unit.Stage]
-		stage, err := commit.Start(unit, commit.Options{
+		r := &runner{
+			unit: unit, source: p.Logs.source(unit.Stage), effects: &p.effects,
+			wakeup: make(chan struct{}, 1), inbox: inbox{room: make(chan struct{}, 1)},
+		}
+		var err error
+		r.Driver, err = driver.Start(unit, commit.Options{
 			Store: p.Store, Log: log, Writer: options.Writer, PieceLimit: p.Logs.PieceLimit(),
 			Now: time.Now, Random: rand.NewChaCha8(seed), Logger: options.Logger,
-			Nudge: func(stage record.Stage) { p.runners[stage].poke() },
-		})
+			Nudge: func(stage record.Stage) { p.runners[stage].Poke() },
+		}, r)
 		if err != nil {
 			p.cancel(err)
 			return nil, err
 		}
-		position := stage.Position()
-		events.logs[unit.Stage] = &eventLog{
+		r.position = r.Stage.Position()
+		r.assembler = commit.Assembler{Next: r.position.Cursor.Next, Reuse: true}
+		r.events = &eventLog{
 			form: eventForm{unit.Stage, p.Logs.space, p.Logs.PieceLimit()},
-			log:  log, arrived: events.arrived, observe: options.Observe, last: position.Seq,
+			log:  log, arrived: events.arrived, observe: options.Observe, last: r.position.Seq,
 		}
-		events.logs[unit.Stage].published.Store(position.Published)
-		p.runners[unit.Stage] = &runner{
-			unit: unit, stage: stage, source: p.Logs.source(unit.Stage), events: events.logs[unit.Stage], effects: &p.effects,
-			position: position, wakeup: make(chan struct{}, 1), inbox: inbox{room: make(chan struct{}, 1)},
-			assembler: commit.Assembler{Next: position.Cursor.Next, Reuse: true},
-		}
+		r.events.published.Store(r.position.Published)
+		p.runners[unit.Stage], events.logs[unit.Stage] = r, r.events
 	}
 	for _, r := range p.runners {
 		from := r.position.Cursor.Next
@@ -143,10 +146,10 @@ func (p *Partition) Call(ctx context.Context, stage record.Stage, call step.Call
 		page step.Page
 		err  error
 	}
-	if err := r.do(ctx, func() error {
-		r.stage.Call(call, func(page step.Page, err error) { answer.page, answer.err = page, err })
+	if err := r.await(ctx, driver.Job{Run: func(stage *commit.Stage) error {
+		stage.Call(call, func(page step.Page, err error) { answer.page, answer.err = page, err })
 		return nil
-	}); err != nil {
+	}}); err != nil {
 		return page, err
 	}
 	return answer.page, answer.err
@@ -156,27 +159,22 @@ func (p *Partition) Call(ctx context.Context, stage record.Stage, call step.Call
 func (p *Partition) Commit(ctx context.Context, stage record.Stage, fn step.Step) error {
 	ctx, done := p.While(ctx)
 	defer done()
-	r := p.runners[stage]
-	return r.do(ctx, func() error {
-		if r.force = true; fn == nil {
-			return nil
-		}
-		return r.stage.Do(fn)
-	})
+	job := driver.Job{Force: true}
+	if fn != nil {
+		job.Run = func(stage *commit.Stage) error { return stage.Do(fn) }
+	}
+	return p.runners[stage].await(ctx, job)
 }
 
 // Poke makes every machine look for work, as after a reload.
 func (p *Partition) Poke() {
 	for _, r := range p.runners {
-		r.poke()
+		r.Poke()
 	}
 }
 
 // HoldIntake makes ingest leave the raw stream unread, or read it again.
-func (p *Partition) HoldIntake(held bool) {
-	p.runners[record.Ingest].held.Store(held)
-	p.runners[record.Ingest].poke()
-}
+func (p *Partition) HoldIntake(held bool) { p.runners[record.Ingest].HoldInput(held) }
 
 // Progress is how far a stage has come, by what is committed.
 type Progress struct {
@@ -199,14 +197,14 @@ func (p *Partition) Status(ctx context.Context) (*schemas.Status, error) {
 	defer done()
 	status := &schemas.Status{Partition: p.Logs.Partition, Agents: []schemas.AgentStatus{}, Accounts: []schemas.AccountStatus{}}
 	for stage, r := range p.runners {
-		if err := r.do(ctx, func() error {
+		if err := r.await(ctx, driver.Job{Run: func(*commit.Stage) error {
 			lag := r.lag()
 			if source, ok := r.unit.Stage.Source(); ok {
-				lag = max(p.runners[source].committed().Seq+1, r.stage.Cursor().Next) - r.stage.Cursor().Next
+				lag = max(p.runners[source].committed().Seq+1, r.Stage.Cursor().Next) - r.Stage.Cursor().Next
 			}
-			status.Stages = append(status.Stages, schemas.StageStatus{Stage: record.Stage(stage).String(), Lag: lag, Sequence: r.stage.Position().Seq, Records: r.records.Load()})
-			return r.stage.Do(func(tx step.Tx) error { return r.unit.Machine.Report(tx, status) })
-		}); err != nil {
+			status.Stages = append(status.Stages, schemas.StageStatus{Stage: record.Stage(stage).String(), Lag: lag, Sequence: r.Stage.Position().Seq, Records: r.records.Load()})
+			return r.Stage.Do(func(tx step.Tx) error { return r.unit.Machine.Report(tx, status) })
+		}}); err != nil {
 			return nil, err
 		}
 	}

@@ -45,7 +45,7 @@ func (l *Logs) ReadRaw(ctx context.Context, from uint64, fn func(*RawMessage) er
 	if err != nil || last < from {
 		return err
 	}
-	return l.Raw.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
+	return l.Raw.follow(ctx, from, func(message jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		raw := &RawMessage{Header: nats.Header{}, Data: message.Data()}
 		raw.Channel, raw.Account = names.Address(message.Subject())
 		for name, values := range message.Headers() {
@@ -53,7 +53,10 @@ func (l *Logs) ReadRaw(ctx context.Context, from uint64, fn func(*RawMessage) er
 				raw.Header[name] = values
 			}
 		}
-		return meta.Sequence.Stream < last, fn(raw)
+		if err := fn(raw); err != nil || meta.Sequence.Stream < last {
+			return err
+		}
+		return ErrEnough
 	})
 }
 

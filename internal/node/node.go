@@ -192,7 +192,7 @@ func (n *Node) serve(ctx context.Context) (err error) {
 
 	n.admin, err = admin.Start(admin.Options{
 		Conn: n.bus.Conn, Space: n.bus.Space, Partitions: cfg.Partitions, Node: n.name, Units: n.units(nil),
-		Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.names, Doctor: n.doctor, Logger: n.log,
+		Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.nodes, Doctor: n.doctor, Logger: n.log,
 	})
 	if err != nil {
 		return fmt.Errorf("start the operator API: %w", err)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -153,10 +154,23 @@ func (n *Node) runPartition(held context.Context, lease *streams.Lease, rebuild 
 		if n.bus.Failed.Err() != nil { // only the sends under way may still get their outcomes stored
 			limit = min(limit, 2*time.Second)
 		}
-		running.Drain(limit)
+		running.Drain(limit, n.longestSend())
 	}
 	<-held.Done()
 	return nil
+}
+
+// longestSend returns the longest time-out that any account gives a send.
+func (n *Node) longestSend() (longest time.Duration) {
+	for _, account := range n.roster.Load().Named() {
+		longest = max(longest, account.Delivery.Timeout)
+	}
+	for _, accounts := range n.config().Channels {
+		if shared := accounts[config.AnyAccount]; shared != nil {
+			longest = max(longest, shared.Delivery.Timeout)
+		}
+	}
+	return longest
 }
 
 // adopt counts a partition as running and starts its receivers, until the returned function is called.

@@ -13,7 +13,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
-// frameBudget is the size at which a frame takes no more input.
+// frameBudget is the default size at which a frame takes no more input.
 const frameBudget = 384 << 10
 
 // Stage runs one machine against its log. Its driver offers it inputs, posts,
@@ -39,9 +39,11 @@ type Options struct {
 	Writer Writer
 	// PieceLimit is the largest message that the log takes.
 	PieceLimit int
-	Now        func() time.Time
-	Random     rand.Source
-	Logger     *slog.Logger
+	// FrameBudget, unless 0, replaces the size at which a frame takes no more input.
+	FrameBudget int
+	Now         func() time.Time
+	Random      rand.Source
+	Logger      *slog.Logger
 	// Nudge, unless nil, is called after a commit for each stage that the frame asked to pump.
 	Nudge func(record.Stage)
 }
@@ -68,7 +70,9 @@ func (s *Stage) Position() Position { return s.position }
 func (s *Stage) Cursor() Cursor { return s.cursor }
 
 // Full reports whether the frame should be committed before it takes more.
-func (s *Stage) Full() bool { return len(s.tx.records)+s.tx.size >= frameBudget }
+func (s *Stage) Full() bool {
+	return len(s.tx.records)+s.tx.size >= cmp.Or(s.options.FrameBudget, frameBudget)
+}
 
 // Busy reports whether an effect is under way.
 func (s *Stage) Busy() bool { return len(s.tx.tasks) > 0 }

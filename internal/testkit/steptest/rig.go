@@ -4,8 +4,8 @@
 package steptest
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -17,6 +17,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -33,16 +34,10 @@ type Rig struct {
 
 	units   func(*commit.Store) []step.Unit
 	raw     []*commit.Input
-	running []*running
+	running []*host
 	starts  uint64
 	end     context.CancelFunc
 	ctx     context.Context
-}
-
-type running struct {
-	unit    step.Unit
-	stage   *commit.Stage
-	effects []*Effect
 }
 
 const pieceLimit = 1 << 20
@@ -92,7 +87,7 @@ func (r *Rig) kill() {
 	}
 	for _, s := range r.running {
 		for _, e := range s.effects {
-			e.Kill()
+			e.kill()
 		}
 	}
 	r.running = nil
@@ -106,12 +101,15 @@ func (r *Rig) Restart() {
 	r.starts++
 	r.Now = r.Now.Add(time.Duration(min(r.starts-1, 1)) * time.Millisecond) // so that new ids follow the old
 	for _, unit := range r.units(r.Store) {
-		stage, err := commit.Start(unit, commit.Options{
+		h := &host{rig: r, unit: unit}
+		var err error
+		h.Driver, err = driver.Start(unit, commit.Options{
 			Store: r.Store, Log: &r.Logs[unit.Stage], Writer: commit.Writer{byte(r.starts)}, PieceLimit: pieceLimit,
 			Now: r.now, Random: rand.NewPCG(r.starts, uint64(unit.Stage)), Logger: slog.New(slog.NewTextHandler(r.T.Output(), nil)),
-		})
+			Nudge: r.nudge,
+		}, h)
 		r.must(err)
-		r.running = append(r.running, &running{unit: unit, stage: stage})
+		r.running = append(r.running, h)
 	}
 	r.Run()
 }
@@ -119,7 +117,7 @@ func (r *Rig) Restart() {
 // Drain tells every machine that the service is stopping, and runs.
 func (r *Rig) Drain() {
 	for _, s := range r.running {
-		s.stage.Drain()
+		s.Stage.Drain()
 	}
 	r.Run()
 }
@@ -127,7 +125,7 @@ func (r *Rig) Drain() {
 // SetRoom tells every machine what the disk budget allows, and runs.
 func (r *Rig) SetRoom(room step.Room) {
 	for _, s := range r.running {
-		s.stage.SetRoom(room)
+		s.Stage.SetRoom(room)
 	}
 	r.Run()
 }
@@ -172,87 +170,54 @@ func (r *Rig) PublishRaw(raw *record.Record, message []byte) {
 // Write commits records to the log of a stage that the rig doesn't run, and runs.
 func (r *Rig) Write(stage record.Stage, records ...*record.Record) {
 	r.T.Helper()
+	r.must(r.TryWrite(stage, records...))
+}
+
+// TryWrite is Write, but returns the error that would stop the partition.
+func (r *Rig) TryWrite(stage record.Stage, records ...*record.Record) error {
+	r.T.Helper()
 	frame := new(commit.Frame)
 	for _, rec := range records {
 		frame.Records = append(frame.Records, rec.Append(nil))
 	}
 	log := &r.Logs[stage]
 	r.must(commit.Append(r.ctx, log, log.Last(), frame, frame.Pieces(pieceLimit, nil)))
-	r.Run()
+	return r.TryRun()
 }
 
 // Run works until nothing more can happen without the clock moving.
 func (r *Rig) Run() {
 	r.T.Helper()
+	r.must(r.TryRun())
+}
+
+// TryRun is Run, but returns the error that would stop the partition.
+func (r *Rig) TryRun() error {
+	for _, h := range r.running {
+		h.Poke() // the test may have changed the config
+	}
 	for rounds, moved := 0, true; moved; rounds++ {
-		if moved = false; rounds > 1_000_000 {
-			r.T.Fatal("the machines never come to rest")
+		if rounds > 1_000_000 {
+			return errors.New("the machines never come to rest")
 		}
-		for _, s := range r.running {
-			moved = r.frame(s) || moved
+		moved = false
+		for _, h := range r.running {
+			worked, err := h.work()
+			if err != nil {
+				return err
+			}
+			moved = moved || worked
 		}
 	}
+	return nil
 }
 
-// frame makes one frame of a stage, and reports whether anything happened.
-func (r *Rig) frame(s *running) (moved bool) {
-	r.T.Helper()
-	if r.Stalled {
-		s.effects = slices.DeleteFunc(s.effects, func(e *Effect) bool { return e.yield == nil && e.task.Ctx.Err() != nil })
-	}
-	for _, e := range s.effects {
-		if !r.Stalled && e.Runnable() {
-			moved = true
-			r.must(e.Resume(s.stage))
+func (r *Rig) nudge(stage record.Stage) {
+	for _, h := range r.running {
+		if h.unit.Stage == stage {
+			h.Poke()
 		}
 	}
-	s.effects = slices.DeleteFunc(s.effects, (*Effect).Done)
-	if at, ok := s.stage.NextWake(); ok && !at.After(r.Now) {
-		moved = true
-		r.must(s.stage.Tick())
-	}
-	if in := r.input(s); in != nil {
-		moved = true
-		_, err := Feed(s.stage, in)
-		r.must(err)
-	}
-	frame, tasks, err := s.stage.Commit(r.ctx, 0, false)
-	r.must(err)
-	for _, task := range tasks {
-		s.effects = append(s.effects, NewEffect(task, r.now))
-	}
-	return moved || frame != nil || len(tasks) > 0
-}
-
-// Feed offers a stage a copy of an input and then wipes it, as the runner
-// does with its next input. So a machine that keeps any of it fails its tests.
-func Feed(stage *commit.Stage, in *commit.Input) (done bool, err error) {
-	lent := *in
-	lent.Records = make([][]byte, len(in.Records))
-	for i, data := range in.Records {
-		lent.Records[i] = bytes.Clone(data)
-	}
-	done, err = stage.Feed(&lent)
-	for _, data := range lent.Records {
-		clear(data)
-	}
-	return done, err
-}
-
-func (r *Rig) input(s *running) *commit.Input {
-	next := s.stage.Cursor().Next
-	source, ok := s.unit.Stage.Source()
-	if !ok {
-		if next > uint64(len(r.raw)) {
-			return nil
-		}
-		return r.raw[next-1]
-	}
-	frame, err := r.Logs[source].FrameAt(next)
-	if r.must(err); frame == nil {
-		return nil
-	}
-	return &commit.Input{First: frame.First, Last: frame.Last, Records: frame.Records}
 }
 
 // Advance moves the clock, stopping at each wake and sleep on the way to run.
@@ -265,12 +230,12 @@ func (r *Rig) Advance(d time.Duration) {
 		}
 		next := end
 		for _, s := range r.running {
-			if at, ok := s.stage.NextWake(); ok && at.Before(next) {
+			if at, ok := s.Stage.NextWake(); ok && at.Before(next) {
 				next = at
 			}
 			for _, e := range s.effects {
-				if !e.Alarm.IsZero() && e.Alarm.Before(next) {
-					next = e.Alarm
+				if !e.alarm.IsZero() && e.alarm.Before(next) {
+					next = e.alarm
 				}
 			}
 		}
@@ -286,8 +251,10 @@ func Try[Row any](r *Rig, call step.Call) (rows []Row, err error) {
 		for call.After = ""; command || commit.IsQuery(s.unit, call); {
 			var page step.Page
 			if command {
-				s.stage.Call(call, func(p step.Page, e error) { page, err = p, e })
-				r.frame(s)
+				s.Stage.Call(call, func(p step.Page, e error) { page, err = p, e })
+				s.Poke()
+				_, failure := s.work()
+				r.must(failure)
 			} else {
 				page, err = commit.Query(r.Store, s.unit, r.Now, call)
 			}
@@ -320,7 +287,7 @@ func Rows[Row any](r *Rig, op string, request schemas.OpRequest) []Row {
 func (r *Rig) Status() (status schemas.Status) {
 	r.T.Helper()
 	for _, s := range r.running {
-		r.must(s.stage.Do(func(tx step.Tx) error { return s.unit.Machine.Report(tx, &status) }))
+		r.must(s.Stage.Do(func(tx step.Tx) error { return s.unit.Machine.Report(tx, &status) }))
 	}
 	return status
 }

@@ -28,9 +28,12 @@ func TestLostDeliveryWithNoneAfterItIsReadAgain(t *testing.T) {
 			ended := make(chan error, 1)
 			go func() {
 				log := &Log{js: js, stream: "QUIET", filter: filter}
-				ended <- log.follow(ctx, 1, func(_ jetstream.Msg, meta *jetstream.MsgMetadata) (bool, error) {
+				ended <- log.follow(ctx, 1, func(_ jetstream.Msg, meta *jetstream.MsgMetadata) error {
 					read = append(read, meta.Sequence.Stream)
-					return len(read) < 2, nil
+					if len(read) == 2 {
+						return ErrEnough
+					}
+					return nil
 				})
 			}()
 			rig.LoseSecond(t, stream, func() {
