@@ -25,6 +25,8 @@ type Connector struct {
 	// Format, if set, serves `format: NAME` on an account of another connector,
 	// whose raw events an outside publisher supplies. It needs no credentials.
 	Format func(Account) (Ingester, error)
+	// Starter is what `chatweir init` writes for an account of this connector.
+	Starter Starter
 }
 
 // Account is what a connector is told about the account that it serves.

@@ -13,9 +13,14 @@ type Status struct {
 	Agents   []AgentStatus   `json:"agents"`
 	Accounts []AccountStatus `json:"accounts"`
 	// FailedEvents counts quarantined events and failed runs.
-	FailedEvents    int        `json:"failed_events"`
-	PendingPairings int        `json:"pending_pairings"`
-	Disk            DiskStatus `json:"disk"`
+	FailedEvents    int `json:"failed_events"`
+	PendingPairings int `json:"pending_pairings"`
+	// NeedsHuman counts the sessions that wait for a person, and WaitingSince is when the oldest of them began to.
+	NeedsHuman   int       `json:"needs_human"`
+	WaitingSince time.Time `json:"waiting_since,omitzero"`
+	// Unread counts the sessions with messages that no person has read.
+	Unread int        `json:"unread"`
+	Disk   DiskStatus `json:"disk"`
 }
 
 // StageStatus is how far a stage has come.

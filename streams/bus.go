@@ -52,6 +52,9 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Bus, erro
 
 func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring bool) (_ *Bus, err error) {
 	b := &Bus{Failed: context.Background(), restoring: restoring, Space: names.Space(cfg.Namespace), config: cfg, log: log, lock: flock.New(filepath.Join(cfg.DataDir, "lock"))}
+	if err := checkMonitorsListed(cfg.NATS); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
@@ -73,6 +76,9 @@ func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring b
 		}
 	}
 	if err := b.reach(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.verifySync(ctx); err != nil {
 		return nil, err
 	}
 	if err := b.ensureStreams(ctx); err != nil {

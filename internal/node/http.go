@@ -21,6 +21,9 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, err := console.OperatorToken(n.config()); err != nil {
+		return nil, err
+	}
 	if err := os.RemoveAll(n.sandboxDir()); err != nil { // what a crash left of the console's chats
 		return nil, err
 	}
@@ -33,7 +36,7 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 		})
 	}
 	handler := console.New(console.Options{
-		API: n.admin, Config: n.config, Ready: n.ready, NATS: n.bus.Conn.Opts, Node: n.name,
+		API: n.admin, Config: n.config, NotReady: n.whyNotReady, NATS: n.bus.Conn.Opts, Node: n.name,
 		OpenAPI: n.openAPI, Metrics: n.metrics.Handler(), OpenSandbox: n.openSandbox,
 	})
 	server := &http.Server{

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"regexp"
@@ -60,7 +61,9 @@ type Node struct {
 
 	mu    sync.Mutex // held during a reload
 	ended bool
-	owned map[int]*partition
+	// owned is changed under both mu and ownedMu, so that a probe never waits for a reload.
+	owned   map[int]*partition
+	ownedMu sync.Mutex
 	// stateLocks has a lock for each partition's folder, held while the node has its lease.
 	stateLocks []sync.Mutex
 }
@@ -192,7 +195,7 @@ func (n *Node) serve(ctx context.Context) (err error) {
 
 	n.admin, err = admin.Start(admin.Options{
 		Conn: n.bus.Conn, Space: n.bus.Space, Partitions: cfg.Partitions, Node: n.name, Units: n.units(nil),
-		Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.nodes, Doctor: n.doctor, Logger: n.log,
+		Config: n.config, Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.nodes, Doctor: n.doctor, Logger: n.log,
 	})
 	if err != nil {
 		return fmt.Errorf("start the operator API: %w", err)
@@ -226,6 +229,31 @@ func (n *Node) serve(ctx context.Context) (err error) {
 // ready reports whether the node takes events, or stands by.
 func (n *Node) ready() bool {
 	return n.settled.Load() && n.starting.Load() == 0 && !n.stopping.Load() && n.bus.Conn.IsConnected()
+}
+
+// whyNotReady answers /readyz. It returns "" if the node takes events, or stands by.
+func (n *Node) whyNotReady() string {
+	switch {
+	case n.stopping.Load():
+		return "the node is stopping"
+	case !n.bus.Conn.IsConnected():
+		return "NATS is not reachable"
+	case !n.ready():
+		return "a partition is starting"
+	}
+	for _, p := range n.ownedPartitions() {
+		if p.keeper.IntakePaused() {
+			return fmt.Sprintf("intake is paused for lack of disk in partition %d", p.Logs.Partition)
+		}
+	}
+	return ""
+}
+
+// ownedPartitions returns the partitions that this node runs.
+func (n *Node) ownedPartitions() []*partition {
+	n.ownedMu.Lock()
+	defer n.ownedMu.Unlock()
+	return slices.Collect(maps.Values(n.owned))
 }
 
 func (n *Node) checkUp() {

@@ -177,7 +177,9 @@ func (n *Node) longestSend() (longest time.Duration) {
 func (n *Node) adopt(p *partition) (release func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.ownedMu.Lock()
 	n.owned[p.Logs.Partition] = p
+	n.ownedMu.Unlock()
 	p.receivers.match(n.roster.Load())
 	n.starting.Add(-1)
 	n.checkUp()
@@ -185,7 +187,9 @@ func (n *Node) adopt(p *partition) (release func()) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.starting.Add(1)
+		n.ownedMu.Lock()
 		delete(n.owned, p.Logs.Partition)
+		n.ownedMu.Unlock()
 		p.receivers.match(nil)
 	}
 }

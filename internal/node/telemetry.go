@@ -2,8 +2,6 @@ package node
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/operator/telemetry"
@@ -24,17 +22,15 @@ func (n *Node) startTelemetry(ctx context.Context) (stop func(), err error) {
 }
 
 func (n *Node) observe(stage record.Stage, r *record.Record) {
-	if n.metrics.Observe(stage, r); n.tracing != nil {
+	n.metrics.Observe(stage, r)
+	if n.tracing != nil {
 		n.tracing.Observe(stage, r)
 	}
 }
 
 // localStatus returns the status of the partitions that this node runs.
 func (n *Node) localStatus(ctx context.Context) (all []*schemas.Status) {
-	n.mu.Lock()
-	owned := slices.Collect(maps.Values(n.owned))
-	n.mu.Unlock()
-	for _, p := range owned {
+	for _, p := range n.ownedPartitions() {
 		if status, err := p.status(ctx); err == nil { // one that has just stopped is no longer this node's
 			all = append(all, status)
 		}

@@ -42,8 +42,9 @@ func (n *Node) openSandbox(ctx context.Context, settings *config.Config) (consol
 	cfg.HTTP.Tokens.Operator = rand.Text()
 	cfg.NATS.Users = []config.User{{Name: "nobody", Password: rand.Text(), Role: config.RoleDashboard}}
 	service, err := New(Options{Config: cfg, Register: func(r *roster.Registry) {
+		ownFiles := r.Files
 		*r = n.roster.Load().Registry
-		r.Log = slog.New(slog.DiscardHandler)
+		r.Files, r.Log = ownFiles, slog.New(slog.DiscardHandler)
 		sandbox.Disarm(sandbox.Native)(r)
 	}})
 	if err != nil {

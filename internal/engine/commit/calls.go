@@ -14,7 +14,6 @@ import (
 const (
 	actionPrefix    = "\x00action"
 	actionRetention = 400 * 24 * time.Hour
-	actionIDs       = 20
 )
 
 // IsCommand reports whether the unit answers a call with a command, through [Stage.Call].
@@ -35,34 +34,43 @@ func (s *Stage) Call(call step.Call, answer func(step.Page, error)) {
 	err := s.tx.Try(func(tx step.Tx) (err error) {
 		before := s.tx.mark()
 		if page, err = s.unit.Commands[call.Op](tx, call); err == nil && s.tx.mark() != before {
-			recordAction(tx, call, page)
+			return recordAction(tx, call, page)
 		}
 		return err
 	})
 	s.answers = append(s.answers, func() { answer(page, err) })
 }
 
-func recordAction(tx step.Tx, call step.Call, page step.Page) {
-	if op, _ := ops.Find(call.Op); !op.Changes {
-		return
+// recordAction counts a page's rows towards this stage's share of the call's entry in the record of operator actions.
+func recordAction(tx step.Tx, call step.Call, page step.Page) error {
+	if op, _ := ops.Find(call.Op); call.Action == nil && op.Changes && !op.Unrecorded {
+		call.Action = ops.NewAction(tx.NewID(), call.Op, call.OpRequest)
 	}
-	action := schemas.OperatorAction{
-		ID: tx.NewID(), Time: tx.Now(), Actor: call.Actor, Op: call.Op,
-		IDs: call.IDs[:min(len(call.IDs), actionIDs)], Filter: call.Filter,
+	if call.Action == nil {
+		return nil
+	}
+	action, err := step.Load[schemas.OperatorAction](tx, actionPrefix+call.Action.ID)
+	if err != nil {
+		return err
+	}
+	if action == nil {
+		action = new(*call.Action)
+		action.Time = tx.Now()
 	}
 	for _, row := range page.Rows {
 		var change schemas.Change
-		if codec.Unmarshal(row.Value, &change) == nil && change.Action != schemas.ActionSkip {
-			action.Changed++
+		if codec.Unmarshal(row.Value, &change) == nil {
+			ops.CountChange(action, change)
 		}
 	}
 	if action.Changed == 0 {
-		return
+		return nil
 	}
-	step.Save(tx, actionPrefix+action.ID, &action)
+	step.Save(tx, actionPrefix+action.ID, action)
 	for key := range tx.Scan(actionPrefix, actionPrefix+step.FirstID(tx.Now().Add(-actionRetention)), step.Ascending) {
 		tx.Delete(key)
 	}
+	return nil
 }
 
 // Query answers a call from a snapshot of the state. Any goroutine may call it.

@@ -19,6 +19,9 @@ type Call struct {
 	After string `json:"-"`
 	// Body is the argument of an op that only chatweir itself calls.
 	Body json.RawMessage `json:"body,omitempty"`
+	// Action is the entry in the record of operator actions that a command's rows count towards.
+	// All pages of one request carry the same, in every partition.
+	Action *schemas.OperatorAction `json:"action,omitempty"`
 }
 
 // Page is a stage's answer to a [Call].
@@ -123,15 +126,27 @@ func Named[T any](r Reader, call Call, prefix string, visit func(key string, val
 }
 
 // Matches reports whether a row passes a filter. have holds the row's own
-// values, at most one of them a status, and changed is its last change. A
-// filter on something that the row doesn't have excludes it.
+// values: at most one status and one state, its text in Search, and its
+// sender's name in SenderName. changed is the row's last change. A filter on
+// something that the row doesn't have excludes it.
 func Matches(want, have schemas.Filter, changed time.Time) bool {
 	is := func(want, have string) bool { return want == "" || want == have }
-	return (len(want.Status) == 0 || (len(have.Status) > 0 && slices.Contains(want.Status, have.Status[0]))) &&
+	oneOf := func(want, have []string) bool {
+		return len(want) == 0 || (len(have) > 0 && slices.Contains(want, have[0]))
+	}
+	holds := func(want, have string) bool {
+		return want == "" || strings.Contains(strings.ToLower(have), strings.ToLower(want))
+	}
+	lacks := func(field, have string) bool { return have == "" || !slices.Contains(want.Without, field) }
+	return oneOf(want.Status, have.Status) && oneOf(want.State, have.State) &&
 		is(want.Channel, have.Channel) && is(want.Account, have.Account) && is(want.To, have.To) &&
-		is(want.Reason, have.Reason) && is(want.Code, have.Code) && is(want.Ref, have.Ref) &&
+		is(want.Reason, have.Reason) && is(want.Code, have.Code) && is(want.Ref, have.Ref) && is(want.Stage, have.Stage) &&
 		is(want.MessageID, have.MessageID) && is(want.Sender, have.Sender) && is(want.Conversation, have.Conversation) &&
-		!changed.Before(want.Since) && (want.Until.IsZero() || !changed.After(want.Until))
+		(want.Assignee == "" || strings.EqualFold(want.Assignee, have.Assignee)) &&
+		lacks("reason", have.Reason) && lacks("code", have.Code) && lacks("assignee", have.Assignee) &&
+		!changed.Before(want.Since) && (want.Until.IsZero() || !changed.After(want.Until)) &&
+		holds(want.SenderName, have.SenderName) &&
+		(holds(want.Search, have.Search) || holds(want.Search, have.SenderName) || want.Search == have.Sender)
 }
 
 // UsageError is a call that can't be carried out as it was put.
