@@ -78,6 +78,7 @@ func (cfg *Config) check(root *node) (err error) {
 	c.require(cfg.Tracing.Endpoint == "" || isWebURL(cfg.Tracing.Endpoint), "tracing.endpoint", "want the http or https URL of an OTLP collector")
 	cfg.checkNATS(c.in("nats"))
 	cfg.checkHTTP(c.in("http"))
+	cfg.Ingress.check(c.in("ingress"))
 	cfg.checkAgents(c)
 	cfg.checkBindings(c.in("bindings"))
 
@@ -148,13 +149,17 @@ func (cfg *Config) checkNATS(c checker) {
 		at.require(user.Role != "", "role", "want a role")
 		at.require((user.Role == RoleConnector || user.Role == RoleSender) == (len(user.Accounts) > 0), "accounts", "the roles connector and sender need accounts, and no other has them")
 		at.require((user.Role == RoleAgent) == (len(user.Agents) > 0), "agents", "the role agent needs agents, and no other has them")
-		for _, address := range user.Accounts {
-			channel, account, _ := strings.Cut(address, ".")
-			at.require(ValidName(channel) && (account == AnyAccount || ValidName(account)), "accounts", "want channel.account or channel.*, not %q", address)
-		}
+		checkAddresses(at, user.Accounts)
 		for _, agent := range user.Agents {
 			at.require(cfg.Agents[agent] != nil, "agents", "there is no agent %q", agent)
 		}
+	}
+}
+
+func checkAddresses(c checker, addresses []string) {
+	for _, address := range addresses {
+		channel, account, _ := strings.Cut(address, ".")
+		c.require(ValidName(channel) && (account == AnyAccount || ValidName(account)), "accounts", "want channel.account or channel.*, not %q", address)
 	}
 }
 
@@ -186,6 +191,18 @@ func (t Tokens) check(c checker) {
 		c.in("people", name).require(strings.TrimSpace(name) != "" && len(name) <= maxNameLength, "", "want a name of 1 to %d bytes", maxNameLength)
 		checkToken(c.in("people", name), t.People[name])
 	}
+	for _, name := range slices.Sorted(maps.Keys(t.Senders)) {
+		sender, at := t.Senders[name], c.in("senders", name)
+		checkToken(at.in("token"), sender.Token)
+		at.require(len(sender.Accounts) > 0, "accounts", "want the accounts that it may send on")
+		checkAddresses(at, sender.Accounts)
+	}
+}
+
+func (i Ingress) check(c checker) {
+	i.TLS.check(c)
+	listensLocally(c, i.Listen, "127.0.0.1:8424") // being public, it may listen anywhere
+	c.require(i.URL == "" || isWebURL(i.URL), "url", "want an http or https URL")
 }
 
 func (cfg *Config) checkAgents(c checker) {
@@ -199,6 +216,11 @@ func (cfg *Config) checkAgents(c checker) {
 		at.require(agent.Attempts >= 0, "attempts", "want 0 for no cap, or more")
 		at.require(agent.Concurrency >= 1, "concurrency", "want at least 1")
 		at.require(agent.Transcript == nil || (*agent.Transcript >= 0 && *agent.Transcript <= maxHistory), "transcript", "want 0 to %d", maxHistory)
+		if agent.Fallback != "" {
+			fallback := cfg.Agents[agent.Fallback]
+			at.require(fallback != nil && agent.Fallback != name, "fallback", "want the name of another agent")
+			at.require(fallback == nil || fallback.Fallback == "", "fallback", "the agent %s has a fallback itself; only one step is taken", agent.Fallback)
+		}
 	}
 	if cfg.DefaultAgent == "" && len(names) == 1 {
 		cfg.DefaultAgent = names[0]
@@ -226,6 +248,8 @@ func (a *Account) check(c checker) {
 	c.require(a.Groups.History >= 0 && a.Groups.History <= maxHistory, "groups.history", "want 0 to %d", maxHistory)
 	c.require(a.SenderRate >= 0, "sender_rate", "want 0 or more")
 	c.require((a.DelayReply.After > 0) == (a.DelayReply.Text != ""), "delay_reply", "want both after and text, or neither")
+	c.require(a.SenderBudget.Tokens >= 0, "sender_budget.tokens", "want 0 for no budget, or more")
+	c.require(a.SenderBudget.Per > 0, "sender_budget.per", "want more than 0")
 	d := &a.Delivery
 	c.require(d.MaxLength >= 0, "delivery.max_length", "want 0 or more")
 	c.require(d.Timeout > 0, "delivery.timeout", "want more than 0")
@@ -251,6 +275,7 @@ func (cfg *Config) Frozen(next *Config) error {
 		{"nats.replicas", cfg.NATS.Replicas == next.NATS.Replicas},
 		{"http.listen", cfg.HTTP.Listen == next.HTTP.Listen},
 		{"http.tls", cfg.HTTP.TLS == next.HTTP.TLS},
+		{"ingress", cfg.Ingress == next.Ingress},
 		{"tracing", cfg.Tracing == next.Tracing},
 		{"limits", cfg.Limits == next.Limits},
 	} {

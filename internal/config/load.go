@@ -44,6 +44,7 @@ func Parse(name string, data []byte) (*Config, error) {
 		DataDir: "./data", Namespace: "chatweir", Partitions: 1, DrainTimeout: 35 * time.Second,
 		NATS:      NATS{Listen: "127.0.0.1:4222", Replicas: 1, Sync: SyncVerified},
 		HTTP:      HTTP{Listen: "127.0.0.1:8422"},
+		Ingress:   Ingress{Listen: "127.0.0.1:8424"},
 		Tracing:   Tracing{Sample: 1},
 		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30, Cache: 32 << 20, Media: 5 << 30, File: 50 << 20},
 		Retention: Retention{Dedupe: 96 * time.Hour, Settled: 168 * time.Hour, Traces: 168 * time.Hour, Sessions: 2160 * time.Hour, Media: 168 * time.Hour},
@@ -80,6 +81,7 @@ func defaultAccount() Account {
 		Groups:            Groups{Policy: Allowlist, RequireMention: true, History: 50},
 		ContextVisibility: VisibleAll,
 		ErrorReply:        "Sorry, I couldn't answer that. Please try again.",
+		SenderBudget:      Budget{Per: 24 * time.Hour},
 		Edits:             EditsRerun,
 		Delivery: Delivery{
 			Enabled: true, OnUnknown: Park, Markup: markup.Raw, MaxLength: 4000, Streaming: StreamOff,
