@@ -7,8 +7,10 @@ package schemas
 
 // Limits on what crosses the wire.
 const (
-	// MaxEventBytes is the largest raw event. A larger one is quarantined.
+	// MaxEventBytes is the largest raw event, not counting the data of its files. A larger one is quarantined.
 	MaxEventBytes = 256 << 10
+	// MaxPublishEvents is how many events one raw message may hold. One with more is quarantined whole.
+	MaxPublishEvents = 10_000
 	// MaxEventDepth is how deeply the JSON of a raw event may nest.
 	MaxEventDepth = 64
 	// MaxReplyBytes is the largest reply of one run, or of one send request.

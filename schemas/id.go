@@ -1,8 +1,10 @@
 package schemas
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"unicode/utf8"
 )
 
 // ID is an id as other programs write it: a JSON string, or a number, whose
@@ -17,6 +19,8 @@ func (id *ID) UnmarshalJSON(data []byte) error {
 	switch {
 	case len(data) == 0:
 		return ErrNotAnID
+	case len(data) > 1 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0 && utf8.Valid(data):
+		*id = ID(data[1 : len(data)-1])
 	case data[0] == '"':
 		return json.Unmarshal(data, (*string)(id))
 	case data[0] == '-' || ('0' <= data[0] && data[0] <= '9'):

@@ -60,6 +60,7 @@ const (
 // Reasons for [Dispatch] and [ObserveOnly]. The last three are errors.
 const (
 	ReasonSilent       = "silent"
+	ReasonCutOff       = "cut_off"
 	ReasonCancelled    = "cancelled"
 	ReasonAgentError   = "agent_error"
 	ReasonInterrupted  = "interrupted"
@@ -78,7 +79,7 @@ var EventReasons = []string{
 	ReasonDMDenied, ReasonPairingRequired, ReasonGroupDenied, ReasonSenderDenied, ReasonMissingMention, ReasonCommandDenied,
 	ReasonRateLimited, ReasonOverBudget, ReasonRevoked, ReasonEditIgnored, ReasonQuestionClosed, ReasonNotAsked, ReasonPaused, ReasonErased,
 	ReasonConnector, ReasonNotAMessage, ReasonMerged, ReasonCommand, ReasonEdited, ReasonDeleted, ReasonReaction, ReasonReach,
-	ReasonSilent, ReasonCancelled, ReasonAgentError, ReasonInterrupted, ReasonRecordFailed, ReasonAdapterError, ReasonInternalError,
+	ReasonSilent, ReasonCutOff, ReasonCancelled, ReasonAgentError, ReasonInterrupted, ReasonRecordFailed, ReasonAdapterError, ReasonInternalError,
 }
 
 // What a stage did with an event. The stage outbox uses a [DeliveryStatus], or EventReplayed.
@@ -125,6 +126,8 @@ type StageEvent struct {
 	// Deliveries and DurationMS are set by finalize.
 	Deliveries []string `json:"deliveries,omitempty"`
 	DurationMS *int64   `json:"duration_ms,omitempty"`
+	// Usage is set by dispatch, for a run whose agent reported it.
+	Usage Usage `json:"usage,omitzero"`
 	// DeliveryID and Code are set by the outbox. The stage record sets DeliveryID for a question.
 	DeliveryID string `json:"delivery_id,omitempty"`
 	Code       string `json:"code,omitempty"`

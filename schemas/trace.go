@@ -29,6 +29,7 @@ type Trace struct {
 	Hint       string       `json:"hint,omitempty"`
 	Stages     []TraceStage `json:"stages"`
 	Deliveries []string     `json:"deliveries,omitempty"`
+	RunReport
 }
 
 // TraceStage is one step on an event's way.

@@ -21,7 +21,7 @@ type classify struct{ machine.Calling }
 func Unit(env machine.Env) step.Unit {
 	m := &classify{machine.Calling{Front: machine.NewFront(env, record.Classify)}}
 	m.OnCallback(m.callClassifier)
-	return m.WithErase(m.Unit(m), m.Callbacks.Eraser(&m.Base))
+	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
 }
 
 func (m *classify) Record(tx step.Tx, r *record.Record) error {

@@ -30,7 +30,7 @@ func Unit(env machine.Env) step.Unit {
 	m.callbacks.Failed = func(_ step.Tx, r *record.Record, _ error) {
 		m.Roster.Load().Log.Warn("a callback on an event's outcome panicked or timed out", "channel", r.Channel, "account", r.Account, "ref", r.Ref)
 	}
-	unit := m.WithErase(m.Unit(m), eraseTraces, m.callbacks.Eraser(&m.Base))
+	unit := m.WithErase(m.Unit(m), eraseTraces, m.callbacks.Erase)
 	unit.Queries[ops.Trace] = queryTraces
 	return unit
 }

@@ -39,7 +39,7 @@ func Unit(env machine.Env) step.Unit {
 	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.bursts = newBursts(&m.Front)
 	m.OnCallback(m.callPreflighter)
-	return m.WithErase(m.Unit(m), m.Callbacks.Eraser(&m.Base), m.bursts.erase)
+	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase, m.bursts.erase)
 }
 
 func (m *preflight) Start(tx step.Tx) error {

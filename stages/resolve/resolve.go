@@ -27,7 +27,7 @@ type resolve struct {
 func Unit(env machine.Env) step.Unit {
 	m := &resolve{Calling: machine.Calling{Front: machine.NewFront(env, record.Resolve)}}
 	m.OnCallback(m.callResolver)
-	return m.WithErase(m.Unit(m), m.Callbacks.Eraser(&m.Base))
+	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
 }
 
 func (m *resolve) Record(tx step.Tx, r *record.Record) error {

@@ -8,6 +8,9 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
+// ErrLaterFormat means that a record, op or row was written by a later release. Wrap it with what was met.
+var ErrLaterFormat = errors.New("a later release of chatweir wrote it: run that release, or a later one")
+
 // A record is stored as: kind, ended-by, the times, then the strings and the
 // sections. Each of those two lists starts with its count and grows only at
 // its end, so that any release reads what an earlier one wrote.
@@ -44,7 +47,7 @@ func (r *Record) Append(dst []byte) []byte {
 	for _, id := range r.Deliveries {
 		dst = codec.AppendBytes(dst, id)
 	}
-	sections := [...][]byte{r.Body, r.Meta.bytes(), r.Event.bytes(), r.Facts.bytes(), r.Context.bytes(), r.Replies.bytes(), r.Update.bytes()}
+	sections := [...][]byte{r.Body, r.Meta.bytes(), r.Event.bytes(), r.Facts.bytes(), r.Context.bytes(), r.Replies.bytes(), r.Update.bytes(), r.Run.bytes()}
 	dst = append(dst, byte(len(sections)))
 	for _, section := range sections {
 		dst = codec.AppendBytes(dst, section)
@@ -67,7 +70,7 @@ func (r *Record) Load(data []byte) error {
 	*r = Record{}
 	kind, endedBy := in.Uint(), in.Uint()
 	if kind >= uint64(kinds) || endedBy >= uint64(Stages) {
-		return errors.New("decode record: unknown kind or stage")
+		return fmt.Errorf("a record of kind %d, ended by stage %d: %w", kind, endedBy, ErrLaterFormat)
 	}
 	r.Kind, r.EndedBy, r.Accepted = Kind(kind), Stage(endedBy), int64(in.Uint())
 	for i := range r.Passed {
@@ -79,6 +82,8 @@ func (r *Record) Load(data []byte) error {
 	for i := range in.Count() {
 		if n := in.Count(); i < len(lengths) {
 			lengths[i] = n
+		} else if n > 0 {
+			return fmt.Errorf("a record with an unknown field: %w", ErrLaterFormat)
 		}
 	}
 	text := string(in.Bytes())
@@ -92,9 +97,13 @@ func (r *Record) Load(data []byte) error {
 	for range in.Count() {
 		r.Deliveries = append(r.Deliveries, string(in.Bytes()))
 	}
-	sections := [...]*[]byte{&r.Body, &r.Meta.data, &r.Event.data, &r.Facts.data, &r.Context.data, &r.Replies.data, &r.Update.data}
+	sections := [...]*[]byte{&r.Body, &r.Meta.data, &r.Event.data, &r.Facts.data, &r.Context.data, &r.Replies.data, &r.Update.data, &r.Run.data}
 	for i := range in.Count() {
-		if section := in.Bytes(); i < len(sections) && len(section) > 0 {
+		switch section := in.Bytes(); {
+		case len(section) == 0:
+		case i >= len(sections):
+			return fmt.Errorf("a record with an unknown section: %w", ErrLaterFormat)
+		default:
 			*sections[i] = section
 		}
 	}

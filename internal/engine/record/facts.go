@@ -13,6 +13,9 @@ type Facts struct {
 	// adapter, so that a retry after a failure there is not its own duplicate.
 	Seen bool `json:"seen,omitempty"`
 
+	// ErasedSenders were erased while this raw payload waited for its adapter. Their events in it are dropped.
+	ErasedSenders []string `json:"erased_senders,omitempty"`
+
 	// Kind is empty for a message.
 	Kind schemas.EventKind `json:"kind,omitempty"`
 	// Edited marks a changed message, whose entry in the conversation it replaces.
@@ -34,6 +37,9 @@ type Facts struct {
 	Reply     schemas.ReplyPlan `json:"reply,omitzero"`
 	Observers []Observer        `json:"observers,omitempty"`
 
+	// Group is set by resolve, unless the conversation is direct.
+	Group *Group `json:"group,omitempty"`
+
 	WasMentioned      bool `json:"was_mentioned,omitempty"`
 	CommandAuthorized bool `json:"command_authorized,omitempty"`
 	// Command is a command that chatweir carries out itself. The event stays open until dispatch,
@@ -46,6 +52,13 @@ type Facts struct {
 	SessionID string `json:"session_id,omitempty"`
 	// Dispatcher names the registered dispatcher that runs a prepared reply.
 	Dispatcher string `json:"dispatcher,omitempty"`
+}
+
+// Group is what a session's row keeps of a group or a channel.
+type Group struct {
+	Kind     schemas.ConversationKind `json:"kind"`
+	Label    string                   `json:"label,omitempty"`
+	FormerID string                   `json:"former_id,omitempty"`
 }
 
 // Deleted is a message that was deleted on its platform.

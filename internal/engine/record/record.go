@@ -77,6 +77,8 @@ type Record struct {
 	Context Section[storedContext] `json:"context,omitzero"` // see SetContext and FullContext
 	Replies Section[[]Reply]       `json:"replies,omitzero"`
 	Update  Section[SessionUpdate] `json:"update,omitzero"`
+	// Run is what dispatch reports of the event's run. It stays in the trace.
+	Run Section[schemas.RunReport] `json:"run,omitzero"`
 }
 
 // Ended reports whether a stage has decided the event's outcome.
@@ -114,6 +116,11 @@ func (r *Record) StageEvent(stage Stage) (schemas.StageEvent, bool) {
 		event.Deliveries, event.DurationMS = r.Deliveries, new(max(0, r.Passed[stage]-r.Accepted)/1000)
 	case (stage == Outbox || r.Kind == Update) && len(r.Deliveries) > 0:
 		event.DeliveryID = r.Deliveries[0]
+	}
+	if stage == Dispatch && !r.Run.IsZero() {
+		if run, err := r.Run.Get(); err == nil {
+			event.Usage = run.Usage
+		}
 	}
 	return event, true
 }

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -26,7 +27,12 @@ const (
 // stage's flow. They wait in a durable keyed queue, so that a slow, failing or
 // panicking adapter affects only its own events.
 type Callbacks struct {
-	queue   *queue.Queue
+	base  *Base
+	queue *queue.Queue
+	// used is false until the queue may hold a record. It saves a look-up where nothing ever waits.
+	used bool
+	// Copies is true if the queue holds copies of records that have gone on already.
+	Copies  bool
 	running map[string]int // by account
 	// Batched lets one effect call for many records of a lane, in order, so that
 	// they share a commit. It suits a callback that is quick and may be repeated.
@@ -42,26 +48,41 @@ type Callbacks struct {
 
 // NewCallbacks returns callbacks whose failures end the event as adapter_error. It uses the keys that start with ">".
 func (b *Base) NewCallbacks(call func(context.Context, *record.Record) (step.Step, error)) *Callbacks {
-	return &Callbacks{queue: queue.New(">"), running: map[string]int{}, singly: map[queue.Lane]int{}, call: call, Failed: func(tx step.Tx, r *record.Record, cause error) {
+	return &Callbacks{base: b, queue: queue.New(">"), running: map[string]int{}, singly: map[queue.Lane]int{}, call: call, Failed: func(tx step.Tx, r *record.Record, cause error) {
 		b.FailEvent(tx, r, schemas.ReasonAdapterError, cause.Error())
 	}}
 }
 
 // Push queues r. Records of one account with the same order key go on in the order that they came.
-func (d *Callbacks) Push(tx step.Tx, r *record.Record, order string) {
-	d.queue.Push(tx, queue.Lane{Group: r.Channel + "." + r.Account, Key: order}, r.Append(nil))
+func (c *Callbacks) Push(tx step.Tx, r *record.Record, order string) {
+	c.used = true
+	c.queue.Push(tx, laneOf(r, order), r.Append(nil))
 }
 
-func (d *Callbacks) Start(tx step.Tx) { d.queue.Start(tx) }
+func laneOf(r *record.Record, order string) queue.Lane {
+	return queue.Lane{Group: r.Channel + "." + r.Account, Key: order}
+}
 
-func (d *Callbacks) Pump(tx step.Tx) error {
-	for _, account := range d.queue.Ready() {
-		for !tx.Draining() && d.running[account] < callbackConcurrency {
-			lane, item, ok := d.queue.Take(tx, account)
+// Holds reports whether r would overtake a record that waits under the same order key.
+func (c *Callbacks) Holds(state step.Reader, r *record.Record, order string) bool {
+	return c.used && c.queue.First(state, laneOf(r, order)) != nil
+}
+
+// Start takes up the records that were waiting.
+func (c *Callbacks) Start(tx step.Tx) {
+	c.queue.Start(tx)
+	c.used = len(c.queue.Ready()) > 0
+}
+
+// Pump starts the calls that can start.
+func (c *Callbacks) Pump(tx step.Tx) error {
+	for _, account := range c.queue.Ready() {
+		for !tx.Draining() && c.running[account] < callbackConcurrency {
+			lane, item, ok := c.queue.Take(tx, account)
 			if !ok {
 				break
 			}
-			d.begin(tx, lane, item)
+			c.begin(tx, lane, item)
 		}
 	}
 	return nil
@@ -73,31 +94,33 @@ type callbackResult struct {
 	cause error
 }
 
-func (d *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
-	key, items := ">"+lane.Group+"\x00"+lane.Key, d.gather(tx, lane, first)
+func (c *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
+	key, items := ">"+lane.Group+"\x00"+lane.Key, c.gather(tx, lane, first)
 	finish := func(results []callbackResult) step.Step {
 		return func(tx step.Tx) error {
 			tx.Unwake(key)
 			tx.Cancel(key)
-			if d.running[lane.Group]--; d.running[lane.Group] == 0 {
-				delete(d.running, lane.Group)
+			c.running[lane.Group]--
+			if c.running[lane.Group] == 0 {
+				delete(c.running, lane.Group)
 			}
 			if len(results) == 0 {
-				d.queue.Requeue(tx, lane)
+				c.queue.Requeue(tx, lane)
 				return nil
 			}
 			if len(results) < len(items) { // which call hung is not known, so each gets a time of its own
-				d.singly[lane] = len(items)
-				d.queue.Requeue(tx, lane)
+				c.singly[lane] = len(items)
+				c.queue.Requeue(tx, lane)
 				return nil
 			}
-			if d.singly[lane]--; d.singly[lane] <= 0 {
-				delete(d.singly, lane)
+			c.singly[lane]--
+			if c.singly[lane] <= 0 {
+				delete(c.singly, lane)
 			}
-			return d.settle(tx, lane, results)
+			return c.settle(tx, lane, items, results)
 		}
 	}
-	d.running[lane.Group]++
+	c.running[lane.Group]++
 	var started atomic.Bool
 	tx.Wake(key, tx.Now().Add(callbackTimeout), func(tx step.Tx) error {
 		if !started.Load() { // the clock jumped, or the node stood still: the adapter has not had its call
@@ -113,11 +136,12 @@ func (d *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
 			result.cause = step.Guard(func() error {
 				r, err := record.Decode(item)
 				if err == nil && r.Kind != record.Note {
-					result.next, err = d.call(ctx, r)
+					result.next, err = c.call(ctx, r)
 				}
 				return err
 			})
-			if results = append(results, result); ctx.Err() != nil {
+			results = append(results, result)
+			if ctx.Err() != nil {
 				break
 			}
 		}
@@ -126,13 +150,14 @@ func (d *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
 }
 
 // gather returns the items at the front of a lane that one effect takes.
-func (d *Callbacks) gather(r step.Reader, lane queue.Lane, first []byte) [][]byte {
+func (c *Callbacks) gather(r step.Reader, lane queue.Lane, first []byte) [][]byte {
 	items, size := [][]byte{first}, len(first)
-	if !d.Batched || d.singly[lane] > 0 {
+	if !c.Batched || c.singly[lane] > 0 {
 		return items
 	}
-	for item := range d.queue.Behind(r, lane) {
-		if size += len(item); len(items) >= callbackBatch || size > callbackBatchBytes {
+	for item := range c.queue.Behind(r, lane) {
+		size += len(item)
+		if len(items) >= callbackBatch || size > callbackBatchBytes {
 			break
 		}
 		items = append(items, item)
@@ -141,51 +166,100 @@ func (d *Callbacks) gather(r step.Reader, lane queue.Lane, first []byte) [][]byt
 }
 
 // settle takes an item off the lane for each result, and carries its event on.
-func (d *Callbacks) settle(tx step.Tx, lane queue.Lane, results []callbackResult) error {
-	for i, result := range results {
-		// Read again: an erase may have changed it meanwhile.
-		var item []byte
-		if i == 0 {
-			item = d.queue.First(tx, lane)
-		} else {
-			item = d.queue.Second(tx, lane)
-			d.queue.DropSecond(tx, lane)
+// called holds the items as the adapter was given them.
+func (c *Callbacks) settle(tx step.Tx, lane queue.Lane, called [][]byte, results []callbackResult) error {
+	// An erase may have changed an item meanwhile. Its result is then void, and it is called again.
+	current := [][]byte{c.queue.First(tx, lane)}
+	for item := range c.queue.Behind(tx, lane) {
+		if len(current) == len(results) {
+			break
 		}
-		if i == len(results)-1 {
-			d.queue.Done(tx, lane)
-		}
-		queued, err := record.Decode(item)
-		if err != nil {
-			return err
-		}
-		if queued.Kind == record.Note {
+		current = append(current, item)
+	}
+	valid := 0
+	for valid < len(results) && (bytes.Equal(current[valid], called[valid]) || bytes.Equal(current[valid], erasedItem)) {
+		valid++
+	}
+	if valid == 0 {
+		c.queue.Requeue(tx, lane)
+		return nil
+	}
+	for range valid - 1 {
+		c.queue.DropSecond(tx, lane)
+	}
+	c.queue.Done(tx, lane)
+	for i, item := range current[:valid] {
+		if bytes.Equal(item, erasedItem) {
 			continue
 		}
-		if result.cause == nil && result.next != nil {
-			result.cause = tx.Try(result.next)
-		}
-		if result.cause != nil {
-			d.Failed(tx, queued, result.cause)
+		err := step.Isolate(tx, func(tx step.Tx) error { return c.carryOn(tx, item, results[i]) }, func(tx step.Tx, cause error) error {
+			c.base.KeepUnreadable(tx, item, cause)
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// Eraser ends the sender's waiting events as dropped, and leaves an empty Note in the place of each.
-func (d *Callbacks) Eraser(b *Base) eraser {
-	return func(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
-		return queue.Paged(d.queue, r, call, func(e queue.Entry) (*schemas.Change, error) {
-			waiting, err := record.Decode(e.Item)
-			if err != nil || !FromSender(waiting, call) {
-				return nil, err
-			}
+func (c *Callbacks) carryOn(tx step.Tx, item []byte, result callbackResult) error {
+	if result.cause == nil && result.next != nil {
+		result.cause = tx.Try(result.next)
+	}
+	if result.cause == nil {
+		return nil
+	}
+	queued, err := record.Decode(item)
+	if err == nil {
+		c.Failed(tx, queued, result.cause)
+	}
+	return err
+}
+
+// erasedItem stands in a lane for a record that was erased while it waited.
+var erasedItem = (&record.Record{Kind: record.Note}).Append(nil)
+
+// Erase drops the sender's waiting events, and takes the sender's words out of those of others.
+func (c *Callbacks) Erase(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
+	return queue.Paged(c.queue, r, call, func(e queue.Entry) (*schemas.Change, error) {
+		waiting, err := record.Decode(bytes.Clone(e.Item))
+		if err != nil {
+			return nil, nil //nolint:nilerr // it is quarantined when its turn comes
+		}
+		switch {
+		case FromSender(waiting, call) || onlyAuthor(waiting, call):
 			if tx != nil {
-				d.queue.Replace(tx, e, (&record.Record{Kind: record.Note}).Append(nil))
-				if waiting.Preview = ""; !waiting.Ended() {
-					b.End(tx, waiting, schemas.Drop, schemas.ReasonErased)
-				}
+				c.queue.Replace(tx, e, erasedItem)
+				c.endErased(tx, waiting)
 			}
-			return Erased(call, waiting.Ref, "waiting_event"), nil
+		case EraseQuoted(waiting, call) || markErasedSender(waiting, call):
+			if tx != nil {
+				c.queue.Replace(tx, e, waiting.Append(nil))
+			}
+		default:
+			return nil, nil
+		}
+		return Erased(call, waiting.Ref, "waiting_event"), nil
+	})
+}
+
+func (c *Callbacks) endErased(tx step.Tx, r *record.Record) {
+	if !c.Copies {
+		c.base.EndErased(tx, r)
+	}
+}
+
+// NeededFiles names the files of the records that wait.
+func (c *Callbacks) NeededFiles(r step.Reader, need func([]schemas.Media)) error {
+	for call := (step.Call{}); ; {
+		page, err := queue.Paged(c.queue, r, call, func(e queue.Entry) (*struct{}, error) {
+			NeedFilesOf(e.Item, need)
+			return nil, nil
 		})
+		if err != nil || page.Next == nil {
+			return err
+		}
+		call.After = string(page.Next)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/parse"
 	"github.com/chatweir/chatweir/stages/internal/routing"
@@ -18,11 +19,26 @@ const DuplicateHint = "The same message came before; a connector marks an edit w
 // DescribeEvent fills the header of an event's record.
 func DescribeEvent(r *record.Record, e *schemas.Event) {
 	r.MessageID, r.ConversationID, r.SenderID = e.ID, e.Conversation.ID, e.Sender.ID
-	if r.Preview = parse.Preview(cmp.Or(e.Text, e.TextForAgent, e.TextForCommands)); r.Preview == "" {
+	r.SenderName = parse.Name(cmp.Or(e.Sender.Name, e.Sender.Username, e.Sender.Tag))
+	r.Preview = parse.Preview(cmp.Or(e.Text, e.TextForAgent, e.TextForCommands))
+	switch {
+	case r.Preview != "":
+	case e.Reaction != nil:
+		r.Preview = parse.Preview(e.Reaction.Emoji)
+	default:
 		r.Preview = channel.MediaPlaceholder(e.Media)
 	}
 }
 
+// ForgetWords removes from a record's header all that may be its sender's words or name.
+func ForgetWords(r *record.Record) { r.Preview, r.SenderName, r.Error = "", "", "" }
+
+// ChatKey names an event's conversation and thread in a key, by the id that the conversation had first.
+func ChatKey(r *record.Record, c *schemas.Conversation) string {
+	return step.Key(r.Channel, r.Account, cmp.Or(c.FormerID, r.ConversationID), c.ThreadID)
+}
+
+// ChangeFacts applies a change to a record's facts.
 func ChangeFacts(r *record.Record, change func(*record.Facts)) error {
 	facts, err := r.Facts.Get()
 	if err == nil {
@@ -50,6 +66,7 @@ func ForAdapter(e *schemas.Event) schemas.Event {
 // RouteTables keeps the routing table of the present config. It belongs to one machine's goroutine.
 type RouteTables struct{ table *routing.Table }
 
+// Of returns the table of a roster's config.
 func (t *RouteTables) Of(live *roster.Roster) *routing.Table {
 	if t.table == nil || t.table.Config != live.Config {
 		t.table = routing.New(live.Config)
@@ -57,6 +74,7 @@ func (t *RouteTables) Of(live *roster.Roster) *routing.Table {
 	return t.table
 }
 
+// OriginOf returns where an event came from.
 func OriginOf(r *record.Record, e *schemas.Event) routing.Origin {
 	return routing.Origin{Channel: r.Channel, Account: r.Account, Conversation: &e.Conversation, Sender: &e.Sender}
 }

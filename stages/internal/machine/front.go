@@ -12,13 +12,14 @@ import (
 // Front is what the first six machines share.
 type Front struct{ Base }
 
+// NewFront returns the shared part of the machine of a stage.
 func NewFront(env Env, stage record.Stage) Front { return Front{Base{Env: env, Stage: stage}} }
 
 // Open returns a record's account and event. The event is nil if there is
-// nothing to decide: the record had ended, was prepared by its channel, or has
+// nothing to decide: the record is no event, had ended, was prepared by its channel, or has
 // lost its account. Then it has been passed on.
 func (f *Front) Open(tx step.Tx, r *record.Record) (*roster.Account, *schemas.Event, error) {
-	if r.Ended() {
+	if r.Ended() || r.Kind == record.Update {
 		tx.Emit(r)
 		return nil, nil, nil
 	}
@@ -38,6 +39,7 @@ func (f *Front) Open(tx step.Tx, r *record.Record) (*roster.Account, *schemas.Ev
 // IsPrepared reports whether a record that has not passed assemble came with its context.
 func IsPrepared(r *record.Record) bool { return !r.Context.IsZero() }
 
+// Drop ends an event that policy turns away. hint says what would change that.
 func (f *Front) Drop(tx step.Tx, r *record.Record, reason, hint string) {
 	r.Hint = hint
 	f.End(tx, r, schemas.Drop, reason)
@@ -56,11 +58,13 @@ func (f *Front) Quarantine(tx step.Tx, r *record.Record, reason, cause, hint str
 	f.Drop(tx, r, reason, hint)
 }
 
+// UnknownAccount quarantines an event whose account is not in the config.
 func (f *Front) UnknownAccount(tx step.Tx, r *record.Record) {
 	f.Quarantine(tx, r, schemas.ReasonUnknownAccount, "the config has no account "+r.Channel+"."+r.Account,
 		ThenRetry("Add channels."+r.Channel+"."+r.Account+" to the config", r))
 }
 
+// ThenRetry returns the hint for a quarantined event that a change of the config would let through.
 func ThenRetry(change string, r *record.Record) string {
 	return change + ", reload, and run `chatweir inbound retry " + r.Ref + "`."
 }
@@ -85,9 +89,11 @@ func (c *Calling) OnCallback(call func(context.Context, *roster.Account, *record
 	})
 }
 
+// Start takes up the callbacks that were waiting.
 func (c *Calling) Start(tx step.Tx) error {
 	c.Callbacks.Start(tx)
 	return nil
 }
 
+// Pump starts the callbacks that can start.
 func (c *Calling) Pump(tx step.Tx) error { return c.Callbacks.Pump(tx) }

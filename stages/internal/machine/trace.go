@@ -14,8 +14,11 @@ import (
 func TraceOf(r *record.Record) *schemas.Trace {
 	t := &schemas.Trace{
 		Ref: r.Ref, Channel: r.Channel, Account: r.Account, ConversationID: r.ConversationID, MessageID: r.MessageID,
-		SenderID: r.SenderID, Agent: r.Agent, SessionKey: r.SessionKey, Event: r.Outcome, Admission: r.Admission,
+		SenderID: r.SenderID, SenderName: r.SenderName, Agent: r.Agent, SessionKey: r.SessionKey, Event: r.Outcome, Admission: r.Admission,
 		Reason: r.Reason, Error: r.Error, MergedInto: r.MergedInto, Preview: r.Preview, Hint: r.Hint, Deliveries: r.Deliveries,
+	}
+	if run, err := r.Run.Get(); err == nil {
+		t.RunReport = *run
 	}
 	for stage := range record.Outbox {
 		if event, ok := r.StageEvent(stage); r.Passed[stage] != 0 && (ok || stage < r.EndedBy) {
@@ -44,6 +47,12 @@ func MatchingTrace(t *schemas.Trace, want schemas.Filter) *schemas.Trace {
 	have := schemas.Filter{
 		Status: []string{t.Event}, Channel: t.Channel, Account: t.Account, Reason: t.Reason, Ref: t.Ref,
 		MessageID: t.MessageID, Sender: t.SenderID, Conversation: t.ConversationID, To: t.ConversationID,
+		SenderName: t.SenderName, Search: t.Preview,
+	}
+	// The stage that ended it is the first whose event is the outcome, or dispatch if it ran.
+	have.Stage = record.Dispatch.String()
+	if i := slices.IndexFunc(t.Stages, func(at schemas.TraceStage) bool { return at.Event != schemas.EventDone }); i >= 0 {
+		have.Stage = t.Stages[i].Stage
 	}
 	if slices.Contains(want.Status, string(t.Admission)) {
 		have.Status[0] = string(t.Admission)

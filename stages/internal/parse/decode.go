@@ -2,15 +2,18 @@ package parse
 
 import (
 	"bytes"
-	"errors"
-	"math"
+	stdjson "encoding/json"
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/schemas"
 )
 
 const (
@@ -18,6 +21,9 @@ const (
 	maxID    = 1024
 	maxItems = 1000
 )
+
+// lenient takes what other programs write: of two equal keys the last counts, and bad UTF-8 is replaced.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // fault is what is wrong with a field. Its path grows as it is handed up.
 type fault struct{ path, problem string }
@@ -29,79 +35,99 @@ func (f *fault) under(step string) *fault {
 	return f
 }
 
-// tokens walks JSON that is known to be valid.
-type tokens struct {
-	json.Tokenizer
-	data []byte
+// input is JSON that is being read. After the first error of syntax it yields nothing more.
+type input struct {
+	decoder jsontext.Decoder
+	buffer  bytes.Buffer
+	broken  error
 }
 
-// next moves to the next key, value or bracket.
-func (t *tokens) next() bool {
-	for t.Next() {
-		if t.Delim != ':' && t.Delim != ',' {
-			return true
-		}
+var inputs = sync.Pool{New: func() any { return new(input) }}
+
+// decode reads data, which must be one JSON value, into v. broken is an error
+// of syntax, and bad the first field that was refused; the others are still read.
+func decode(data []byte, read reader, v reflect.Value) (bad *fault, broken error) {
+	in := inputs.Get().(*input)
+	defer inputs.Put(in)
+	in.buffer, in.broken = *bytes.NewBuffer(data), nil
+	in.decoder.Reset(&in.buffer, lenient)
+	bad = read(in, v)
+	if end := in.decoder.InputOffset(); in.broken == nil && end < int64(len(data)) {
+		return bad, &jsontext.SyntacticError{ByteOffset: end}
 	}
-	return false
+	return bad, in.broken
 }
 
-// skip moves to the last token of the present value.
-func (t *tokens) skip() {
-	for depth := 0; ; {
-		switch t.Delim {
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-		}
-		if depth <= 0 || !t.next() {
-			return
-		}
+// value takes the next value whole. It is valid until the next call.
+func (in *input) value() jsontext.Value {
+	if in.broken != nil {
+		return nil
 	}
+	var value jsontext.Value
+	value, in.broken = in.decoder.ReadValue()
+	return value
 }
 
-// refuse skips the present value, so that the fields after it are still read.
-func (t *tokens) refuse(problem string) *fault {
-	t.skip()
+// accept takes the next token if it is of the kind, and reports whether it was.
+func (in *input) accept(kind jsontext.Kind) bool {
+	if in.broken != nil || in.decoder.PeekKind() != kind {
+		return false
+	}
+	_, in.broken = in.decoder.ReadToken()
+	return in.broken == nil
+}
+
+// more reports whether an object or array goes on. If not, it takes its closing bracket.
+func (in *input) more(closing jsontext.Kind) bool { return !in.accept(closing) && in.broken == nil }
+
+// refuse skips the next value, so that the fields after it are still read.
+func (in *input) refuse(problem string) *fault {
+	in.value()
 	return &fault{problem: problem}
 }
 
-// reader reads the value at the present token, which is not null, into v.
-type reader func(t *tokens, v reflect.Value) *fault
+// unquote returns the text of a JSON string, with any bad UTF-8 replaced.
+func unquote(quoted []byte) []byte {
+	if text := quoted[1 : len(quoted)-1]; bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text) {
+		return text
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // its one complaint is of what it has replaced
+	return text
+}
+
+// reader reads the next value, which is not null, into v.
+type reader func(in *input, v reflect.Value) *fault
 
 // readerFor derives a reader from a wire type, so that a new field needs no
 // code here. id is true for a field whose schema allows a number.
 func readerFor(typ reflect.Type, id bool) reader {
-	switch {
+	switch kind := typ.Kind(); {
 	case typ == reflect.TypeFor[time.Time]():
 		return readTime
-	case typ == reflect.TypeFor[json.RawMessage]():
+	case typ == reflect.TypeFor[stdjson.RawMessage]():
 		return readRawObject
-	case typ.Kind() == reflect.String && id:
+	case kind == reflect.String && id:
 		return readID
-	case typ.Kind() == reflect.String:
+	case kind == reflect.String:
 		return readString
-	case typ.Kind() == reflect.Bool:
+	case kind == reflect.Bool:
 		return readBool
-	case typ.Kind() == reflect.Int:
-		return func(t *tokens, v reflect.Value) *fault {
-			n, err := strconv.ParseInt(string(t.Value), 10, 64)
-			if err != nil {
-				return t.refuse("want a whole number")
-			}
-			v.SetInt(n)
-			return nil
-		}
-	case typ.Kind() == reflect.Slice:
+	case reflect.Int <= kind && kind <= reflect.Float64:
+		return readNumber
+	case kind == reflect.Slice:
 		return listReader(readerFor(typ.Elem(), true)) // the only strings in lists are ids
-	case typ.Kind() == reflect.Pointer:
+	case kind == reflect.Map && typ.Key().Kind() == reflect.String:
+		return mapReader(typ)
+	case kind == reflect.Struct:
+		return objectReader(typ)
+	case kind == reflect.Pointer:
 		read := readerFor(typ.Elem(), id)
-		return func(t *tokens, v reflect.Value) *fault {
+		return func(in *input, v reflect.Value) *fault {
 			v.Set(reflect.New(typ.Elem()))
-			return read(t, v.Elem())
+			return read(in, v.Elem())
 		}
 	}
-	return objectReader(typ)
+	return readAnything
 }
 
 func objectReader(typ reflect.Type) reader {
@@ -115,15 +141,19 @@ func objectReader(typ reflect.Type) reader {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		fields[name] = field{name, f.Index[0], readerFor(f.Type, strings.Contains(f.Tag.Get("jsonschema"), "number"))}
 	}
-	return func(t *tokens, v reflect.Value) (first *fault) {
-		if t.Delim != '{' {
-			return t.refuse("want an object")
+	return func(in *input, v reflect.Value) (first *fault) {
+		if !in.accept('{') {
+			return in.refuse("want an object")
 		}
-		for t.next() && t.Delim != '}' {
-			f, known := fields[string(t.String())]
-			if t.next(); !known || t.Value.Null() {
-				t.skip()
-			} else if bad := f.read(t, v.Field(f.index)); bad != nil && first == nil {
+		for in.more('}') {
+			name := in.value()
+			if in.broken != nil {
+				break
+			}
+			f, known := fields[string(unquote(name))]
+			if !known || in.decoder.PeekKind() == 'n' {
+				in.value()
+			} else if bad := f.read(in, v.Field(f.index)); bad != nil && first == nil {
 				first = bad.under("." + f.name)
 			}
 		}
@@ -131,22 +161,49 @@ func objectReader(typ reflect.Type) reader {
 	}
 }
 
+var tooManyItems = "want at most " + strconv.Itoa(maxItems) + " items"
+
+// mapReader names no key in a fault, since a key may be a person's text.
+func mapReader(typ reflect.Type) reader {
+	read := readerFor(typ.Elem(), false)
+	return func(in *input, v reflect.Value) (first *fault) {
+		if !in.accept('{') {
+			return in.refuse("want an object")
+		}
+		v.Set(reflect.MakeMap(typ))
+		for in.more('}') {
+			key, item := reflect.New(typ.Key()).Elem(), reflect.New(typ.Elem()).Elem()
+			readString(in, key)
+			if v.Len() >= maxItems {
+				first = in.refuse(tooManyItems)
+			} else if !in.accept('n') {
+				if bad := read(in, item); first == nil {
+					first = bad
+				}
+				v.SetMapIndex(key, item)
+			}
+		}
+		return first
+	}
+}
+
 func listReader(read reader) reader {
-	return func(t *tokens, v reflect.Value) (first *fault) {
-		if t.Delim != '[' {
-			return t.refuse("want an array")
+	return func(in *input, v reflect.Value) (first *fault) {
+		if !in.accept('[') {
+			return in.refuse("want an array")
 		}
 		v.SetZero()
-		for i := 0; t.next() && t.Delim != ']'; i++ {
+		for i := 0; in.more(']'); i++ {
 			if i >= maxItems {
-				first = t.refuse("want at most " + strconv.Itoa(maxItems) + " items")
+				first = in.refuse(tooManyItems)
 				continue
 			}
 			v.Grow(1)
-			if v.SetLen(i + 1); t.Value.Null() {
+			v.SetLen(i + 1)
+			if in.accept('n') {
 				continue
 			}
-			if bad := read(t, v.Index(i)); bad != nil && first == nil {
+			if bad := read(in, v.Index(i)); bad != nil && first == nil {
 				first = bad.under("[" + strconv.Itoa(i) + "]")
 			}
 		}
@@ -154,87 +211,76 @@ func listReader(read reader) reader {
 	}
 }
 
-func readString(t *tokens, v reflect.Value) *fault {
-	if !t.Value.String() {
-		return t.refuse("want a string")
+func readString(in *input, v reflect.Value) *fault {
+	value := in.value()
+	if value.Kind() != '"' {
+		return &fault{problem: "want a string"}
 	}
-	v.SetString(strings.ToValidUTF8(string(t.String()), "\uFFFD"))
+	v.SetString(string(unquote(value)))
 	return nil
 }
 
-func readID(t *tokens, v reflect.Value) *fault {
-	id := []byte(t.Value)
+func readID(in *input, v reflect.Value) *fault {
+	value := in.value()
+	var id schemas.ID
 	switch {
-	case t.Value.Number():
-	case !t.Value.String():
-		return t.refuse("want a string or a number")
-	case !utf8.Valid(id): // mending it could make two ids one
-		return t.refuse("want valid UTF-8")
-	default:
-		id = t.String()
-	}
-	if len(id) > maxID {
-		return t.refuse("want at most " + strconv.Itoa(maxID) + " bytes")
+	case !utf8.Valid(value): // replacing the bad bytes could make two ids one
+		return &fault{problem: "want valid UTF-8"}
+	case id.UnmarshalJSON(value) != nil:
+		return &fault{problem: "want a string or a number"}
+	case len(id) > maxID:
+		return &fault{problem: "want at most " + strconv.Itoa(maxID) + " bytes"}
 	}
 	v.SetString(string(id))
 	return nil
 }
 
-func readBool(t *tokens, v reflect.Value) *fault {
-	if !t.Value.True() && !t.Value.False() {
-		return t.refuse("want true or false")
+func readBool(in *input, v reflect.Value) *fault {
+	kind := in.value().Kind()
+	if kind != 't' && kind != 'f' {
+		return &fault{problem: "want true or false"}
 	}
-	v.SetBool(t.Value.True())
+	v.SetBool(kind == 't')
 	return nil
 }
 
-func readRawObject(t *tokens, v reflect.Value) *fault {
-	if t.Delim != '{' {
-		return t.refuse("want an object")
+// scalar takes the next value as a person would read it: a string without its quotes and outer space.
+func (in *input) scalar() string {
+	value := in.value()
+	if value.Kind() == '"' {
+		value = bytes.TrimSpace(unquote(value))
 	}
-	start := len(t.data) - t.Remaining() - 1
-	t.skip()
-	v.SetBytes(bytes.ToValidUTF8(t.data[start:len(t.data)-t.Remaining()], []byte("\uFFFD")))
-	return nil
+	return string(value)
 }
 
-func readTime(t *tokens, v reflect.Value) *fault {
-	text := string(t.Value)
-	if t.Value.String() {
-		text = strings.TrimSpace(string(t.String()))
+// readNumber also takes a number in quotes, and a whole number that is written as 2.0 or 1e3.
+func readNumber(in *input, v reflect.Value) *fault {
+	text := in.scalar()
+	if text != "null" && json.Unmarshal([]byte(text), v.Addr().Interface()) == nil {
+		return nil
 	}
-	at, err := parseTime(text)
-	if err != nil {
-		return t.refuse("want epoch milliseconds, epoch seconds or an RFC 3339 time")
-	}
-	*v.Addr().Interface().(*time.Time) = at
-	return nil
-}
-
-var errTimeRange = errors.New("out of range")
-
-// parseTime reads "" and 0 as no time: they are what a program writes when it has none.
-func parseTime(text string) (at time.Time, err error) {
-	const lastMilli = 253402300799999 // of the year 9999, the last that RFC 3339 can write
-	if strings.Contains(text, ":") {
-		at, err = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
-		if at = at.UTC(); err == nil && (at.Year() < 0 || at.Year() > 9999) {
-			err = errTimeRange
-		}
-		return at, err
-	}
-	if text == "" {
-		return at, nil
+	if v.CanFloat() {
+		return &fault{problem: "want a number"}
 	}
 	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || n == 0 {
-		return at, err
+	if err != nil || json.Unmarshal(strconv.AppendFloat(nil, n, 'f', -1, 64), v.Addr().Interface()) != nil {
+		return &fault{problem: "want a whole number"}
 	}
-	if n < 1e11 {
-		n *= 1000
+	return nil
+}
+
+func readRawObject(in *input, v reflect.Value) *fault {
+	value := in.value()
+	if value.Kind() != '{' {
+		return &fault{problem: "want an object"}
 	}
-	if math.IsNaN(n) || n < 0 || n > lastMilli {
-		return at, errTimeRange
+	v.SetBytes(bytes.ToValidUTF8(value, []byte("\uFFFD")))
+	return nil
+}
+
+func readAnything(in *input, v reflect.Value) *fault {
+	if json.Unmarshal(in.value(), v.Addr().Interface(), lenient) != nil {
+		return &fault{problem: "has the wrong type"}
 	}
-	return time.UnixMilli(int64(math.Round(n))).UTC(), nil
+	return nil
 }

@@ -2,17 +2,19 @@ package parse
 
 import (
 	"bytes"
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 )
 
 var readEvent = readerFor(reflect.TypeFor[schemas.Event](), false)
@@ -23,37 +25,63 @@ var readEvent = readerFor(reflect.TypeFor[schemas.Event](), false)
 func Event(data []byte) (*schemas.Event, error) {
 	e := new(schemas.Event)
 	data = bytes.TrimRight(skipBlank(data), " \t\r\n")
-	if err := checkSyntax(data); err != nil {
+	if err := checkOutline(data); err != nil {
 		return e, err
 	}
-	t := tokens{data: data}
-	t.Reset(data)
-	t.next()
-	bad := readEvent(&t, reflect.ValueOf(e).Elem())
-	t.next() // past the end, where the tokenizer frees what it borrowed
-	if bad != nil {
+	bad, broken := decode(data, readEvent, reflect.ValueOf(e).Elem())
+	switch {
+	case broken != nil || data[0] != '{':
+		return new(schemas.Event), explainSyntax(data, broken)
+	case len(data) > MaxBytes && len(data)-fileBytes(e) > MaxBytes:
+		return e, fmt.Errorf("the event has %d bytes: want at most 256 KiB, apart from the data of its files", len(data))
+	case bad != nil:
 		return e, bad
 	}
 	return e, check(e)
 }
 
+func fileBytes(e *schemas.Event) (size int) {
+	for _, list := range MediaLists(e) {
+		for _, file := range *list {
+			size += len(file.Data)
+		}
+	}
+	return size
+}
+
+// MediaLists returns the places where an event has media: its own, and those of the messages that it refers to.
+func MediaLists(e *schemas.Event) (lists []*[]schemas.Media) {
+	if len(e.Media) > 0 {
+		lists = append(lists, &e.Media)
+	}
+	if e.Supplemental != nil {
+		for _, excerpt := range fit.Excerpts(e.Supplemental) {
+			if *excerpt != nil && len((*excerpt).Media) > 0 {
+				lists = append(lists, &(*excerpt).Media)
+			}
+		}
+	}
+	return lists
+}
+
 // Built checks an event that Go code made as if it had been published, and returns it as [Event] does.
 func Built(e *schemas.Event) (*schemas.Event, error) {
-	if len(e.ChannelContext) > 0 && !stdjson.Valid(e.ChannelContext) {
+	if len(e.ChannelContext) > 0 && !isJSON(e.ChannelContext) {
 		return new(schemas.Event), &fault{"channel_context", "want an object"}
 	}
-	if year := e.Timestamp.Year(); year < 0 || year > 9999 {
-		return new(schemas.Event), &fault{"timestamp", "want a year up to 9999"}
+	for _, at := range [...]time.Time{e.Timestamp, e.OriginalTimestamp} {
+		if at.Year() < 0 || at.Year() > 9999 {
+			return new(schemas.Event), &fault{"timestamp", "want a year up to 9999"}
+		}
 	}
 	return Event(codec.Marshal(e))
 }
 
-func checkSyntax(data []byte) error {
+// checkOutline refuses what is not worth reading.
+func checkOutline(data []byte) error {
 	switch {
 	case len(data) == 0:
 		return errors.New("the message is empty: want an event")
-	case len(data) > MaxBytes && data[0] != '[':
-		return fmt.Errorf("the event has %d bytes: want at most 256 KiB", len(data))
 	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}):
 		return errors.New("the message is UTF-16: want UTF-8")
 	}
@@ -62,25 +90,35 @@ func checkSyntax(data []byte) error {
 			return fmt.Errorf("the event is nested too deep: want at most %d levels", maxDepth)
 		}
 	}
-	if data[0] == '{' && json.Valid(data) {
-		return nil
+	return nil
+}
+
+// explainSyntax says why data is not one JSON object. The decoder's own error would quote it.
+func explainSyntax(data []byte, broken error) error {
+	if err := CheckCount(data); err != nil {
+		return err
 	}
-	// The standard library knows the place of the fault. Its own message would quote it.
-	if syntax, ok := errors.AsType[*stdjson.SyntaxError](stdjson.Unmarshal(data, new(stdjson.RawMessage))); ok {
-		what := "the event"
-		if data[0] == '[' {
-			what = "the array"
-		}
-		return fmt.Errorf("%s is not valid JSON: it breaks at byte %d of %d", what, syntax.Offset, len(data))
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](broken)
+	if !ok {
+		return errors.New("the event is not a JSON object")
 	}
-	return errors.New("the event is not a JSON object")
+	what := "the event"
+	if data[0] == '[' {
+		what = "the array"
+	}
+	return fmt.Errorf("%s is not valid JSON: it breaks at byte %d of %d", what, min(int(syntax.ByteOffset)+1, len(data)), len(data))
 }
 
 func check(e *schemas.Event) error {
-	if !oneOf(&e.Kind, "", schemas.KindMessage, schemas.KindCommand, schemas.KindInteraction, schemas.KindReaction, schemas.KindLifecycle) {
-		e.Kind = schemas.KindUnknown
-	} else if e.Kind == schemas.KindMessage {
+	normalize(&e.Kind)
+	rules := kinds.Of(e)
+	e.Kind = rules.Kind
+	if e.Kind == schemas.KindMessage {
 		e.Kind = ""
+	}
+	var missing string
+	if rules.Missing != nil {
+		missing = rules.Missing(e)
 	}
 	if e.Route != nil && *e.Route == (schemas.Route{}) {
 		e.Route = nil
@@ -100,8 +138,10 @@ func check(e *schemas.Event) error {
 		return &fault{"conversation.route_peer.kind", conversationKinds}
 	case peer != nil && blank(peer.ID):
 		return &fault{"conversation.route_peer.id", "is required"}
-	case blank(e.Sender.ID) && (e.Kind == "" || e.Kind == schemas.KindCommand):
-		return &fault{"sender.id", "is required for a message or a command"}
+	case missing != "":
+		return &fault{missing, "is required for an event of the kind " + string(rules.Kind)}
+	case e.Status != nil && !oneOf(&e.Status.State, schemas.ReachSent, schemas.ReachDelivered, schemas.ReachRead, schemas.ReachFailed):
+		return &fault{"status.state", "want sent, delivered, read or failed"}
 	case e.Admission != nil && !oneOf(&e.Admission.Kind, "", schemas.Dispatch, schemas.ObserveOnly, schemas.Handled, schemas.Drop):
 		return &fault{"admission.kind", "want dispatch, observe_only, handled or drop"}
 	case e.Access != nil && !oneOf(&e.Access.DM, "", schemas.DMAllow, schemas.DMPair, schemas.DMDeny):
@@ -125,8 +165,12 @@ func Reply(plan *schemas.ReplyPlan, senderID string) error {
 
 // oneOf trims a word, puts it in lower case, and reports whether it is then one of known.
 func oneOf[Word ~string](word *Word, known ...Word) bool {
-	*word = Word(strings.ToLower(strings.TrimSpace(string(*word))))
+	normalize(word)
 	return slices.Contains(known, *word)
+}
+
+func normalize[Word ~string](word *Word) {
+	*word = Word(strings.ToLower(strings.TrimSpace(string(*word))))
 }
 
 func blank(s string) bool { return strings.TrimSpace(s) == "" }

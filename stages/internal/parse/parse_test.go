@@ -152,6 +152,8 @@ func fill(v reflect.Value) {
 			for _, field := range v.Fields() {
 				fill(field)
 			}
+		case reflect.Int, reflect.Int64:
+			v.SetInt(7)
 		default:
 			v.SetString("x")
 		}
@@ -163,6 +165,7 @@ func TestEveryFieldOfAnEventIsRead(t *testing.T) {
 	fill(reflect.ValueOf(want).Elem())
 	want.Kind, want.Conversation.Kind, want.Conversation.RoutePeer.Kind = schemas.KindCommand, schemas.Group, schemas.Direct
 	want.Admission.Kind, want.Access.DM, want.Reply.Mode = schemas.Drop, schemas.DMPair, schemas.ReplyNone
+	want.Status.State = schemas.ReachRead
 	got, err := Built(want)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("error %v (-want +got):\n%s", err, diff)

@@ -39,6 +39,23 @@ func Preview(text string) string {
 	return string(out)
 }
 
+// Name returns a person's or a group's name on one line, cut to the length of a preview.
+func Name(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return ' '
+		}
+		return r
+	}, name[:min(len(name), previewWindow)])
+	runes := 0
+	for at := range name {
+		if runes++; runes > previewRunes {
+			return name[:at] + "…"
+		}
+	}
+	return strings.TrimSpace(name)
+}
+
 // nextPiece returns what to show for the word or the character that text starts with, and its size in text.
 func nextPiece(text string) (shown string, size int) {
 	if size = numberSize(text); size > 0 {

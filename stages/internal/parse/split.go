@@ -4,14 +4,17 @@ package parse
 
 import (
 	"bytes"
+	"fmt"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/schemas"
 )
 
 // The limits of one event.
 const (
-	MaxBytes = 256 << 10
-	maxDepth = 64
+	MaxBytes = schemas.MaxEventBytes
+	maxDepth = schemas.MaxEventDepth
 )
 
 var bom = []byte("\uFEFF")
@@ -19,7 +22,27 @@ var bom = []byte("\uFEFF")
 // Split cuts a message into the bytes of its events: the elements of an array,
 // or objects that follow each other, on one line each or pretty-printed. What is
 // broken becomes a piece too, for [Event] to refuse: a line alone, an array whole.
-func Split(message []byte) (pieces [][]byte) {
+// A message with too many events stays whole as well, so that it costs one row.
+func Split(message []byte) [][]byte {
+	pieces := cutMessage(message)
+	if len(pieces) > schemas.MaxPublishEvents {
+		return [][]byte{message}
+	}
+	return pieces
+}
+
+// CheckCount refuses a message that [Split] left whole because it has too many events.
+func CheckCount(message []byte) error {
+	if len(message) > 2*schemas.MaxPublishEvents && len(cutMessage(message)) > schemas.MaxPublishEvents {
+		return fmt.Errorf("the message holds more than %d events: publish them in several messages", schemas.MaxPublishEvents)
+	}
+	return nil
+}
+
+func isJSON(data []byte) bool { return jsontext.Value(data).IsValid(lenient) }
+
+// cutMessage stops soon after it has more pieces than a message may hold.
+func cutMessage(message []byte) (pieces [][]byte) {
 	rest := skipBlank(message)
 	if len(rest) == 0 {
 		return [][]byte{message}
@@ -38,7 +61,7 @@ func Split(message []byte) (pieces [][]byte) {
 			pieces, rest = items, after
 		}
 	}
-	for len(rest) > 0 {
+	for len(rest) > 0 && len(pieces) <= schemas.MaxPublishEvents {
 		end := valueEnd(rest)
 		if end == 0 {
 			end = brokenEnd(rest)
@@ -74,7 +97,7 @@ func valueEnd(data []byte) int {
 		return 0
 	}
 	// Only valid JSON may span lines, or one broken line could swallow the next.
-	if bytes.IndexByte(data[:end], '\n') >= 0 && !json.Valid(data[:end]) {
+	if bytes.IndexByte(data[:end], '\n') >= 0 && !isJSON(data[:end]) {
 		return 0
 	}
 	return end
@@ -139,7 +162,7 @@ func elements(array []byte) (items [][]byte, ok bool) {
 		return nil, false
 	}
 	rest := bytes.TrimSpace(array[1 : len(array)-1])
-	for more := len(rest) > 0; more; {
+	for more := len(rest) > 0; more && len(items) <= schemas.MaxPublishEvents; {
 		if rest = bytes.TrimLeft(rest, " \t\r\n"); len(rest) == 0 {
 			return nil, false
 		}
@@ -153,7 +176,7 @@ func elements(array []byte) (items [][]byte, ok bool) {
 			scalar, _, _ := bytes.Cut(rest, []byte(","))
 			end = len(scalar)
 		}
-		if depth <= maxDepth && !json.Valid(rest[:end]) || end == 0 {
+		if depth <= maxDepth && !isJSON(rest[:end]) || end == 0 {
 			return nil, false
 		}
 		items = append(items, rest[:end])
