@@ -210,7 +210,7 @@ func NeedFilesOf(stored []byte, need func([]schemas.Media)) {
 		}
 		event = &schemas.Event{Media: context.Media, Supplemental: context.Supplemental}
 	}
-	for _, list := range parse.MediaLists(event) {
+	for _, list := range fit.MediaLists(event) {
 		need(*list)
 	}
 }

@@ -3,6 +3,8 @@ package parse
 import (
 	"bytes"
 	"slices"
+
+	"github.com/chatweir/chatweir/internal/text/loose"
 )
 
 // authorKeys are the keys under which chatweir's format and the platforms' own name who wrote a message.
@@ -52,7 +54,7 @@ func Authors(data []byte) (ids []string) {
 func nextWord(data []byte) (word []byte, size int) {
 	if data[0] == '"' {
 		if end := stringEnd(data, 0); end > 0 {
-			return unquote(data[:end+1]), end + 1
+			return loose.Unquote(data[:end+1]), end + 1
 		}
 	}
 	size = 1 + bytes.IndexAny(data[1:], "{}[],: \t\r\n")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -13,11 +12,14 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/text/fit"
+	"github.com/chatweir/chatweir/internal/text/loose"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/kinds"
 )
 
-var readEvent = readerFor(reflect.TypeFor[schemas.Event](), false)
+var readEvent = loose.Decoder[schemas.Event]()
+
+func fault(path, problem string) error { return &loose.Fault{Path: path, Problem: problem} }
 
 // Event reads and checks one event. Its kinds come back in lower case, and the
 // kind message as empty. With an error it still returns the fields that could
@@ -28,20 +30,21 @@ func Event(data []byte) (*schemas.Event, error) {
 	if err := checkOutline(data); err != nil {
 		return e, err
 	}
-	bad, broken := decode(data, readEvent, reflect.ValueOf(e).Elem())
+	err := readEvent(data, e)
+	_, badField := errors.AsType[*loose.Fault](err)
 	switch {
-	case broken != nil || data[0] != '{':
-		return new(schemas.Event), explainSyntax(data, broken)
+	case (err != nil && !badField) || data[0] != '{':
+		return new(schemas.Event), explainSyntax(data, err)
 	case len(data) > MaxBytes && len(data)-fileBytes(e) > MaxBytes:
 		return e, fmt.Errorf("the event has %d bytes: want at most 256 KiB, apart from the data of its files", len(data))
-	case bad != nil:
-		return e, bad
+	case badField:
+		return e, err
 	}
 	return e, check(e)
 }
 
 func fileBytes(e *schemas.Event) (size int) {
-	for _, list := range MediaLists(e) {
+	for _, list := range fit.MediaLists(e) {
 		for _, file := range *list {
 			size += len(file.Data)
 		}
@@ -49,29 +52,14 @@ func fileBytes(e *schemas.Event) (size int) {
 	return size
 }
 
-// MediaLists returns the places where an event has media: its own, and those of the messages that it refers to.
-func MediaLists(e *schemas.Event) (lists []*[]schemas.Media) {
-	if len(e.Media) > 0 {
-		lists = append(lists, &e.Media)
-	}
-	if e.Supplemental != nil {
-		for _, excerpt := range fit.Excerpts(e.Supplemental) {
-			if *excerpt != nil && len((*excerpt).Media) > 0 {
-				lists = append(lists, &(*excerpt).Media)
-			}
-		}
-	}
-	return lists
-}
-
 // Built checks an event that Go code made as if it had been published, and returns it as [Event] does.
 func Built(e *schemas.Event) (*schemas.Event, error) {
 	if len(e.ChannelContext) > 0 && !isJSON(e.ChannelContext) {
-		return new(schemas.Event), &fault{"channel_context", "want an object"}
+		return new(schemas.Event), fault("channel_context", "want an object")
 	}
 	for _, at := range [...]time.Time{e.Timestamp, e.OriginalTimestamp} {
 		if at.Year() < 0 || at.Year() > 9999 {
-			return new(schemas.Event), &fault{"timestamp", "want a year up to 9999"}
+			return new(schemas.Event), fault("timestamp", "want a year up to 9999")
 		}
 	}
 	return Event(codec.Marshal(e))
@@ -127,25 +115,25 @@ func check(e *schemas.Event) error {
 	c, peer := &e.Conversation, e.Conversation.RoutePeer
 	switch {
 	case blank(e.ID):
-		return &fault{"id", "is required"}
+		return fault("id", "is required")
 	case *c == schemas.Conversation{}:
-		return &fault{"conversation", "is required, with its kind and id"}
+		return fault("conversation", "is required, with its kind and id")
 	case !oneOf(&c.Kind, schemas.Direct, schemas.Group, schemas.Channel):
-		return &fault{"conversation.kind", conversationKinds}
+		return fault("conversation.kind", conversationKinds)
 	case blank(c.ID):
-		return &fault{"conversation.id", "is required"}
+		return fault("conversation.id", "is required")
 	case peer != nil && !oneOf(&peer.Kind, "", schemas.Direct, schemas.Group, schemas.Channel):
-		return &fault{"conversation.route_peer.kind", conversationKinds}
+		return fault("conversation.route_peer.kind", conversationKinds)
 	case peer != nil && blank(peer.ID):
-		return &fault{"conversation.route_peer.id", "is required"}
+		return fault("conversation.route_peer.id", "is required")
 	case missing != "":
-		return &fault{missing, "is required for an event of the kind " + string(rules.Kind)}
+		return fault(missing, "is required for an event of the kind "+string(rules.Kind))
 	case e.Status != nil && !oneOf(&e.Status.State, schemas.ReachSent, schemas.ReachDelivered, schemas.ReachRead, schemas.ReachFailed):
-		return &fault{"status.state", "want sent, delivered, read or failed"}
+		return fault("status.state", "want sent, delivered, read or failed")
 	case e.Admission != nil && !oneOf(&e.Admission.Kind, "", schemas.Dispatch, schemas.ObserveOnly, schemas.Handled, schemas.Drop):
-		return &fault{"admission.kind", "want dispatch, observe_only, handled or drop"}
+		return fault("admission.kind", "want dispatch, observe_only, handled or drop")
 	case e.Access != nil && !oneOf(&e.Access.DM, "", schemas.DMAllow, schemas.DMPair, schemas.DMDeny):
-		return &fault{"access.dm", "want allow, pair or deny"}
+		return fault("access.dm", "want allow, pair or deny")
 	case e.Reply != nil:
 		return Reply(e.Reply, e.Sender.ID)
 	}
@@ -155,10 +143,10 @@ func check(e *schemas.Event) error {
 // Reply checks the mode of a reply plan, and puts it in lower case.
 func Reply(plan *schemas.ReplyPlan, senderID string) error {
 	if !oneOf(&plan.Mode, "", schemas.ReplyInThread, schemas.ReplyAnchored, schemas.ReplyInChannel, schemas.ReplyDirect, schemas.ReplyNone) {
-		return &fault{"reply.mode", "want thread, reply, channel, direct or none"}
+		return fault("reply.mode", "want thread, reply, channel, direct or none")
 	}
 	if plan.Mode == schemas.ReplyDirect && blank(senderID) {
-		return &fault{"reply.mode", "direct needs sender.id"}
+		return fault("reply.mode", "direct needs sender.id")
 	}
 	return nil
 }

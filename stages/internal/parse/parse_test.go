@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/chatweir/chatweir/internal/text/loose"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -77,6 +78,11 @@ func TestEventIsTolerant(t *testing.T) {
 		`"timestamp":1773044100000`:                                     func(e *schemas.Event) { e.Timestamp = at },
 		`"timestamp":"1773044100.25"`:                                   func(e *schemas.Event) { e.Timestamp = at.Add(250 * time.Millisecond) },
 		`"timestamp":"2026-03-09t09:15:00+01:00"`:                       func(e *schemas.Event) { e.Timestamp = at },
+		`"timestamp":"2026-03-09T08:15:00+0000"`:                        func(e *schemas.Event) { e.Timestamp = at },
+		`"timestamp":"2026-03-09 10:15:00.000+02"`:                      func(e *schemas.Event) { e.Timestamp = at },
+		`"timestamp":"2026-03-09 07:15:00 -0100"`:                       func(e *schemas.Event) { e.Timestamp = at },
+		`"timestamp":"2026-03-09 08:15:00 UTC"`:                         func(e *schemas.Event) { e.Timestamp = at },
+		`"text_limit":"4096","media":[{"size":2e3}]`:                    func(e *schemas.Event) { e.TextLimit, e.Media = 4096, []schemas.Media{{Size: 2000}} },
 		`"timestamp":0,"kind":"MESSAGE","route":{},"new":{"id":[{}]}`:   func(*schemas.Event) {},
 		`"media":null,"route":null,"channel_context":null,"album":null`: func(*schemas.Event) {},
 	} {
@@ -104,7 +110,7 @@ func TestEventNamesTheCause(t *testing.T) {
 		{with(`"id":" "`), "id: is required"},
 		{with(`"id":true`), "id: want a string or a number"},
 		{with(`"id":"` + "\xff" + `"`), "id: want valid UTF-8"},
-		{with(`"id":"` + strings.Repeat("x", maxID+1) + `"`), "id: want at most 1024 bytes"},
+		{with(`"id":"` + strings.Repeat("x", loose.MaxID+1) + `"`), "id: want at most 1024 bytes"},
 		{`{"id":1,"conversation":null}`, "conversation: is required"},
 		{with(`"conversation":"private"`), "conversation: want an object"},
 		{with(`"conversation":{"kind":"private"}`), "conversation.kind: want direct, group or channel"},
@@ -114,8 +120,14 @@ func TestEventNamesTheCause(t *testing.T) {
 		{with(`"text":{"private":1}`), "text: want a string"},
 		{with(`"mentions":{"any":"private"}`), "mentions.any: want true or false"},
 		{with(`"media":[{},{"url":5}]`), "media[1].url: want a string"},
-		{with(`"media":[` + strings.Repeat("{},", maxItems) + `{}]`), "media: want at most 1000 items"},
+		{with(`"media":[` + strings.Repeat("{},", loose.MaxItems) + `{}]`), "media: want at most 1000 items"},
 		{with(`"history":[{"timestamp":"private"}]`), "history[0].timestamp: want epoch"},
+		{with(`"media":[{"size":1.5}]`), "media[0].size: want a whole number"},
+		{with(`"kind":"reaction","reaction":{"emoji":"x"}`), "reaction.message_id: is required"},
+		{with(`"kind":"lifecycle","status":{"key":"k","state":"private"}`), "status.state: want"},
+		{"[" + strings.Repeat("{},", schemas.MaxPublishEvents) + "{}]", "more than 10000 events"},
+		{strings.Repeat("{}\n", schemas.MaxPublishEvents+1), "more than 10000 events"},
+		{with(`"timestamp":"2026-03-09T08:15:00"`), "with its zone"},
 		{with(`"timestamp":-1`), "timestamp: want epoch"},
 		{with(`"timestamp":1e18`), "timestamp: want epoch"},
 		{with(`"timestamp":"NaN"`), "timestamp: want epoch"},
@@ -176,6 +188,20 @@ func TestEveryFieldOfAnEventIsRead(t *testing.T) {
 	}
 }
 
+func TestAuthorsAreTheOutermostSenders(t *testing.T) {
+	for data, want := range map[string]string{
+		`{"id":"m42","text":"42 apples","sender":{"id":"u142"},`:                              "u142",
+		`{"message":{"reply_to_message":{"from":{"id":7}},"from":{"name":"id","id":42}}}`:     "42",
+		`[{"sender":{"id":"a"}},{"sender":"b","mentions":[{"user":"c"}]},{"sender":{"id":"a"`: "a b",
+		`{'sender': {'id': 'u1'}}`:        "u1",
+		`{"text":"\"sender\":\"42\""} 42`: "",
+	} {
+		if got := strings.Join(Authors([]byte(data)), " "); got != want {
+			t.Errorf("Authors(%s) = %q, want %q", data, got, want)
+		}
+	}
+}
+
 func TestPreview(t *testing.T) {
 	for text, want := range map[string]string{
 		" hello,\r\n\tworld \x1b[2J\u202e":            "hello, world [2J",
@@ -203,6 +229,7 @@ func FuzzMessage(f *testing.F) {
 		if preview := Preview(string(message)); !utf8.ValidString(preview) || strings.ContainsAny(preview, "\r\n\x1b") || len(preview) > 400 {
 			t.Fatalf("preview = %q", preview)
 		}
+		Authors(message)
 		var array []json.RawMessage
 		pieces := Split(message)
 		if bytes.HasPrefix(message, []byte("[")) && json.Unmarshal(message, &array) == nil && len(array) != len(pieces) {

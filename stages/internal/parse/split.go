@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/chatweir/chatweir/internal/text/loose"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -39,7 +40,7 @@ func CheckCount(message []byte) error {
 	return nil
 }
 
-func isJSON(data []byte) bool { return jsontext.Value(data).IsValid(lenient) }
+func isJSON(data []byte) bool { return jsontext.Value(data).IsValid(loose.Options) }
 
 // cutMessage stops soon after it has more pieces than a message may hold.
 func cutMessage(message []byte) (pieces [][]byte) {

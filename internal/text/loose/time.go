@@ -1,4 +1,4 @@
-package parse
+package loose
 
 import (
 	"errors"
@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-func readTime(in *input, v reflect.Value) *fault {
-	at, err := parseTime(in.scalar())
+func readTime(in *input, v reflect.Value) *Fault {
+	at, err := Time(in.scalar())
 	if err != nil {
-		return &fault{problem: "want epoch milliseconds, epoch seconds or an RFC 3339 time with its zone"}
+		return &Fault{Problem: "want epoch milliseconds, epoch seconds or an RFC 3339 time with its zone"}
 	}
 	*v.Addr().Interface().(*time.Time) = at
 	return nil
@@ -26,8 +26,9 @@ var timeLayouts = []string{
 	"2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04:05 UTC", "2006-01-02T15:04:05 Z0700 MST",
 }
 
-// parseTime reads "" and 0 as no time: they are what a program writes when it has none.
-func parseTime(text string) (time.Time, error) {
+// Time reads epoch seconds, epoch milliseconds, or a date and time with its zone.
+// "" and 0 are no time: they are what a program writes when it has none.
+func Time(text string) (time.Time, error) {
 	if strings.Contains(text, ":") {
 		return parseDate(strings.ToUpper(text))
 	}

@@ -1,4 +1,6 @@
-package parse
+// Package loose reads JSON as other programs really write it: ids that are numbers, times in
+// several forms, repeated keys and bad UTF-8. Its errors name the field and never quote a value.
+package loose
 
 import (
 	"bytes"
@@ -17,21 +19,22 @@ import (
 )
 
 const (
-	// maxID bounds an id, in bytes: ids become keys in the state and fields of stage events.
-	maxID    = 1024
-	maxItems = 1000
+	// MaxID bounds an id, in bytes: ids become keys in the state and fields of stage events.
+	MaxID = 1024
+	// MaxItems bounds a list or a map.
+	MaxItems = 1000
 )
 
-// lenient takes what other programs write: of two equal keys the last counts, and bad UTF-8 is replaced.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// Options take what other programs write: of two equal keys the last counts, and bad UTF-8 is replaced.
+var Options = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// fault is what is wrong with a field. Its path grows as it is handed up.
-type fault struct{ path, problem string }
+// Fault is what is wrong with a field. Its path grows as it is handed up.
+type Fault struct{ Path, Problem string }
 
-func (f *fault) Error() string { return strings.TrimPrefix(f.path, ".") + ": " + f.problem }
+func (f *Fault) Error() string { return strings.TrimPrefix(f.Path, ".") + ": " + f.Problem }
 
-func (f *fault) under(step string) *fault {
-	f.path = step + f.path
+func (f *Fault) under(step string) *Fault {
+	f.Path = step + f.Path
 	return f
 }
 
@@ -44,18 +47,27 @@ type input struct {
 
 var inputs = sync.Pool{New: func() any { return new(input) }}
 
-// decode reads data, which must be one JSON value, into v. broken is an error
-// of syntax, and bad the first field that was refused; the others are still read.
-func decode(data []byte, read reader, v reflect.Value) (bad *fault, broken error) {
-	in := inputs.Get().(*input)
-	defer inputs.Put(in)
-	in.buffer, in.broken = *bytes.NewBuffer(data), nil
-	in.decoder.Reset(&in.buffer, lenient)
-	bad = read(in, v)
-	if end := in.decoder.InputOffset(); in.broken == nil && end < int64(len(data)) {
-		return bad, &jsontext.SyntacticError{ByteOffset: end}
+// Decoder returns a function that reads one JSON value, with no white space after it, into a T.
+// Its error is a [*Fault] for the first field that was refused, in which case the others
+// are still read. Any other error means that data is not JSON.
+func Decoder[T any]() func(data []byte, v *T) error {
+	read := readerFor(reflect.TypeFor[T](), false)
+	return func(data []byte, v *T) error {
+		in := inputs.Get().(*input)
+		defer inputs.Put(in)
+		in.buffer, in.broken = *bytes.NewBuffer(data), nil
+		in.decoder.Reset(&in.buffer, Options)
+		bad := read(in, reflect.ValueOf(v).Elem())
+		switch end := in.decoder.InputOffset(); {
+		case in.broken != nil:
+			return in.broken
+		case end < int64(len(data)):
+			return &jsontext.SyntacticError{ByteOffset: end}
+		case bad != nil:
+			return bad
+		}
+		return nil
 	}
-	return bad, in.broken
 }
 
 // value takes the next value whole. It is valid until the next call.
@@ -81,13 +93,13 @@ func (in *input) accept(kind jsontext.Kind) bool {
 func (in *input) more(closing jsontext.Kind) bool { return !in.accept(closing) && in.broken == nil }
 
 // refuse skips the next value, so that the fields after it are still read.
-func (in *input) refuse(problem string) *fault {
+func (in *input) refuse(problem string) *Fault {
 	in.value()
-	return &fault{problem: problem}
+	return &Fault{Problem: problem}
 }
 
-// unquote returns the text of a JSON string, with any bad UTF-8 replaced.
-func unquote(quoted []byte) []byte {
+// Unquote returns the text of a JSON string, with any bad UTF-8 replaced.
+func Unquote(quoted []byte) []byte {
 	if text := quoted[1 : len(quoted)-1]; bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text) {
 		return text
 	}
@@ -96,7 +108,7 @@ func unquote(quoted []byte) []byte {
 }
 
 // reader reads the next value, which is not null, into v.
-type reader func(in *input, v reflect.Value) *fault
+type reader func(in *input, v reflect.Value) *Fault
 
 // readerFor derives a reader from a wire type, so that a new field needs no
 // code here. id is true for a field whose schema allows a number.
@@ -122,7 +134,7 @@ func readerFor(typ reflect.Type, id bool) reader {
 		return objectReader(typ)
 	case kind == reflect.Pointer:
 		read := readerFor(typ.Elem(), id)
-		return func(in *input, v reflect.Value) *fault {
+		return func(in *input, v reflect.Value) *Fault {
 			v.Set(reflect.New(typ.Elem()))
 			return read(in, v.Elem())
 		}
@@ -141,7 +153,7 @@ func objectReader(typ reflect.Type) reader {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		fields[name] = field{name, f.Index[0], readerFor(f.Type, strings.Contains(f.Tag.Get("jsonschema"), "number"))}
 	}
-	return func(in *input, v reflect.Value) (first *fault) {
+	return func(in *input, v reflect.Value) (first *Fault) {
 		if !in.accept('{') {
 			return in.refuse("want an object")
 		}
@@ -150,7 +162,7 @@ func objectReader(typ reflect.Type) reader {
 			if in.broken != nil {
 				break
 			}
-			f, known := fields[string(unquote(name))]
+			f, known := fields[string(Unquote(name))]
 			if !known || in.decoder.PeekKind() == 'n' {
 				in.value()
 			} else if bad := f.read(in, v.Field(f.index)); bad != nil && first == nil {
@@ -161,12 +173,12 @@ func objectReader(typ reflect.Type) reader {
 	}
 }
 
-var tooManyItems = "want at most " + strconv.Itoa(maxItems) + " items"
+var tooManyItems = "want at most " + strconv.Itoa(MaxItems) + " items"
 
 // mapReader names no key in a fault, since a key may be a person's text.
 func mapReader(typ reflect.Type) reader {
 	read := readerFor(typ.Elem(), false)
-	return func(in *input, v reflect.Value) (first *fault) {
+	return func(in *input, v reflect.Value) (first *Fault) {
 		if !in.accept('{') {
 			return in.refuse("want an object")
 		}
@@ -174,7 +186,7 @@ func mapReader(typ reflect.Type) reader {
 		for in.more('}') {
 			key, item := reflect.New(typ.Key()).Elem(), reflect.New(typ.Elem()).Elem()
 			readString(in, key)
-			if v.Len() >= maxItems {
+			if v.Len() >= MaxItems {
 				first = in.refuse(tooManyItems)
 			} else if !in.accept('n') {
 				if bad := read(in, item); first == nil {
@@ -188,13 +200,13 @@ func mapReader(typ reflect.Type) reader {
 }
 
 func listReader(read reader) reader {
-	return func(in *input, v reflect.Value) (first *fault) {
+	return func(in *input, v reflect.Value) (first *Fault) {
 		if !in.accept('[') {
 			return in.refuse("want an array")
 		}
 		v.SetZero()
 		for i := 0; in.more(']'); i++ {
-			if i >= maxItems {
+			if i >= MaxItems {
 				first = in.refuse(tooManyItems)
 				continue
 			}
@@ -211,34 +223,34 @@ func listReader(read reader) reader {
 	}
 }
 
-func readString(in *input, v reflect.Value) *fault {
+func readString(in *input, v reflect.Value) *Fault {
 	value := in.value()
 	if value.Kind() != '"' {
-		return &fault{problem: "want a string"}
+		return &Fault{Problem: "want a string"}
 	}
-	v.SetString(string(unquote(value)))
+	v.SetString(string(Unquote(value)))
 	return nil
 }
 
-func readID(in *input, v reflect.Value) *fault {
+func readID(in *input, v reflect.Value) *Fault {
 	value := in.value()
 	var id schemas.ID
 	switch {
 	case !utf8.Valid(value): // replacing the bad bytes could make two ids one
-		return &fault{problem: "want valid UTF-8"}
+		return &Fault{Problem: "want valid UTF-8"}
 	case id.UnmarshalJSON(value) != nil:
-		return &fault{problem: "want a string or a number"}
-	case len(id) > maxID:
-		return &fault{problem: "want at most " + strconv.Itoa(maxID) + " bytes"}
+		return &Fault{Problem: "want a string or a number"}
+	case len(id) > MaxID:
+		return &Fault{Problem: "want at most " + strconv.Itoa(MaxID) + " bytes"}
 	}
 	v.SetString(string(id))
 	return nil
 }
 
-func readBool(in *input, v reflect.Value) *fault {
+func readBool(in *input, v reflect.Value) *Fault {
 	kind := in.value().Kind()
 	if kind != 't' && kind != 'f' {
-		return &fault{problem: "want true or false"}
+		return &Fault{Problem: "want true or false"}
 	}
 	v.SetBool(kind == 't')
 	return nil
@@ -248,39 +260,39 @@ func readBool(in *input, v reflect.Value) *fault {
 func (in *input) scalar() string {
 	value := in.value()
 	if value.Kind() == '"' {
-		value = bytes.TrimSpace(unquote(value))
+		value = bytes.TrimSpace(Unquote(value))
 	}
 	return string(value)
 }
 
 // readNumber also takes a number in quotes, and a whole number that is written as 2.0 or 1e3.
-func readNumber(in *input, v reflect.Value) *fault {
+func readNumber(in *input, v reflect.Value) *Fault {
 	text := in.scalar()
 	if text != "null" && json.Unmarshal([]byte(text), v.Addr().Interface()) == nil {
 		return nil
 	}
 	if v.CanFloat() {
-		return &fault{problem: "want a number"}
+		return &Fault{Problem: "want a number"}
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil || json.Unmarshal(strconv.AppendFloat(nil, n, 'f', -1, 64), v.Addr().Interface()) != nil {
-		return &fault{problem: "want a whole number"}
+		return &Fault{Problem: "want a whole number"}
 	}
 	return nil
 }
 
-func readRawObject(in *input, v reflect.Value) *fault {
+func readRawObject(in *input, v reflect.Value) *Fault {
 	value := in.value()
 	if value.Kind() != '{' {
-		return &fault{problem: "want an object"}
+		return &Fault{Problem: "want an object"}
 	}
 	v.SetBytes(bytes.ToValidUTF8(value, []byte("\uFFFD")))
 	return nil
 }
 
-func readAnything(in *input, v reflect.Value) *fault {
-	if json.Unmarshal(in.value(), v.Addr().Interface(), lenient) != nil {
-		return &fault{problem: "has the wrong type"}
+func readAnything(in *input, v reflect.Value) *Fault {
+	if json.Unmarshal(in.value(), v.Addr().Interface(), Options) != nil {
+		return &Fault{Problem: "has the wrong type"}
 	}
 	return nil
 }
