@@ -68,19 +68,10 @@ type agent struct{ *world }
 
 func (a agent) Ping(context.Context) error { return a.ping(agentPeer) }
 
-func (w *world) ping(peer string) error {
-	if w.isAway(peer) && w.chance(0.5) {
-		return cmp.Or(w.hang(), errTimedOut)
-	} else if w.isAway(peer) {
-		return channel.ErrAbsent
-	}
-	return w.sleep(w.hop())
-}
-
 func (a agent) Run(_ context.Context, request *schemas.Context, stream agents.Stream) ([]schemas.Payload, error) {
 	w := a.world
-	if w.isAway(agentPeer) {
-		return nil, channel.ErrAbsent
+	if err := w.agentOutage(); err != nil {
+		return nil, err
 	}
 	w.written++
 	id := callMark + strconv.Itoa(w.written)
@@ -150,7 +141,7 @@ func (w *world) decider(hook schemas.Hook) func(context.Context, schemas.HookReq
 		if err := w.sleep(w.between(0, 50*time.Millisecond)); err != nil {
 			return answer, err
 		}
-		if w.isAway(hookPeer) || w.faulty(0.2) {
+		if w.symptomOf(hookPeer) != "" || w.faulty(0.2) {
 			fault := pick(w, "hook: error", "hook: silence", "hook: nonsense")
 			switch w.inject(fault, name(request.DeliveryID)); fault {
 			case "hook: error":

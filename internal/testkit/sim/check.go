@@ -28,7 +28,7 @@ func (w *world) unfinished() string {
 		return "the outbox is paused"
 	}
 	for _, r := range w.holder.runners {
-		if in, _ := r.input(); in != nil || !r.idle || r.poked || r.stage.Busy() {
+		if in, _ := r.input(); in != nil || !r.idle || r.poked || r.Stage.Busy() {
 			return r.unit.Stage.String() + " is at work"
 		}
 	}
@@ -59,7 +59,7 @@ func (w *world) unfinished() string {
 // status is for when the holder's stages are idle.
 func (w *world) status() (status schemas.Status) {
 	for _, r := range w.holder.runners {
-		if err := r.stage.Do(func(tx step.Tx) error { return r.unit.Machine.Report(tx, &status) }); err != nil {
+		if err := r.Stage.Do(func(tx step.Tx) error { return r.unit.Machine.Report(tx, &status) }); err != nil {
 			w.violate(sound, "status: %v", err)
 		}
 	}
@@ -72,6 +72,7 @@ func (w *world) check() {
 	w.checkRuns()
 	w.checkDeliveries()
 	w.checkLanes()
+	w.checkOutagesFailedNothing()
 	w.checkRebuild()
 }
 
@@ -101,6 +102,7 @@ func (w *world) checkOutcomes() {
 		}
 		for _, outcome := range e.outcomes {
 			w.checkAnswer(outcome)
+			w.checkErrorReply(outcome)
 		}
 		// A duplicate needs a first copy that was dealt with, and a merged message a run that it went into.
 		original := func(other *inbound) bool {
@@ -137,6 +139,21 @@ func (w *world) checkAnswer(outcome *record.Record) {
 		return c.answered && c.agent == mainAgent && c.messageID == outcome.MessageID && slices.Equal(c.answer, said)
 	}) {
 		w.violate(noLoss, "the reply to %s is %v, which no call of the agent answered", outcome.MessageID, said)
+	}
+}
+
+// checkErrorReply checks that the person is told once of a run that failed, and never of another.
+func (w *world) checkErrorReply(outcome *record.Record) {
+	told := count(outcome.Deliveries, func(id string) bool { return slices.Equal(w.delivery(id).words, []string{errorReply}) })
+	failed := outcome.Outcome == schemas.EventError && outcome.EndedBy == record.Dispatch && outcome.Admission == schemas.Dispatch
+	alwaysTells := !w.ever(func(s settings) bool { return s.errorReply == "" || s.removed == outcome.Account })
+	switch {
+	case told > 1 || (told == 1 && outcome.Outcome != schemas.EventError):
+		w.violate(toldOnce, "%s ended as %s, and the person was told of an error %d times", outcome.MessageID, outcome.Outcome, told)
+	case told == 0 && failed && alwaysTells:
+		w.violate(toldOnce, "the run of %s failed as %s, and the person was not told", outcome.MessageID, outcome.Reason)
+	case told == 1:
+		w.injected["a failed run is told"]++
 	}
 }
 

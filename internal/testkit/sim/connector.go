@@ -58,6 +58,11 @@ func (r *request) String() string { return r.op + " " + r.Key }
 
 func (c *connector) Ping(context.Context) error { return c.ping(connectorPeer) }
 
+// Check is the call that posts nothing.
+func (c *connector) Check(context.Context) error {
+	return cmp.Or(c.platformOutage("check"), c.sleep(c.hop()))
+}
+
 func (c *connector) Send(_ context.Context, part schemas.Part) (channel.Result, error) {
 	return c.call("send", part, c.post)
 }
@@ -85,8 +90,9 @@ func (c *connector) Typing(_ context.Context, typing schemas.Typing) error {
 // call draws a call's fate, and unless that keeps it from the platform, has apply carry it out there.
 func (c *connector) call(op string, part schemas.Part, apply func(*request) (channel.Result, error)) (channel.Result, error) {
 	w, p := c.world, c.current
-	if c.calls++; w.isAway(connectorPeer) {
-		return channel.Result{}, channel.ErrAbsent
+	c.calls++
+	if err := w.platformOutage(op); err != nil {
+		return channel.Result{}, err
 	}
 	r := &request{Part: part, op: op, account: c.account, fate: taken, made: p.born}
 	w.say("%s calls %s (attempt %d) to %s: %q", p.node, r, part.Attempt, part.To, part.Text)

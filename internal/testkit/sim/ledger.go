@@ -53,7 +53,7 @@ type agentCall struct {
 }
 
 type delivery struct {
-	id string
+	id, account string
 	// owed is true once dispatch has committed it, or a send request's answer has named it.
 	owed, fromAgent bool
 	words           []string
@@ -175,7 +175,7 @@ func (w *world) noted(r *record.Record) {
 		w.queued++
 		d.queued = w.queued
 	}
-	d.status, d.reason = schemas.DeliveryStatus(r.Outcome), r.Reason
+	d.account, d.status, d.reason = r.Account, schemas.DeliveryStatus(r.Outcome), r.Reason
 	if r.Outcome == schemas.EventReplayed {
 		d.status, d.outOfLine = schemas.Queued, true
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/node/wiring"
 	"github.com/chatweir/chatweir/recovery"
@@ -96,14 +97,16 @@ func (n *node) start() error {
 	}
 	logger := slog.New(slog.NewTextHandler(complaints{n}, nil))
 	for _, unit := range units {
-		stage, err := commit.Start(unit, commit.Options{
-			Store: n.state, Log: n.links[unit.Stage], Writer: n.writer, PieceLimit: n.pieceLimit,
+		r := &runner{node: n, unit: unit}
+		var err error
+		r.Driver, err = driver.Start(unit, commit.Options{
+			Store: n.state, Log: n.links[unit.Stage], Writer: n.writer, PieceLimit: n.pieceLimit, FrameBudget: n.frameBudget,
 			Now: n.clock, Random: rand.NewPCG(n.random.Uint64(), 0), Logger: logger,
-		})
+			Nudge: func(stage record.Stage) { n.runners[stage].poke(n.hop()) },
+		}, r)
 		if err != nil {
 			return err
 		}
-		r := &runner{node: n, unit: unit, stage: stage}
 		r.process = n.spawn(context.Background(), n.hop(), func() { n.stumble(r.run()) })
 		n.runners = append(n.runners, r)
 	}
@@ -202,7 +205,7 @@ func (n *node) drain() {
 	n.inject("clean stop", n)
 	n.open++
 	for _, r := range n.runners {
-		r.submit(func() error { r.stage.Drain(); return nil })
+		r.Submit(driver.Job{Run: func(stage *commit.Stage) error { stage.Drain(); return nil }})
 	}
 	n.after(n.between(0, 4*time.Second), nil, func() {
 		n.open--

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -29,10 +30,10 @@ func command[Row any](w *world, call step.Call, answered func(*Row)) {
 	w.say("%s is asked: %s ids=%v filter=%s as=%s include_unknown=%t %s", w.holder, call.Op, call.IDs, call.Account+"/"+call.To+call.Sender, call.As, call.IncludeUnknown, call.Body)
 	for _, r := range w.holder.runners {
 		if commit.IsCommand(r.unit, call) {
-			r.submit(func() error {
-				r.stage.Call(call, func(page step.Page, err error) { eachRow(w, call, page, err, answered) })
+			r.Submit(driver.Job{Run: func(stage *commit.Stage) error {
+				stage.Call(call, func(page step.Page, err error) { eachRow(w, call, page, err, answered) })
 				return nil
-			})
+			}})
 		}
 	}
 }

@@ -84,6 +84,10 @@ func (w *world) setTrap() {
 // plan chooses the config, the traffic and the faults, and returns when faults stop.
 func (w *world) plan() time.Duration {
 	w.faultRate, w.pieceLimit = pick(w, 0.1, 0.4, 0.7, 1), pick(w, 200, 600, 600, 1<<20)
+	w.frameBudget = pick(w, 300, 2000, 0, 0)
+	if w.chance(0.1) {
+		return w.planOutages()
+	}
 	w.mishaps, w.watchful = append(subset(w, pick(w, 0.15, 0.4, 1), slices.Clone(mishaps)...), pick(w, answerLost, landsLate, requestLost, slow)), pick(w, 0, 0.5, 0.9)
 	w.load(w.newSettings())
 	w.boot(nil, 0)
@@ -102,7 +106,7 @@ func (w *world) plan() time.Duration {
 	some(0, pick(w, 0, 1, 2), 1.2, func() { w.holder.keep() })
 	some(0, pick(w, 0, 3), 1.2, w.jumpClock)
 	some(0, pick(w, 0, 3), 1.2, func() { w.inject("reload", name("config")); w.load(w.changedSettings()) })
-	some(0, 2, 1, w.outage)
+	some(0, 2, 1, w.shortOutage)
 	some(0, pick(w, 2, 12), 2, func() { w.operate(w.anOp()) })
 	return 2 * span
 }
@@ -122,21 +126,6 @@ func (w *world) pokeAll() {
 		n.arrived(func(record.Stage) bool { return true })
 	}
 }
-
-// The peers that can be away.
-const (
-	agentPeer     = "agent"
-	connectorPeer = "connector"
-	hookPeer      = "hook"
-)
-
-func (w *world) outage() {
-	peer, length := pick(w, agentPeer, connectorPeer, hookPeer), w.between(0, 6*time.Second)
-	w.inject(peer+" outage", length)
-	w.away[peer] = w.now + length
-}
-
-func (w *world) isAway(peer string) bool { return w.now < w.away[peer] }
 
 const (
 	// settleTime is how long everything may take to end, on a clock that may have gone back.

@@ -129,8 +129,11 @@ func (p *process) wakeIn(d time.Duration) {
 	})
 }
 
-// wait blocks until the process is woken.
-func (p *process) wait() error {
+// Wake lets the process go on.
+func (p *process) Wake() { p.wakeIn(0) }
+
+// Wait blocks until the process is woken.
+func (p *process) Wait() error {
 	if p.node.dead || !p.yield(struct{}{}) {
 		return errDead
 	}
@@ -147,7 +150,7 @@ func (s *scheduler) sleep(d time.Duration) error {
 func (s *scheduler) hang() error {
 	p := s.current
 	if p.ctx.Err() == nil {
-		if err := p.wait(); err != nil {
+		if err := p.Wait(); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	mainAgent, observerAgent  = "main", "observer"
 	// watchedGroup is observe_only.
 	watchedGroup = "watched"
+	errorReply   = "sorry"
 )
 
 // settings is what varies of a config. Both accounts share it.
@@ -30,6 +31,7 @@ type settings struct {
 
 	observed             bool
 	busy                 config.Busy
+	attempts             int
 	transcript           int
 	debounce             time.Duration
 	dm                   config.Policy
@@ -67,8 +69,8 @@ func (w *world) newSettings() settings {
 
 func (w *world) policies() settings {
 	return settings{
-		observed: w.chance(0.3), busy: pick(w, config.BusyQueue, config.BusyQueue, config.BusyMerge, config.BusyInterrupt), transcript: pick(w, 0, 2),
-		debounce: pick(w, 0, 0, 300*time.Millisecond), dm: pick(w, config.Open, config.Open, config.Open, config.Pairing), errorReply: pick(w, "", "sorry"),
+		observed: w.chance(0.3), busy: pick(w, config.BusyQueue, config.BusyQueue, config.BusyMerge, config.BusyInterrupt), transcript: pick(w, 0, 2), attempts: pick(w, 0, 2),
+		debounce: pick(w, 0, 0, 300*time.Millisecond), dm: pick(w, config.Open, config.Open, config.Open, config.Pairing), errorReply: pick(w, "", errorReply, errorReply),
 		hooks:     subset(w, pick(w, 0, 0, 0.6), schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent),
 		streaming: pick(w, config.StreamOff, config.StreamBlocks, config.StreamPreview, config.StreamPreview), resend: w.chance(0.15),
 		maxLength: pick(w, 32, 48, 4000), concurrency: pick(w, 1, 2, 64), rate: pick(w, 0, 0, 5),
@@ -110,7 +112,7 @@ func (s settings) yaml() string {
 		observers = append(observers, observerAgent)
 	}
 	return fmt.Sprintf(`agents:
-  main: {type: sim, timeout: 3s, attempts: 2, concurrency: %d, busy: %s, transcript: %d}
+  main: {type: sim, timeout: 3s, attempts: %d, concurrency: %d, busy: %s, transcript: %d}
   observer: {type: sim, timeout: 3s}
 default_agent: main
 bindings: [{agent: main, observers: %s, match: {channel: chat, account: "*"}}]
@@ -126,7 +128,7 @@ channels:
       hooks: %s
       delivery: {enabled: %t, capabilities: %s, idempotent_for: %s, on_unknown: %s, streaming: %q,
         max_length: %d, concurrency: %d, rate: %d, timeout: %s, expire_after: %s, backoff: %s}
-`, s.concurrency, s.busy, s.transcript, list(observers), s.dm, s.debounce, s.errorReply, list(s.hooks),
+`, s.attempts, s.concurrency, s.busy, s.transcript, list(observers), s.dm, s.debounce, s.errorReply, list(s.hooks),
 		!s.disabled, list(s.capabilities), s.idempotentFor, onUnknown, s.streaming, s.maxLength, s.concurrency, s.rate, s.timeout, s.expireAfter, s.backoff)
 }
 

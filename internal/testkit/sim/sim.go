@@ -32,6 +32,8 @@ const (
 	recorded   property = "what is visible is on record"
 	inOrder    property = "lanes and sessions keep their order"
 	unseen     property = "nothing is visible before the hooks, or for observers"
+	outlasted  property = "an outage shorter than retry_for or expire_after fails nothing"
+	toldOnce   property = "every failed run is told once"
 	sameState  property = "the state is what the logs say"
 	ends       property = "everything ends once faults stop"
 	sound      property = "no step, takeover or op fails"
@@ -65,9 +67,13 @@ type world struct {
 	// watchful is how likely an operator is to act on a delivery that went wrong.
 	watchful   float64
 	pieceLimit int
-	traps      []*trap
-	// away holds, by peer, when its outage ends.
-	away map[string]time.Duration
+	// frameBudget is small in some runs, so that frames fill.
+	frameBudget int
+	// onlyOutages is true in a run whose only faults are peers that are down for a while.
+	onlyOutages bool
+	traps       []*trap
+	// away holds each peer's last outage.
+	away map[string]outage
 
 	live    roster.Live
 	configs []settings // all that were loaded, the present one last
@@ -95,7 +101,7 @@ type world struct {
 func run(seed uint64, cache *pebble.Cache, broken sabotage) (w *world) {
 	w = &world{
 		seed: seed, random: rand.New(rand.NewPCG(seed, 0x63686174)), sabotage: broken, cache: cache,
-		away: map[string]time.Duration{}, snapshots: map[uint64][]byte{}, injected: map[string]int{},
+		away: map[string]outage{}, snapshots: map[uint64][]byte{}, injected: map[string]int{},
 	}
 	w.platform.world = w
 	for stage := range record.Stages {

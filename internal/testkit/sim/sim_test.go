@@ -83,11 +83,16 @@ func expected() []string {
 	all := []string{
 		"lost append", "lost acknowledgement", "late acknowledgement", "append lands after its time-out", "a frame is not readable yet",
 		"freeze", "fenced", "clean stop", "snapshot", "trim", "a snapshot is acknowledged and cut short", "reload", "duplicate",
-		"the clock jumps forward", "the clock jumps back", "agent outage", "connector outage", "hook outage", "observed run", "callback fails",
+		"the clock jumps forward", "the clock jumps back", "a frame fills within an input", "a failed run is told", "observed run", "callback fails",
 		"hook: rewrite", "hook: cancel", "hook: hold", "hook: silence", "agent: silence", "agent: retry", "edit: " + string(answerLost),
 		"deduplicated by key", "reconcile finds it", "reconcile finds nothing", "a copy that was asked for",
 		"outcome handled merged", "outcome done cancelled", "outcome error interrupted", "delivery failed expired", "delivery unknown unconfirmed",
 		ops.OutboxReplay, ops.OutboxResolve, ops.OutboxCancel, ops.OutboxApprove, ops.OutboxPause, ops.OutboxDeny, ops.InboundRetry, ops.Erase,
+	}
+	for _, peer := range []string{agentPeer, connectorPeer, hookPeer} {
+		for _, shows := range []symptom{nobodyThere, refusing, doubtful} {
+			all = append(all, peer+" outage: "+string(shows))
+		}
 	}
 	for _, fate := range mishaps {
 		all = append(all, "send: "+string(fate))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
+	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/testkit/steptest"
@@ -14,31 +15,32 @@ import (
 	"github.com/chatweir/chatweir/streams"
 )
 
-// runner drives one stage in the order that the runner of package streams does: jobs, wakes, input, commit, effects.
+// runner is the [driver.Host] of one stage on one node. The rounds are those of the service.
 type runner struct {
 	*node
+	*driver.Driver
 	unit    step.Unit
-	stage   *commit.Stage
 	process *process
 	effects []*process
+	lender  steptest.Lender
 
-	jobs        []func() error
-	afterCommit []func()
-	force       bool
 	poked, idle bool
 	// eventsOut stands for how far stage events are published. It trails the log.
 	eventsOut uint64
+	// roundBegan is the true time at which the present round began, and so set its effects' deadlines.
+	roundBegan time.Duration
+	// inputsTaken counts the inputs of the present round.
+	inputsTaken int
 }
+
+func (r *runner) Poke()             { r.poke(0) }
+func (r *runner) EventsOut() uint64 { return r.eventsOut }
 
 func (r *runner) poke(delay time.Duration) {
-	if r.poked = true; r.idle {
+	r.poked = true
+	if r.idle {
 		r.process.wakeIn(delay)
 	}
-}
-
-func (r *runner) submit(job func() error) {
-	r.jobs = append(r.jobs, job)
-	r.poke(0)
 }
 
 // arrived tells the stages that which selects that there is something to look at.
@@ -54,56 +56,36 @@ func (n *node) arrived(which func(record.Stage) bool) {
 
 func (r *runner) run() error {
 	for {
-		r.poked = false
-		if err := r.gather(); err != nil {
+		r.poked, r.roundBegan, r.inputsTaken, r.links[r.unit.Stage].stored = false, r.now, 0, 0
+		if err := r.Round(context.Background()); err != nil {
 			return err
 		}
-		if err := r.commit(); err != nil {
-			return err
-		}
-		if at, ok := r.stage.NextWake(); r.poked {
+		if at, ok := r.Stage.NextWake(); r.poked {
 			r.process.wakeIn(0)
 		} else if ok {
 			r.process.wakeIn(at.Sub(r.clock()))
 		}
 		r.idle = true
-		if err := r.process.wait(); err != nil {
+		if err := r.process.Wait(); err != nil {
 			return err
 		}
 		r.idle = false
 	}
 }
 
-func (r *runner) gather() error {
-	jobs := r.jobs
-	r.jobs = nil
-	for _, job := range jobs {
-		if err := job(); err != nil {
-			return err
-		}
+func (r *runner) Input(uint64) (*commit.Input, error) {
+	if r.inputsTaken > 0 && r.faulty(0.1) { // the rest has not arrived yet
+		r.poked = true
+		return nil, nil
 	}
-	if err := r.stage.Tick(); err != nil {
-		return err
-	}
-	for {
-		in, err := r.input()
-		if in == nil {
-			return err
-		}
-		if done, err := steptest.Feed(r.stage, in); !done {
-			r.poked = true
-			return err
-		}
-		if r.faulty(0.1) { // the rest has not arrived yet
-			r.poked = true
-			return nil
-		}
-	}
+	r.inputsTaken++
+	in, err := r.input()
+	return r.lender.Lend(in), err
 }
 
 // input returns what the stage reads next, or nil.
 func (r *runner) input() (*commit.Input, error) {
-	next, log := r.stage.Cursor().Next, &r.raw
+	next, log := r.Stage.Cursor().Next, &r.raw
 	source, fromLog := r.unit.Stage.Source()
 	if fromLog {
 		log = &r.logs[source].MemLog
@@ -127,15 +109,12 @@ func (r *runner) input() (*commit.Input, error) {
 	return &commit.Input{First: frame.First, Last: frame.Last, Records: frame.Records}, nil
 }
 
-func (r *runner) commit() error {
-	began, before, force, done := r.now, r.stage.Position().Seq, r.force, r.afterCommit
-	r.force, r.afterCommit, r.links[r.unit.Stage].stored = false, nil, 0
-	frame, tasks, err := r.stage.Commit(context.Background(), r.eventsOut, force)
-	if err != nil {
-		return err
-	}
+func (r *runner) Committed(frame *commit.Frame, tasks []*commit.Task) error {
 	if frame != nil {
-		r.eventsOut = pick(r.world, r.eventsOut, before, frame.Last, frame.Last)
+		r.eventsOut = pick(r.world, r.eventsOut, frame.First-1, frame.Last, frame.Last)
+	}
+	if r.MidInput() {
+		r.injected["a frame fills within an input"]++
 	}
 	if frame != nil && r.chance(0.05) { // as when enough changes have gathered
 		if err := r.state.Flush(); err != nil {
@@ -153,55 +132,26 @@ func (r *runner) commit() error {
 			return err
 		}
 	}
+	// Unlike the service, it doesn't look at the lease before an effect, since a node can freeze just after looking.
 	for _, task := range tasks {
-		p := r.spawn(task.Ctx, r.hop()/4, func() { r.perform(task) })
-		p.born = began // when its deadline was set
+		p := r.spawn(task.Ctx, r.hop()/4, func() { r.Perform(task, r.current) })
+		p.born = r.roundBegan
 		r.effects = append(r.effects, p)
 	}
-	for _, fn := range done {
-		fn()
-	}
 	return nil
-}
-
-// perform runs an effect. Unlike the real driver it doesn't look at the lease first, since a node can freeze just after looking.
-func (r *runner) perform(task *commit.Task) {
-	if task.Ctx.Err() != nil {
-		return
-	}
-	p := r.current
-	last := task.Effect(task.Ctx, func(fn step.Step) (result error) {
-		settled := false
-		r.submit(func() error {
-			return r.stage.Post(task, fn, false, func(err error) {
-				result, settled = err, true
-				p.wakeIn(0)
-			})
-		})
-		for !settled {
-			if err := p.wait(); err != nil {
-				return err
-			}
-		}
-		return result
-	})
-	r.submit(func() error { return r.stage.Post(task, last, true, nil) })
 }
 
 // commitNow writes a frame even if nothing has changed, and blocks the running process until then.
 func (r *runner) commitNow() error {
 	p := r.current
-	r.submit(func() error {
-		r.force, r.afterCommit = true, append(r.afterCommit, func() { p.wakeIn(0) })
-		return nil
-	})
-	return p.wait()
+	r.Submit(driver.Job{Force: true, Done: p.Wake})
+	return p.Wait()
 }
 
 func (n *node) trimLogs(covered [record.Stages]commit.Position) {
 	var progress [record.Stages]streams.Progress
 	for stage, r := range n.runners {
-		progress[stage] = streams.Progress{Position: r.stage.Position(), EventsOut: r.eventsOut}
+		progress[stage] = streams.Progress{Position: r.Stage.Position(), EventsOut: r.eventsOut}
 	}
 	for stage := range record.Stages {
 		if n.reach(inTrim, stage) != nil || n.sleep(n.hop()) != nil {
