@@ -97,3 +97,13 @@ func Seconds(seconds float64) time.Duration {
 	}
 	return 0
 }
+
+// FromProxy refines a failure whose answer is not in the platform's own format.
+// Such a refusal is by something on the way, such as a firewall, and says
+// nothing about the message, so the message is tried again unless it was too large.
+func FromProxy(failure *channel.SendError) *channel.SendError {
+	if failure.Status == schemas.AttemptRejected && failure.Code != schemas.MediaTooLarge {
+		return channel.NotDispatched(failure.Code, failure.Err)
+	}
+	return failure
+}

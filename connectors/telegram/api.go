@@ -1,13 +1,10 @@
 package telegram
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"mime/multipart"
 	"net/http"
 	"net/url"
 	"strings"
@@ -20,40 +17,27 @@ import (
 type request struct {
 	method string
 	fields url.Values
-	upload *upload
+	files  []web.FormFile
 }
 
-// upload is a local file, sent as one field of a multipart form.
-type upload struct {
-	field, name string
-	content     io.ReaderAt
-	size        int64
-}
-
-// refusal is the Bot API's answer to a call that failed.
-type refusal struct {
-	status      int
-	description string
-	migratedTo  int64
-}
-
-func (r *refusal) Error() string {
-	return fmt.Sprintf("Telegram answered %d: %s", r.status, r.description)
-}
-
-func (r *refusal) says(phrase string) bool {
-	return r != nil && r.status == http.StatusBadRequest && strings.Contains(r.description, phrase)
+// form holds the pairs of names and values, less those with no value.
+func form(pairs ...string) url.Values {
+	fields := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			fields.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return fields
 }
 
 // call makes one request. Its error is a [*channel.SendError], which wraps a
-// [*refusal] if Telegram gave one.
+// [*refusal] if the server answered.
 func call[T any](ctx context.Context, a *adapter, r request) (result T, err error) {
-	contentType, body, size := r.encode()
-	req, err := web.NewRequest(ctx, http.MethodPost, a.BaseURL+"/bot"+a.Token+"/"+r.method, contentType, body)
+	req, err := web.NewForm(ctx, a.BaseURL+"/bot"+a.Token+"/"+r.method, r.fields, r.files...)
 	if err != nil {
 		return result, err
 	}
-	req.ContentLength = size
 	response, err := web.Do(a.client, req, a.secret)
 	if err != nil {
 		return result, err
@@ -68,68 +52,84 @@ func call[T any](ctx context.Context, a *adapter, r request) (result T, err erro
 			MigrateToChatID int64   `json:"migrate_to_chat_id"`
 		} `json:"parameters"`
 	}
-	if err := json.Unmarshal(response.Body, &answer); err == nil && answer.OK && response.OK() {
+	if err := web.Unmarshal(response.Body, &answer); err == nil && answer.OK && response.OK() {
 		return answer.Result, nil
 	}
-	refused := &refusal{
+	if response.OK() { // some proxies answer 200 and leave the status to the body
+		response.Status = cmp.Or(answer.ErrorCode, response.Status)
+	}
+	failure := classify(response, &refusal{
 		status:      response.Status,
-		description: strings.ReplaceAll(cmp.Or(answer.Description, "no readable answer"), a.secret, "[redacted]"),
+		description: strings.ReplaceAll(answer.Description, a.secret, "[redacted]"),
 		migratedTo:  answer.Parameters.MigrateToChatID,
+	})
+	if response.Status == http.StatusTooManyRequests {
+		failure.RetryAfter = cmp.Or(web.Seconds(answer.Parameters.RetryAfter), failure.RetryAfter)
 	}
-	if response.OK() {
-		refused.status = cmp.Or(answer.ErrorCode, response.Status)
-	}
-	switch refused.status {
-	case http.StatusTooManyRequests:
-		return result, channel.RateLimited(cmp.Or(web.Seconds(answer.Parameters.RetryAfter), web.RetryAfter(response.Header)), refused)
-	case http.StatusUnauthorized, http.StatusNotFound: // the token is part of the path
-		return result, channel.AccountDown("unauthorized", fmt.Errorf("%w; check token and base_url", refused))
-	case http.StatusConflict:
-		return result, channel.Unknown("conflict", fmt.Errorf("%w; another program polls this bot, or it has a webhook", refused))
-	case http.StatusBadRequest:
-		return result, channel.Rejected(refused.code(), refused)
-	case http.StatusForbidden:
-		return result, channel.Rejected("forbidden", refused)
-	case http.StatusRequestEntityTooLarge:
-		return result, channel.Rejected("too_large", refused)
-	case http.StatusOK:
-		return result, channel.Unknown("unreadable_answer", refused)
-	}
-	return result, channel.Unknown(fmt.Sprintf("http_%d", refused.status), refused)
+	return result, failure
 }
 
-// code names the cause of a 400, which Telegram gives only in words.
-func (r *refusal) code() string {
-	switch {
-	case r.says("chat not found"):
-		return "chat_not_found"
-	case r.says("thread not found"):
-		return "thread_not_found"
-	case r.says("TOPIC_CLOSED"):
-		return "topic_closed"
-	case r.says("too long"):
-		return "too_long"
-	case r.says("not enough rights"):
-		return "forbidden"
-	}
-	return "bad_request"
+// refusal is the answer to a call that failed.
+type refusal struct {
+	status      int
+	description string
+	migratedTo  int64
 }
 
-// encode returns the request's body. A file is read only as it is sent.
-func (r request) encode() (contentType string, body io.Reader, size int64) {
-	if r.upload == nil {
-		form := r.fields.Encode()
-		return "application/x-www-form-urlencoded", strings.NewReader(form), int64(len(form))
+func (r *refusal) Error() string {
+	return fmt.Sprintf("Telegram answered %d: %s", r.status, cmp.Or(r.description, "no readable answer"))
+}
+
+// refusedWith reports whether err is a 400 whose description holds one of the phrases, which are in lower case.
+func refusedWith(err error, phrases ...string) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	if !ok || refused.status != http.StatusBadRequest {
+		return false
 	}
-	var text bytes.Buffer // writes to it can't fail
-	form := multipart.NewWriter(&text)
-	for name := range r.fields {
-		_ = form.WriteField(name, r.fields.Get(name))
+	for _, phrase := range phrases {
+		if strings.Contains(strings.ToLower(refused.description), phrase) {
+			return true
+		}
 	}
-	_, _ = form.CreateFormFile(r.upload.field, r.upload.name)
-	fileAt := text.Len()
-	_ = form.Close()
-	head, tail := bytes.NewReader(text.Bytes()[:fileAt]), bytes.NewReader(text.Bytes()[fileAt:])
-	body = io.MultiReader(head, io.NewSectionReader(r.upload.content, 0, r.upload.size), tail)
-	return form.FormDataContentType(), body, int64(text.Len()) + r.upload.size
+	return false
+}
+
+// rejectionCodes name the causes of a 400, which Telegram gives only in words.
+var rejectionCodes = []struct {
+	code    string
+	phrases []string
+}{
+	{"chat_not_found", []string{"chat not found", "peer_id_invalid"}},
+	{"thread_not_found", []string{"thread not found", "topic not found", "topic_deleted"}},
+	{"topic_closed", []string{"topic_closed"}},
+	{"too_long", []string{"too long"}},
+	{"too_large", []string{"too big"}},
+	{"forbidden", []string{"not enough rights", "have no rights", "administrator rights", "_forbidden", "chat_restricted"}},
+	{"bad_media", []string{"file identifier", "http url", "web page content", "file_id"}},
+	{"bad_emoji", []string{"reaction_invalid"}},
+}
+
+func classify(response *web.Response, refused *refusal) *channel.SendError {
+	failure := web.Classify(response, refused)
+	switch status := refused.status; {
+	case status == http.StatusUnauthorized, status == http.StatusNotFound: // the token is part of the path
+		return channel.AccountDown("unauthorized", fmt.Errorf("%w; check token and base_url", refused))
+	case refusedWith(refused, "logged out"):
+		return channel.AccountDown("logged_out", fmt.Errorf("%w; after logOut, set base_url to your own Bot API server or wait ten minutes", refused))
+	case status == http.StatusConflict:
+		return channel.Unknown("conflict", fmt.Errorf("%w; another program polls this bot, or it has a webhook", refused))
+	case refused.description == "":
+		return web.FromProxy(failure)
+	case status == http.StatusForbidden:
+		failure.Code = "forbidden"
+	case status == http.StatusBadRequest:
+		failure.Code = "bad_request"
+		for _, known := range rejectionCodes {
+			if refusedWith(refused, known.phrases...) {
+				failure.Code = known.code
+				break
+			}
+		}
+	}
+	return failure
 }

@@ -1,14 +1,12 @@
 package telegram
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
-	"time"
 	"unicode/utf16"
 
 	"github.com/chatweir/chatweir/channel"
@@ -22,8 +20,8 @@ const (
 	metaBotUsername = "bot_username"
 )
 
-// fileScheme, before a file_id, stands in for a file's download address, which holds the token.
-const fileScheme = "telegram-file:"
+// serviceUser is Telegram itself, as the sender of its notices.
+const serviceUser = 777000
 
 // ingester reads updates for one bot. Either of its fields may be unknown.
 type ingester struct{ botID, botUsername string }
@@ -32,62 +30,86 @@ func newIngester(id, username string) ingester {
 	return ingester{strings.TrimSpace(id), strings.TrimPrefix(strings.TrimSpace(username), "@")}
 }
 
-var conversationKinds = map[string]schemas.ConversationKind{
-	"private": schemas.Direct, "group": schemas.Group, "supergroup": schemas.Group, "channel": schemas.Channel,
-}
-
-// Ingest maps an Update to its message, if it has one.
+// Ingest maps an Update to its message, click or reactions, if it has any.
 func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, error) {
 	in = ingester{cmp.Or(raw.Meta[metaBotID], in.botID), cmp.Or(raw.Meta[metaBotUsername], in.botUsername)}
 	var u update
-	if err := json.Unmarshal(bytes.TrimPrefix(raw.Data, []byte("\uFEFF")), &u); err != nil {
+	if err := web.Unmarshal(raw.Data, &u); err != nil {
 		return nil, fmt.Errorf("not a Telegram update: %w", err)
 	}
-	edited := cmp.Or(u.EditedMessage, u.EditedChannelPost)
-	m := cmp.Or(edited, u.Message, u.ChannelPost)
+	posted, edited := cmp.Or(u.Message, u.ChannelPost), cmp.Or(u.EditedMessage, u.EditedChannelPost)
+	elsewhere := cmp.Or(u.BusinessMessage, u.EditedBusinessMessage, u.GuestMessage)
 	switch {
-	case m == nil && u.ID == nil:
-		return nil, errors.New("not a Telegram update: update_id is missing")
-	case m == nil, edited != nil && m.Location != nil: // a live location is edited as it moves
+	case edited != nil && edited.Location != nil: // a live location is edited as it moves
 		return nil, nil
-	case m.ID == 0:
-		return nil, errors.New("message_id is missing")
-	case m.Chat.ID == 0:
-		return nil, errors.New("chat.id is missing")
-	case conversationKinds[m.Chat.Type] == "":
-		return nil, errors.New("chat.type: want private, group, supergroup or channel")
+	case edited != nil:
+		return in.message(edited, true)
+	case posted != nil:
+		return in.message(posted, false)
+	case u.ID == nil:
+		return nil, errors.New("not a Telegram update: update_id is missing")
+	case u.CallbackQuery != nil:
+		return in.click(u.CallbackQuery)
+	case u.MessageReaction != nil:
+		return in.reactions(*u.ID, u.MessageReaction)
+	case elsewhere != nil:
+		conversation, err := elsewhere.conversation()
+		if err != nil {
+			return nil, err
+		}
+		return []schemas.Event{{ID: elsewhere.id(), Kind: schemas.KindUnknown, Conversation: conversation}}, nil
 	}
+	return nil, nil
+}
 
-	event := schemas.Event{
-		ID:     m.id(),
-		Kind:   schemas.KindMessage,
-		Sender: in.sender(m),
-		Text:   m.text(),
-		Media:  m.media(),
-		Album:  m.MediaGroupID,
-		Conversation: schemas.Conversation{
-			Kind: conversationKinds[m.Chat.Type], ID: m.Chat.id(), Label: m.Chat.name(), ThreadID: m.topic(),
-		},
+func (in ingester) message(m *message, edited bool) ([]schemas.Event, error) {
+	conversation, err := m.conversation()
+	if err != nil {
+		return nil, err
 	}
-	if event.Text == "" && event.Media == nil {
-		return nil, nil // someone joined, a message was pinned, and so on
+	event := schemas.Event{ID: m.id(), Kind: schemas.KindMessage, Conversation: conversation, Sender: in.sender(m), Timestamp: timeOf(m.Date)}
+	text, media := m.text(), m.media(m.id())
+	if fromTelegram := m.SenderChat == nil && m.From != nil && m.From.ID == serviceUser; fromTelegram || text == "" && media == nil {
+		return notice(m, event), nil
 	}
-	date := m.Date
-	if edited != nil {
-		date, event.Album = cmp.Or(m.EditDate, date), ""
-		event.Revision = web.Revision(fmt.Sprint(date), event.Text)
+	event.Text, event.Media = text, media
+	if edited {
+		date := cmp.Or(m.EditDate, m.Date)
+		event.Edited, event.Revision = true, web.Revision(fmt.Sprint(date), event.Text)
+		event.OriginalTimestamp, event.Timestamp = event.Timestamp, timeOf(date)
+	} else {
+		event.Album = m.MediaGroupID
 	}
-	if date != 0 {
-		event.Timestamp = time.Unix(int64(date), 0).UTC()
+	if m.Text != "" {
+		event.TextLimit = maxText
 	}
 	in.readEntities(m, &event)
 	in.readReply(m, &event)
+	if m.DirectTopic != nil && m.SenderChat == nil { // a person writes to the channel in private
+		event.Mentions.Implicit = true
+	}
 	if m.ForwardOrigin != nil {
 		in.readForward(m.ForwardOrigin, &event)
 	} else {
 		in.readCommand(&event)
 	}
 	return []schemas.Event{event}, nil
+}
+
+// notice maps a message that nobody wrote, such as a join or a pin. It starts no run.
+func notice(m *message, event schemas.Event) []schemas.Event {
+	event.Kind = schemas.KindLifecycle
+	switch {
+	case m.MigrateFrom != 0:
+		event.Conversation.FormerID = strconv.FormatInt(m.MigrateFrom, 10)
+	case m.MigrateTo != 0:
+		// In the supergroup this message's id belongs to another message, so the move is an event of its own.
+		moved := event
+		moved.ID = "migrated-from-" + m.Chat.id()
+		moved.Conversation.ID, moved.Conversation.FormerID = strconv.FormatInt(m.MigrateTo, 10), m.Chat.id()
+		return []schemas.Event{event, moved}
+	}
+	return []schemas.Event{event}
 }
 
 func (in ingester) isBot(u user) bool {
@@ -117,6 +139,12 @@ func (in ingester) readEntities(m *message, event *schemas.Event) {
 	entities := m.Entities
 	if m.Text == "" {
 		entities = m.CaptionEntities
+	}
+	if m.Rich != nil {
+		for _, u := range m.Rich.mentioned {
+			event.Mentions.Any = true
+			event.Mentions.Mentioned = event.Mentions.Mentioned || in.isBot(u)
+		}
 	}
 	units := utf16.Encode([]rune(event.Text))
 	var linked strings.Builder
@@ -149,27 +177,36 @@ func (in ingester) readEntities(m *message, event *schemas.Event) {
 }
 
 func (in ingester) readReply(m *message, event *schemas.Event) {
-	// In a topic, a message that answers nothing answers the topic's creation.
-	if m.ReplyTo == nil || m.ReplyTo.ForumTopicCreated != nil {
-		if m.Quote.Text != "" { // from another chat
-			event.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{Text: m.Quote.Text}}
-		}
+	quote := &schemas.Excerpt{Text: m.Quote.Text}
+	switch answered, external := m.ReplyTo, m.ExternalReply; {
+	case external != nil:
+		quote.Text, quote.Sender, quote.Media = cmp.Or(quote.Text, external.text()), in.author(&external.Origin), external.media("")
+	case m.ReplyToStory != nil:
+		quote.Text = "[story]"
+	case answered != nil && answered.ForumTopicCreated == nil: // in a topic, a message that answers nothing answers the topic's creation
+		quote.ID, quote.Sender = answered.id(), in.sender(answered)
+		quote.Text, quote.Media = cmp.Or(quote.Text, answered.text()), answered.media(answered.id())
+		event.Mentions.Implicit = quote.Sender.IsSelf
+	case quote.Text == "":
 		return
 	}
-	quote := &schemas.Excerpt{ID: m.ReplyTo.id(), Text: cmp.Or(m.Quote.Text, m.ReplyTo.text()), Sender: in.sender(m.ReplyTo)}
-	event.Mentions.Implicit = quote.Sender.IsSelf
 	event.Supplemental = &schemas.Supplemental{Quote: quote}
+}
+
+func (in ingester) author(from *origin) schemas.Sender {
+	if from.SenderUser != nil {
+		return in.userSender(*from.SenderUser)
+	}
+	if source := cmp.Or(from.SenderChat, from.Chat); source != nil {
+		return source.sender()
+	}
+	return schemas.Sender{Name: from.SenderUserName}
 }
 
 // readForward names the text's author. The agent gets the text under a label,
 // and it is no command of the person who passed it on.
 func (in ingester) readForward(from *origin, event *schemas.Event) {
-	forwarded := &schemas.Excerpt{Text: cmp.Or(event.TextForAgent, event.Text), Sender: schemas.Sender{Name: from.SenderUserName}}
-	if from.SenderUser != nil {
-		forwarded.Sender = in.userSender(*from.SenderUser)
-	} else if source := cmp.Or(from.SenderChat, from.Chat); source != nil {
-		forwarded.Sender = source.sender()
-	}
+	forwarded := &schemas.Excerpt{Text: cmp.Or(event.TextForAgent, event.Text), Sender: in.author(from)}
 	event.Supplemental = cmp.Or(event.Supplemental, &schemas.Supplemental{})
 	event.Supplemental.Forwarded = forwarded
 	if event.Text != "" {
@@ -184,48 +221,4 @@ func (in ingester) readCommand(event *schemas.Event) {
 	} else if command != event.Text {
 		event.TextForCommands = command
 	}
-}
-
-// text is what the sender wrote, or a line that stands for what they shared.
-func (m *message) text() string {
-	switch {
-	case m.Text != "" || m.Caption != "":
-		return cmp.Or(m.Text, m.Caption)
-	case m.Location != nil:
-		return strings.TrimSpace(fmt.Sprintf("[location %g, %g] %s\n%s", m.Location.Latitude, m.Location.Longitude, m.Venue.Title, m.Venue.Address))
-	case m.Contact != nil:
-		return "[contact] " + m.Contact.name() + " " + m.Contact.PhoneNumber
-	case m.Dice != nil:
-		return fmt.Sprintf("[dice] %s %d", m.Dice.Emoji, m.Dice.Value)
-	case m.Poll != nil:
-		lines := []string{"[poll] " + m.Poll.Question}
-		for _, option := range m.Poll.Options {
-			lines = append(lines, option.Text)
-		}
-		return strings.Join(lines, "\n- ")
-	}
-	return ""
-}
-
-// media returns the message's one file, if it has one.
-func (m *message) media() []schemas.Media {
-	var photo *file
-	if len(m.Photo) > 0 {
-		photo = &m.Photo[len(m.Photo)-1]
-	}
-	// An animation is repeated as a document, so documents come last.
-	for _, slot := range []struct {
-		file              *file
-		kind, contentType string
-	}{
-		{photo, "image", "image/jpeg"}, {m.Animation, "video", ""}, {m.Video, "video", ""}, {m.VideoNote, "video", "video/mp4"},
-		{m.Audio, "audio", ""}, {m.Voice, "audio", "audio/ogg"}, {m.Sticker, "sticker", ""}, {m.Document, "document", ""},
-	} {
-		if slot.file != nil {
-			return []schemas.Media{{
-				Kind: slot.kind, ContentType: cmp.Or(slot.file.MIMEType, slot.contentType), URL: fileScheme + slot.file.ID, MessageID: m.id(),
-			}}
-		}
-	}
-	return nil
 }

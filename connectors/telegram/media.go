@@ -1,9 +1,13 @@
 package telegram
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
@@ -17,65 +21,87 @@ const (
 	maxCloudUpload, maxLocalUpload = 50 << 20, 2000 << 20
 )
 
-// attachment is a file on its way out.
-type attachment struct {
-	// kind is the Bot API's word: photo, video, animation, audio, voice, sticker or document.
-	kind string
-	// remote is a URL or a file_id. If it is empty, file is uploaded.
-	remote string
-	file   *os.File
-	size   int64
-}
+// fileScheme, before a file_id, stands in for a file's download address, which holds the token.
+const fileScheme = "telegram-file:"
 
-// openAll checks every item before any is sent. Even after an error, its result must be closed.
-func (a *adapter) openAll(media []schemas.Media) ([]attachment, error) {
-	files := make([]attachment, len(media))
-	for i, m := range media {
-		if err := a.openOne(&files[i], m); err != nil {
-			return files, err
-		}
+// Fetch downloads the file whose file_id is the handle.
+func (a *adapter) Fetch(ctx context.Context, m schemas.Media) (io.ReadCloser, error) {
+	type location struct {
+		Path string `json:"file_path"`
 	}
-	return files, nil
-}
-
-func (a *adapter) openOne(f *attachment, m schemas.Media) (err error) {
-	f.kind = kindOf(m)
-	if m.Path == "" {
-		if id, ok := strings.CutPrefix(m.URL, fileScheme); ok && id != "" {
-			f.remote = id
-			return nil
-		}
-		f.remote, err = web.MediaURL(m)
-		return err
+	found, err := call[location](ctx, a, request{method: "getFile", fields: form("file_id", m.Handle)})
+	switch {
+	case refusedWith(err, "too big"):
+		return nil, channel.Rejected(schemas.MediaTooLarge, err)
+	case refusedWith(err, "file_id", "not found"):
+		return nil, channel.Rejected(schemas.MediaGone, err)
+	case err != nil:
+		return nil, err
+	case found.Path == "" || slices.Contains(strings.Split(found.Path, "/"), ".."):
+		return nil, channel.Rejected(schemas.MediaGone, errors.New("the answer of Telegram has no path to the file"))
 	}
-	if f.file, err = web.OpenMedia(a.MediaDir, m); err != nil {
-		return err
-	}
-	info, err := f.file.Stat()
+	path := url.URL{Path: "/" + strings.TrimPrefix(found.Path, "/")}
+	req, err := web.NewRequest(ctx, http.MethodGet, a.BaseURL+"/file/bot"+a.Token+path.EscapedPath(), "", nil)
 	if err != nil {
-		return channel.NotDispatched("media_unreadable", err)
+		return nil, err
 	}
+	answer, err := web.Download(a.client, req, func(u *url.URL) bool { return web.SameOrigin(u, a.BaseURL) }, a.secret)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Body, nil
+}
+
+// MaxCaption is 0 for a sticker, which has no caption.
+func (a *adapter) MaxCaption(item schemas.Media) int {
+	if web.MediaKind(item) == "sticker" {
+		return 0
+	}
+	return maxCaption
+}
+
+// attach makes r send the part's file. The caller calls release after the request.
+func (a *adapter) attach(ctx context.Context, r *request, o *outgoing) (release func(), err error) {
+	if len(o.Media) > 1 {
+		return nil, channel.Rejected("bad_media", errors.New("a part holds one file"))
+	}
+	m := o.Media[0]
+	fileID, cameIn := strings.CutPrefix(m.URL, fileScheme)
+	use := func(kind string) string {
+		if o.asDocument {
+			kind = "document"
+		}
+		r.method = "send" + strings.ToUpper(kind[:1]) + kind[1:]
+		return kind
+	}
+	// A sticker stays one only when it is sent by its file_id.
+	if !web.IsLocal(m) || cameIn && m.Kind == "sticker" {
+		remote := fileID
+		if !cameIn || fileID == "" {
+			remote, err = web.MediaURL(m)
+		}
+		r.fields.Set(use(kindOf(m)), remote)
+		return func() {}, err
+	}
+
 	limit := int64(maxLocalUpload)
 	if a.BaseURL == cloudURL {
 		limit = maxCloudUpload
 	}
-	if f.size = info.Size(); f.size > limit {
-		return channel.Rejected("too_large", fmt.Errorf("a file is over Telegram's limit of %d MB", limit>>20))
+	file, err := web.OpenFile(ctx, a.files, a.MediaDir, m, limit)
+	if err != nil {
+		return nil, err
 	}
-	if f.kind == "photo" && f.size > maxPhoto {
-		f.kind = "document"
+	m.ContentType = cmp.Or(m.ContentType, file.ContentType)
+	kind := kindOf(m)
+	if kind == "photo" && file.Size > maxPhoto {
+		kind = "document"
 	}
-	return nil
+	r.files = []web.FormFile{file.InField(use(kind))}
+	return func() { file.Close() }, nil
 }
 
-func closeAll(files []attachment) {
-	for _, f := range files {
-		if f.file != nil {
-			f.file.Close()
-		}
-	}
-}
-
+// kindOf returns the Bot API's word for how to show an item: photo, video, animation, audio, voice, sticker or document.
 func kindOf(m schemas.Media) string {
 	switch kind, contentType := web.MediaKind(m), web.ContentType(m); {
 	case kind == "image" && contentType == "image/gif":
@@ -88,14 +114,4 @@ func kindOf(m schemas.Media) string {
 		return kind
 	}
 	return "document"
-}
-
-// attach makes r send the file.
-func (r *request) attach(f *attachment) {
-	r.method = "send" + strings.ToUpper(f.kind[:1]) + f.kind[1:]
-	if f.file == nil {
-		r.fields.Set(f.kind, f.remote)
-		return
-	}
-	r.upload = &upload{field: f.kind, name: filepath.Base(f.file.Name()), content: f.file, size: f.size}
 }

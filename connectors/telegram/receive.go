@@ -2,15 +2,18 @@ package telegram
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 const (
@@ -36,16 +39,20 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer stop()
+
 	meta := map[string]string{metaBotID: me.id(), metaBotUsername: me.Username}
 	for offset := int64(0); ; {
 		began := time.Now()
 		updates, err := a.poll(ctx, offset)
-		failure, _ := errors.AsType[*channel.SendError](err)
-		switch {
+		switch wait := web.Failure(err).RetryAfter; {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case failure != nil && failure.RetryAfter > 0:
-			err = web.Sleep(ctx, failure.RetryAfter)
+		case wait > 0:
+			err = web.Sleep(ctx, wait)
 		case err != nil:
 			return fmt.Errorf("get updates: %w", err)
 		case len(updates) == 0:
@@ -53,7 +60,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 			// A proxy that doesn't hold the call must not make us spin.
 			err = web.Sleep(ctx, time.Second-time.Since(began))
 		default:
-			offset, err = store(ctx, inbox, updates, meta)
+			offset, err = a.store(ctx, inbox, updates, meta, &answering)
 		}
 		if err != nil {
 			return err
@@ -61,38 +68,52 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	}
 }
 
-func (a *adapter) poll(ctx context.Context, offset int64) ([]json.RawMessage, error) {
+func (a *adapter) poll(ctx context.Context, offset int64) ([]jsontext.Value, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollFor+pollSlack)
 	defer cancel()
 	fields := url.Values{
 		"timeout": {strconv.Itoa(int(pollFor.Seconds()))},
 		// Telegram remembers this filter, so another program's would stay in force.
-		"allowed_updates": {`["message","edited_message","channel_post","edited_channel_post"]`},
+		"allowed_updates": {`["message","edited_message","channel_post","edited_channel_post","callback_query","message_reaction"]`},
 	}
 	if offset != 0 {
 		fields.Set("offset", strconv.FormatInt(offset, 10))
 	}
-	return call[[]json.RawMessage](ctx, a, request{method: "getUpdates", fields: fields})
+	return call[[]jsontext.Value](ctx, a, request{method: "getUpdates", fields: fields})
 }
 
 // store returns the offset that confirms the updates. It reads nothing of them
 // but their ids, so that one which Ingest can't read holds up no other.
-func store(ctx context.Context, inbox channel.Inbox, updates []json.RawMessage, meta map[string]string) (offset int64, err error) {
+func (a *adapter) store(ctx context.Context, inbox channel.Inbox, updates []jsontext.Value, meta map[string]string, answering *sync.WaitGroup) (offset int64, err error) {
+	var clickIDs []string
 	events := make([]channel.Raw, len(updates))
 	for i, data := range updates {
 		events[i] = channel.Raw{Data: data, Meta: meta}
 		var head struct {
-			ID *int64 `json:"update_id"`
+			ID    *int64 `json:"update_id"`
+			Click struct {
+				ID schemas.ID `json:"id"`
+			} `json:"callback_query"`
 		}
-		if json.Unmarshal(data, &head) == nil && head.ID != nil {
+		_ = web.Unmarshal(data, &head) // Ingest reports what is wrong with it
+		if head.ID != nil {
 			offset = *head.ID + 1
+		}
+		if head.Click.ID != "" {
+			clickIDs = append(clickIDs, string(head.Click.ID))
 		}
 	}
 	if offset == 0 {
 		return 0, errors.New("get updates: none has an update_id; check base_url")
 	}
+	// The clicks are noted first, since a verdict may come before Accept returns.
+	a.clicks.add(clickIDs)
 	if err := inbox.Accept(ctx, nil, events...); err != nil {
+		a.clicks.take(clickIDs...)
 		return 0, fmt.Errorf("store updates: %w", err)
+	}
+	if len(clickIDs) > 0 {
+		answering.Go(func() { a.answerUndecided(ctx, clickIDs) })
 	}
 	return offset, nil
 }

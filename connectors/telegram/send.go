@@ -2,153 +2,155 @@ package telegram
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
+	"html"
 	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-const maxCaption = 1024
-
-// post is one call that makes something visible: a text, or a file with its caption.
-type post struct {
-	text string
-	file *attachment
+// outgoing is a part, with the changes that Telegram's refusals have called for.
+type outgoing struct {
+	schemas.Part
+	// plain sends the text without its markup.
+	plain bool
+	// asDocument sends the file as it is, whatever its type.
+	asDocument bool
+	migrated   bool
 }
 
-// Send posts a part. That takes one call, unless it has several files or a
-// text that fits no caption; a failure after the first call is partial.
+// adapt changes o so that the refusal doesn't happen again, and reports whether
+// it could. A refusal proves that nothing was posted, so the next try can't
+// double a message. Each change is made once.
+func (o *outgoing) adapt(err error) bool {
+	refused, _ := errors.AsType[*refusal](err)
+	switch {
+	case refused == nil || !web.IsRejected(err):
+		return false
+	case !o.plain && refusedWith(err, "can't parse entities", "entities_too_long", "entity url"):
+		o.plain = true
+	case o.ReplyToID != "" && refusedWith(err, "be replied", "replied message", "reply message"):
+		o.ReplyToID = ""
+	case !o.asDocument && len(o.Media) > 0 && refusedWith(err, "photo_", "image_process_failed", "voice_messages_forbidden", "wrong file type"):
+		o.asDocument = true
+	case !o.migrated && refused.migratedTo != 0 && o.MessageID == "":
+		// The group became a supergroup, where its message ids mean other messages.
+		o.migrated, o.To, o.ReplyToID = true, strconv.FormatInt(refused.migratedTo, 10), ""
+	default:
+		return false
+	}
+	return true
+}
+
+// request returns a call with the part's chat, text and buttons.
+func (o *outgoing) request(method, textField string) request {
+	text, parseMode := o.Text, "HTML"
+	if o.plain || text == "" {
+		text, parseMode = markup.Plain(markup.Telegram, text), ""
+	}
+	return request{method: method, fields: form("chat_id", o.To, textField, text, "parse_mode", parseMode, "reply_markup", keyboard(o.Buttons))}
+}
+
+// Send posts a part as one message: a text, or a file with its caption.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	files, err := a.openAll(part.Media)
-	defer closeAll(files)
-	if err != nil {
-		return channel.Result{}, err
-	}
-	var result channel.Result
-	for i, p := range plan(part.Text, files) {
-		sent, err := mend(&part, func(plain bool) (message, error) { return a.post(ctx, part, p, plain) })
-		if failure, ok := errors.AsType[*channel.SendError](err); ok && i > 0 {
-			return channel.Result{}, channel.Partial(result, failure.Code, failure.Err)
-		} else if err != nil {
-			return channel.Result{}, err
-		}
-		result.MessageIDs, result.ThreadID = append(result.MessageIDs, sent.id()), sent.topic()
-		part.ReplyToID = ""
-	}
-	return result, nil
-}
-
-func plan(text string, files []attachment) []post {
-	var posts []post
-	for i := range files {
-		posts = append(posts, post{file: &files[i]})
+	part.Text = a.withMentions(ctx, part)
+	o := &outgoing{Part: part}
+	sent, err := a.post(ctx, o)
+	for o.adapt(err) {
+		sent, err = a.post(ctx, o)
 	}
 	switch {
-	case len(posts) == 0:
-		return []post{{text: text}}
-	case text == "":
-		return posts
-	case files[0].kind == "sticker" || markup.Length(markup.Plain(markup.Telegram, text)) > maxCaption:
-		return append(posts, post{text: text})
+	case err != nil:
+		return channel.Result{}, err
+	case sent.Chat.ID == 0:
+		return channel.Result{}, channel.Unknown("unreadable_answer", errors.New("the answer of Telegram holds no message"))
 	}
-	posts[0].text = text
-	return posts
+	return channel.Result{MessageIDs: []string{sent.id()}, ThreadID: sent.thread()}, nil
 }
 
-// mend calls try, and again after each of the two refusals that say how to
-// succeed. Both prove that nothing was posted, so neither can double a message.
-func mend[T any](part *schemas.Part, try func(plain bool) (T, error)) (T, error) {
-	plain, moved := false, false
-	for {
-		result, err := try(plain)
-		refused, _ := errors.AsType[*refusal](err)
-		switch {
-		case !plain && refused.says("can't parse entities"):
-			plain = true
-		case !moved && refused.says("") && refused.migratedTo != 0 && part.MessageID == "":
-			// The group became a supergroup, where its message ids mean other messages.
-			moved, part.To, part.ReplyToID = true, strconv.FormatInt(refused.migratedTo, 10), ""
-		default:
-			return result, err
+func (a *adapter) post(ctx context.Context, o *outgoing) (position, error) {
+	r := o.request("sendMessage", "text")
+	if len(o.Media) > 0 {
+		r = o.request("", "caption")
+		release, err := a.attach(ctx, &r, o)
+		if err != nil {
+			return position{}, err
 		}
+		defer release()
 	}
-}
-
-// written returns text and its parse_mode.
-func written(text string, plain bool) (_, parseMode string) {
-	if plain || text == "" {
-		return markup.Plain(markup.Telegram, text), ""
+	if topic, ok := strings.CutPrefix(o.ThreadID, directTopicPrefix); ok {
+		r.fields.Set("direct_messages_topic_id", topic)
+	} else if o.ThreadID != "" {
+		r.fields.Set("message_thread_id", o.ThreadID)
 	}
-	return text, "HTML"
-}
-
-// form holds the pairs of names and values, less those with no value.
-func form(pairs ...string) url.Values {
-	fields := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			fields.Set(pairs[i], pairs[i+1])
-		}
-	}
-	return fields
-}
-
-func (a *adapter) post(ctx context.Context, part schemas.Part, p post, plain bool) (message, error) {
-	text, parseMode := written(p.text, plain)
-	textField := "text"
-	if p.file != nil {
-		textField = "caption"
-	}
-	r := request{method: "sendMessage", fields: form("chat_id", part.To, "message_thread_id", part.ThreadID, textField, text, "parse_mode", parseMode)}
-	if id, err := strconv.ParseInt(part.ReplyToID, 10, 64); err == nil {
+	if id, err := strconv.ParseInt(o.ReplyToID, 10, 32); err == nil {
 		r.fields.Set("reply_parameters", fmt.Sprintf(`{"message_id":%d,"allow_sending_without_reply":true}`, id))
 	}
-	if part.Silent {
+	if o.Silent {
 		r.fields.Set("disable_notification", "true")
 	}
-	if p.file != nil {
-		r.attach(p.file)
-	}
-	sent, err := call[message](ctx, a, r)
-	if err == nil && sent.Chat.ID == 0 {
-		err = channel.Unknown("unreadable_answer", errors.New("the answer of Telegram holds no message"))
-	}
-	return sent, err
+	return call[position](ctx, a, r)
 }
 
-func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	_, err := mend(&part, func(plain bool) (json.RawMessage, error) {
-		text, parseMode := written(part.Text, plain)
-		fields := form("chat_id", part.To, "message_id", part.MessageID, "text", text, "parse_mode", parseMode)
-		return call[json.RawMessage](ctx, a, request{method: "editMessageText", fields: fields})
-	})
-	if err := unless(err, "message is not modified"); err != nil {
-		return channel.Result{}, err
+// withMentions returns the part's text with a link to each user that it may notify.
+func (a *adapter) withMentions(ctx context.Context, part schemas.Part) string {
+	// The outbox leaves this much room for each mention.
+	const maxName = 22
+	type member struct {
+		User user `json:"user"`
 	}
-	return channel.Result{MessageIDs: []string{part.MessageID}}, nil
+	// The look-ups leave most of the attempt's time to the send.
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	return markup.Mention(markup.Telegram, part.Text, part.Mentions, func(id string) string {
+		if _, err := strconv.ParseUint(id, 10, 63); err != nil {
+			return ""
+		}
+		name := id // the link works without a name too
+		found, err := call[member](ctx, a, request{method: "getChatMember", fields: form("chat_id", part.To, "user_id", id)})
+		if err == nil && found.User.name() != "" {
+			name = markup.Label(found.User.name(), maxName)
+		}
+		return `<a href="tg://user?id=` + id + `">` + html.EscapeString(name) + "</a>"
+	})
+}
+
+// Edit replaces a message's text and its buttons.
+func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	part.Text = a.withMentions(ctx, part)
+	o := &outgoing{Part: part}
+	for {
+		r := o.request("editMessageText", "text")
+		r.fields.Set("message_id", part.MessageID)
+		_, err := call[jsontext.Value](ctx, a, r)
+		if err == nil || refusedWith(err, "message is not modified") {
+			return channel.Result{MessageIDs: []string{part.MessageID}}, nil
+		}
+		if !o.adapt(err) {
+			return channel.Result{}, err
+		}
+	}
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
 	_, err := call[bool](ctx, a, request{method: "deleteMessage", fields: form("chat_id", part.To, "message_id", part.MessageID)})
-	return unless(err, "message to delete not found")
-}
-
-// unless drops the refusal which says that the work is already done.
-func unless(err error, done string) error {
-	if refused, _ := errors.AsType[*refusal](err); refused.says(done) {
+	if refusedWith(err, "message to delete not found") {
 		return nil
 	}
 	return err
 }
 
-// Typing can't be turned off: it ends after five seconds, or with our next message.
+// Typing can't be turned off: it ends after five seconds, or with our next
+// message. A channel's direct messages have no such sign.
 func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
-	if !typing.Active {
+	if !typing.Active || strings.HasPrefix(typing.ThreadID, directTopicPrefix) {
 		return nil
 	}
 	fields := form("chat_id", typing.To, "message_thread_id", typing.ThreadID, "action", "typing")

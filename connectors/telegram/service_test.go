@@ -4,7 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -12,32 +14,28 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 // Nothing can settle the lost send, so it is listed and not repeated.
 func TestServiceKilledBetweenSendAndReceipt(t *testing.T) {
-	far := newBotAPI(t)
+	far := faketelegram.Start(t)
 	node := rig.Start(t, `
 agents: {helper: {type: echo}}
 channels:
   telegram:
-    main:
-      connector: telegram
-      dm: {policy: open}
-      delivery: {timeout: 3s}
-      `+strings.ReplaceAll(far.options(), "\n", "\n      "))
+    main: {connector: telegram, dm: {policy: open}, delivery: {timeout: 3s}, `+far.Options()+"}")
 	ended := func(status schemas.DeliveryStatus, n int) func() bool {
 		return func() bool {
 			return len(rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", string(status))) == n
 		}
 	}
 
-	far.write(1, "**1** < 2")
-	rig.Eventually(t, "the first reply is sent", ended(schemas.Sent, 1))
+	far.Write(ada, "**1** < 2")
+	wait.Until(t, "the first reply is sent", ended(schemas.Sent, 1))
 	committed := far.HoldNextAnswer()
-	far.write(2, "killed")
-	rig.Eventually(t, "the second reply is visible", committed)
+	far.Write(ada, "killed")
+	wait.Until(t, "the second reply is visible", committed)
 	node.Kill()
-	far.write(3, "while down")
+	far.Write(ada, "while down")
 	node.Start()
-	rig.Eventually(t, "the third reply is sent", ended(schemas.Sent, 2))
-	rig.Eventually(t, "the second is unknown", ended(schemas.Unknown, 1))
+	wait.Until(t, "the third reply is sent", ended(schemas.Sent, 2))
+	wait.Until(t, "the second is unknown", ended(schemas.Unknown, 1))
 
 	var texts []string
 	for _, m := range far.Shown("7") {
@@ -46,7 +44,7 @@ channels:
 	if got, want := strings.Join(texts, ", "), "1 < 2, killed, while down"; got != want {
 		t.Errorf("the chat shows %q, want %q", got, want)
 	}
-	if log := node.Log(); strings.Contains(log, secret) {
+	if log := node.Log(); strings.Contains(log, faketelegram.Secret) {
 		t.Errorf("the log holds a secret:\n%s", log)
 	}
 }
@@ -72,5 +70,5 @@ channels:
 			t.Errorf("message %s ended as %+v, want the reason %q", id, got, want)
 		}
 	}
-	rig.Eventually(t, "the album is answered once", func() bool { return strings.Join(platform.Texts("-100"), ",") == "@weir_bot look" })
+	wait.Until(t, "the album is answered once", func() bool { return strings.Join(platform.Texts("-100"), ",") == "@weir_bot look" })
 }

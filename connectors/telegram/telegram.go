@@ -16,11 +16,22 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-const cloudURL = "https://api.telegram.org"
+const (
+	cloudURL = "https://api.telegram.org"
+	// maxText and maxCaption are in UTF-16 units.
+	maxText, maxCaption = 4096, 1024
+)
 
 // Connector returns the connector telegram, whose raw events are Update objects.
 func Connector() channel.Connector {
-	return channel.Connector{Name: "telegram", Open: open, Format: format}
+	return channel.Connector{
+		Name: "telegram", Open: open, Format: format,
+		Starter: channel.Starter{
+			Keys:    "token: ${TELEGRAM_TOKEN} # from @BotFather",
+			Groups:  "chat ids",
+			Samples: map[string]string{"token": "1:sample"},
+		},
+	}
 }
 
 type options struct {
@@ -35,6 +46,8 @@ type adapter struct {
 	ingester
 	options
 	client *http.Client
+	files  channel.Files
+	clicks unansweredClicks
 	// secret is the token without the bot's id, which is public.
 	secret string
 }
@@ -55,7 +68,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if token == nil {
 		return nil, errors.New("token: want the bot's token from @BotFather, which looks like 123456:ABC-def")
 	}
-	return &adapter{ingester: newIngester(token[1], o.BotUsername), options: o, client: web.NewClient(), secret: token[2]}, nil
+	return &adapter{ingester: newIngester(token[1], o.BotUsername), options: o, client: web.NewClient(), files: account.Files, secret: token[2]}, nil
 }
 
 func format(account channel.Account) (channel.Ingester, error) {
@@ -77,9 +90,9 @@ func (a *adapter) Profile() channel.Profile {
 	return channel.Profile{
 		Capabilities: []schemas.Capability{
 			schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent,
-			schemas.CanType, schemas.CanEdit, schemas.CanDelete,
+			schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanButtons, schemas.CanReact, schemas.CanMention,
 		},
-		Markup: markup.Telegram, MaxLength: 4096, Rate: 30, LaneRate: 1,
+		Markup: markup.Telegram, MaxLength: maxText, Rate: 30, LaneRate: 1,
 	}
 }
 
@@ -88,10 +101,19 @@ func (a *adapter) Check(ctx context.Context) error {
 	if _, err := a.me(ctx); err != nil || !a.options.Receive {
 		return err
 	}
-	hook, err := call[struct{ URL string }](ctx, a, request{method: "getWebhookInfo"})
+	type webhookInfo struct {
+		URL string `json:"url"`
+	}
+	hook, err := call[webhookInfo](ctx, a, request{method: "getWebhookInfo"})
 	if err == nil && hook.URL != "" {
 		return errors.New("the bot has a webhook, so it can't be polled: call deleteWebhook, or set receive: false")
 	}
+	return err
+}
+
+// Probe asks who the bot is, which takes the same way and token as a send.
+func (a *adapter) Probe(ctx context.Context) error {
+	_, err := a.me(ctx)
 	return err
 }
 

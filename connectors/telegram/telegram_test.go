@@ -3,27 +3,53 @@ package telegram_test
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/connectors/telegram"
+	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/farside"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-var picture = schemas.Media{URL: "https://t.example/a.png"}
+const secret, token = faketelegram.Secret, faketelegram.Token
+
+var (
+	ada     = faketelegram.Ada
+	picture = schemas.Media{URL: "https://t.example/a.png"}
+)
+
+// bot is an adapter with its fake and its files.
+type bot struct {
+	channel.Adapter
+	api   *faketelegram.Server
+	files channel.Files
+}
+
+func newBot(t *testing.T, moreOptions string) bot {
+	t.Helper()
+	api := faketelegram.Start(t)
+	account := channeltest.Account(t, "{"+api.Options()+", "+moreOptions+"}")
+	account.Files = new(filetest.Store).For("telegram", "main")
+	adapter, err := telegram.Connector().Open(account)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { adapter.(io.Closer).Close() })
+	return bot{adapter, api, account.Files}
+}
 
 func TestConformance(t *testing.T) {
-	api := newBotAPI(t)
+	b := newBot(t, "")
 	channeltest.Run(t, channeltest.Config{
-		Adapter: api.open(t, ""), To: "7", ThreadID: "12", RejectedTo: goneChat, Media: picture,
-		Visible: api.Visible, LoseNextAnswer: api.LoseNextAnswer,
-		Typing: func(to string) bool { action, _ := api.typing.Load(to); return action == "typing" },
+		Adapter: b.Adapter, To: ada.Chat(), ThreadID: "12", RejectedTo: faketelegram.GoneChat, Media: picture,
+		Visible: b.api.Visible, LoseNextAnswer: b.api.LoseNextAnswer,
+		Typing: func(string) bool { return len(b.api.Calls("sendChatAction")) > 0 },
 	})
 }
 
@@ -40,9 +66,9 @@ func TestBadOptions(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	api := newBotAPI(t)
+	api := faketelegram.Start(t)
 	check := func(token string) error {
-		return farside.Open(t, telegram.Connector(), "base_url: "+api.url+"/\ntoken: "+token).(channel.Checker).Check(t.Context())
+		return farside.Open(t, telegram.Connector(), "base_url: "+api.URL+"/\ntoken: "+token).(channel.Checker).Check(t.Context())
 	}
 	if err := check(`" bot` + token + `\r\n"`); err != nil {
 		t.Errorf("a token as people paste it: %v", err)
@@ -57,122 +83,103 @@ func TestCheck(t *testing.T) {
 	}
 }
 
-func TestAnswers(t *testing.T) {
-	api := newBotAPI(t)
-	adapter := api.open(t, "")
-	for _, tc := range []struct {
-		status     int
-		body, want string
-	}{
-		{429, `{"ok":false,"error_code":429,"parameters":{"retry_after":5}}`, "not_dispatched rate_limited 5s"},
-		{429, `<html>`, "not_dispatched rate_limited 7s"},
-		{401, `{"ok":false,"error_code":401,"description":"Unauthorized"}`, "not_dispatched unauthorized account"},
-		{404, `{"ok":false,"description":"no /bot` + token + ` here"}`, "not_dispatched unauthorized account"},
-		{403, `{"ok":false,"description":"Forbidden: bot was blocked by the user"}`, "rejected forbidden"},
-		{400, `{"ok":false,"description":"Bad Request: message thread not found"}`, "rejected thread_not_found"},
-		{413, ``, "rejected too_large"},
-		{502, `{"ok":false,"description":"can't parse entities"}`, "unknown http_502"},
-		{302, ``, "unknown http_302"},
-		{200, `{"ok":true,"resu`, "unknown unreadable_answer"},
-		{200, `{"ok":true,"result":{}}`, "unknown unreadable_answer"},
-	} {
-		api.Script(tc.status, tc.body)
-		result, err := adapter.Send(t.Context(), schemas.Part{To: "7", Text: "hi"})
-		if got := farside.Outcome(result, err); got != tc.want || strings.Contains(fmt.Sprint(err), secret) {
-			t.Errorf("%d %s: got %s (%v), want %s with no secret", tc.status, tc.body, got, err, tc.want)
-		}
+func TestAProbePostsNothing(t *testing.T) {
+	b := newBot(t, "")
+	b.api.Outage(502)
+	if err := b.Adapter.(channel.Prober).Probe(t.Context()); !strings.Contains(fmt.Sprint(err), "502") {
+		t.Errorf("in an outage, Probe = %v", err)
 	}
-	if sends := api.sends(); len(sends) != 0 {
-		t.Errorf("the adapter tried again by itself: %q", sends)
-	}
-}
-
-func TestRefusedMarkupGoesPlainToTheMigratedGroup(t *testing.T) {
-	api := newBotAPI(t)
-	if _, err := api.open(t, "").Send(t.Context(), schemas.Part{To: oldGroup, ReplyToID: "3", Text: "<b>1 &lt; 2</i>"}); err != nil {
-		t.Fatal(err)
-	}
-	if got, want := api.Shown(newGroup), []channeltest.Message{{ID: "1", Text: "1 < 2"}}; !slices.Equal(got, want) {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-}
-
-func TestMedia(t *testing.T) {
-	dir := t.TempDir()
-	if err := errors.Join(os.WriteFile(filepath.Join(dir, "b.png"), []byte("PNG"), 0o600), os.WriteFile(filepath.Join(dir, "c.pdf"), []byte("PDF"), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	type media = []schemas.Media
-	for _, tc := range []struct {
-		name, text string
-		media      media
-		outcome    string
-		sends      []string
-	}{
-		{"an upload", "hi", media{{Path: "c.pdf"}}, "sent", []string{"sendDocument c.pdf=PDF"}},
-		{"a file that came in", "hi", media{{Kind: "sticker", URL: "telegram-file:F1"}}, "sent", []string{"sendSticker F1", "sendMessage"}},
-		{"several files", "hi", media{picture, {Path: "b.png"}}, "sent", []string{"sendPhoto " + picture.URL, "sendPhoto b.png=PNG"}},
-		{"the longest caption", strings.Repeat("🚀", 512), media{picture}, "sent", []string{"sendPhoto " + picture.URL}},
-		{"a longer text", strings.Repeat("🚀", 513), media{picture}, "sent", []string{"sendPhoto " + picture.URL, "sendMessage"}},
-		{"a path outside", "hi", media{picture, {Path: "../c.pdf"}}, "rejected media_denied", nil},
-		{"a file URL, which a local server would read", "hi", media{{URL: "file://" + dir + "/c.pdf"}}, "rejected bad_media", nil},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			api := newBotAPI(t)
-			result, err := api.open(t, "media_dir: "+dir).Send(t.Context(), schemas.Part{To: "7", Text: tc.text, Media: tc.media})
-			if got := farside.Outcome(result, err); got != tc.outcome || !slices.Equal(api.sends(), tc.sends) {
-				t.Fatalf("got %s after %q, want %s after %q", got, api.sends(), tc.outcome, tc.sends)
-			}
-			var ids []string
-			text := ""
-			for _, m := range api.Shown("7") {
-				ids, text = append(ids, m.ID), text+m.Text
-			}
-			if !slices.Equal(result.MessageIDs, ids) || err == nil && text != tc.text {
-				t.Errorf("the receipt is %q; the chat shows %q with the text %q", result.MessageIDs, ids, text)
-			}
-		})
-	}
-}
-
-func TestAFailureAfterTheFirstMessageIsPartial(t *testing.T) {
-	api := newBotAPI(t)
-	api.Script(0, "")
-	api.Script(429, "")
-	got := channel.Answer(api.open(t, "").Send(t.Context(), schemas.Part{To: "7", Text: strings.Repeat("x", 1025), Media: []schemas.Media{picture}}))
-	if got.Status != schemas.AttemptPartial || !slices.Equal(got.MessageIDs, []string{"1"}) {
-		t.Errorf("got %+v, want partial with the picture's id", got)
+	b.api.Outage(0)
+	if err := b.Adapter.(channel.Prober).Probe(t.Context()); err != nil || len(b.api.Calls("send")) > 0 {
+		t.Errorf("Probe = %v, after the calls %v", err, b.api.Calls(""))
 	}
 }
 
 func TestAnUpdateIsConfirmedOnlyOnceStored(t *testing.T) {
-	api, inbox := newBotAPI(t), channeltest.NewInbox()
-	adapter := api.open(t, "")
-	api.write(5000, "/status@Weir_Bot")
+	b, inbox := newBot(t, ""), channeltest.NewInbox()
+	b.api.RestartUpdateIDs(5000)
+	b.api.Write(ada, "/status@Weir_Bot")
 	full := errors.New("the disk is full")
 	inbox.Fail(full)
-	if err := adapter.(channel.Receiver).Receive(t.Context(), inbox); !errors.Is(err, full) || len(api.pending(0)) != 1 {
-		t.Fatalf("got %v with %d updates left, want the inbox's error and the update", err, len(api.pending(0)))
+	if err := b.Adapter.(channel.Receiver).Receive(t.Context(), inbox); !errors.Is(err, full) || b.api.Unconfirmed() != 1 {
+		t.Fatalf("got %v with %d updates left, want the inbox's error and the update", err, b.api.Unconfirmed())
 	}
 
 	inbox.Fail(nil)
-	farside.Receive(t, adapter, inbox)
-	if got := farside.Next(t, adapter, inbox); got.TextForCommands != "/status" {
+	farside.Receive(t, b.Adapter, inbox)
+	if got := farside.Next(t, b.Adapter, inbox); got.TextForCommands != "/status" {
 		t.Errorf("got %+v, want the command read with the name from getMe", got)
 	}
-	farside.Until(t, "the update is confirmed", func() bool { return len(api.pending(0)) == 0 })
+	wait.Until(t, "the update is confirmed", func() bool { return b.api.Unconfirmed() == 0 })
 
-	api.write(12, "after an idle week, with a lower id")
-	if got := farside.Next(t, adapter, inbox); got.ID != "2" {
+	b.api.RestartUpdateIDs(11)
+	id := b.api.Write(ada, "after an idle week, with a lower id")
+	if got := farside.Next(t, b.Adapter, inbox); got.ID != id {
 		t.Errorf("got %+v, want the second message", got)
 	}
 }
 
 func TestASecondPollerIsNamed(t *testing.T) {
-	api := newBotAPI(t)
-	api.Script(0, "")
-	api.Script(409, `{"ok":false,"description":"Conflict: terminated by other getUpdates request"}`)
-	if err := api.open(t, "").(channel.Receiver).Receive(t.Context(), channeltest.NewInbox()); !strings.Contains(fmt.Sprint(err), "another program polls") {
+	b := newBot(t, "")
+	b.api.Script(0, "")
+	b.api.Script(409, `{"ok":false,"description":"Conflict: terminated by other getUpdates request"}`)
+	if err := b.Adapter.(channel.Receiver).Receive(t.Context(), channeltest.NewInbox()); !strings.Contains(fmt.Sprint(err), "another program polls") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAClickIsAnsweredOnceWithItsVerdictOrWithout(t *testing.T) {
+	t.Parallel()
+	b, inbox := newBot(t, ""), channeltest.NewInbox()
+	farside.Receive(t, b.Adapter, inbox)
+	refused := b.api.Click(ada, ada.Chat(), "1", faketelegram.Button{Data: "T1"})
+	farside.Next(t, b.Adapter, inbox)
+	if err := b.Adapter.(channel.ClickAnswerer).AnswerClick(t.Context(), channel.ClickResult{ID: refused, Refusal: "Too late."}); err != nil {
+		t.Fatal(err)
+	}
+	undecided := b.api.Click(ada, ada.Chat(), "1", faketelegram.Button{Data: "T1"})
+	answers := func() string { return fmt.Sprint(b.api.Calls("answerCallbackQuery")) }
+	wait.Until(t, "the second click is answered", func() bool { return strings.Contains(answers(), undecided) })
+	want := fmt.Sprintf("[{answerCallbackQuery map[callback_query_id:%s show_alert:true text:Too late.]} {answerCallbackQuery map[callback_query_id:%s]}]", refused, undecided)
+	if got := answers(); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if asked := b.api.Calls("getUpdates")[0].Fields["allowed_updates"]; !strings.Contains(asked, "callback_query") || !strings.Contains(asked, "message_reaction") {
+		t.Errorf("the bot asked only for %s", asked)
+	}
+}
+
+func TestFetch(t *testing.T) {
+	b := newBot(t, "")
+	fetch := func(handle string) schemas.Media {
+		t.Helper()
+		got, err := channel.FetchFile(t.Context(), b.Adapter.(channel.Fetcher), b.files, schemas.Media{Handle: handle})
+		if err != nil {
+			got.Error = "try again"
+		}
+		if strings.Contains(fmt.Sprint(got, err), secret) {
+			t.Errorf("%+v, %v holds the token", got, err)
+		}
+		return got
+	}
+	handle := b.api.File("pixels")["file_id"].(string)
+	if got := fetch(handle); got.ID == "" || got.Size != 6 {
+		t.Errorf("got %+v, want a stored file", got)
+	}
+	if got := fetch("other"); got.Error != schemas.MediaGone {
+		t.Errorf("an unknown file is %+v", got)
+	}
+	for _, tc := range []struct {
+		status     int
+		body, want string
+	}{
+		{400, `{"ok":false,"description":"Bad Request: file is too big"}`, schemas.MediaTooLarge},
+		{200, `{"ok":true,"result":{"file_path":"../../bot/logOut"}}`, schemas.MediaGone},
+		{502, ``, "try again"},
+	} {
+		b.api.Script(tc.status, tc.body)
+		if got := fetch(handle); got.Error != tc.want {
+			t.Errorf("after %d %s: got %q, want %q", tc.status, tc.body, got.Error, tc.want)
+		}
 	}
 }

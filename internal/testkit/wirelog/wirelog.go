@@ -24,6 +24,8 @@ type entry struct {
 	Value jsontext.Value `json:"value"`
 	// Form says that each of the value's fields is a string, which may hold JSON.
 	Form bool `json:"form,omitzero"`
+	// Every says that the value is a list which should hold each member of the type.
+	Every bool `json:"every,omitzero"`
 }
 
 // JSON records that data should be a value of the type.
@@ -48,6 +50,11 @@ func Form(typeName string, fields url.Values) {
 		flat[name] = fields.Get(name)
 	}
 	write(entry{Type: typeName, Value: mustMarshal(flat), Form: true})
+}
+
+// Every records that a test has a row for each member of the type, which is a union or an enum.
+func Every[T string | int](typeName string, members []T) {
+	write(entry{Type: typeName, Value: mustMarshal(members), Every: true})
 }
 
 func write(e entry) {
