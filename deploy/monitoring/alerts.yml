@@ -26,18 +26,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Deliveries wait for a decision. Run chatweir outbox list with this status.
-      - alert: ChatweirAccountStalled
-        expr: sum by (job, channel, cause) (chatweir_outbox_stalled_accounts{cause!="paused"}) > 0
+      - alert: ChatweirAway
+        expr: max by (job, kind, name, cause) (chatweir_away_seconds) > 120
+        labels: {severity: critical}
+        annotations:
+          summary: An agent, account or hook has been away for two minutes, and its work waits. Run chatweir doctor.
+      - alert: ChatweirAccountCannotReceive
+        expr: sum by (job, channel) (chatweir_outbox_stalled_accounts{cause="failing"}) > 0
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: A connector is absent or can't receive, or its platform refuses the account. Run chatweir doctor.
-      - alert: ChatweirAgentAbsent
-        expr: max by (job, agent) (chatweir_agent_absent) > 0
-        for: 2m
+          summary: A connector gets no messages from its platform. Run chatweir doctor.
+      - alert: ChatweirCustomerWaiting
+        expr: max by (job) (chatweir_human_wait_seconds) > 300
         labels: {severity: warning}
         annotations:
-          summary: An agent doesn't answer, and its messages are waiting.
+          summary: A conversation has waited five minutes for a person. Open the console's inbox.
+      - alert: ChatweirRetentionShortened
+        expr: max by (job, partition, of) (chatweir_shortened_retention_seconds) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: For lack of room, less history is kept than is configured. Run chatweir status.
       - alert: ChatweirRunsFailing
         expr: >
           sum by (job) (rate(chatweir_events_total{event="error"}[5m]))

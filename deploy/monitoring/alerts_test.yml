@@ -49,27 +49,49 @@ tests:
               summary: Deliveries wait for a decision. Run chatweir outbox list with this status.
   - interval: 1m
     input_series:
-      - {series: 'chatweir_outbox_stalled_accounts{job="c",channel="irc",cause="paused"}', values: 1x60}
-      - {series: 'chatweir_outbox_stalled_accounts{job="c",channel="irc",cause="absent"}', values: 0x20 1x40}
+      - {series: 'chatweir_away_seconds{job="c",kind="agent",name="helper",cause="failing"}', values: _x19 60+60x40}
     alert_rule_test:
-      - {alertname: ChatweirAccountStalled, eval_time: 20m}
-      - alertname: ChatweirAccountStalled
+      - {alertname: ChatweirAway, eval_time: 20m}
+      - alertname: ChatweirAway
         eval_time: 50m
         exp_alerts:
-          - exp_labels: {job: c, severity: warning, channel: irc, cause: absent}
+          - exp_labels: {job: c, severity: critical, kind: agent, name: helper, cause: failing}
             exp_annotations:
-              summary: A connector is absent or can't receive, or its platform refuses the account. Run chatweir doctor.
+              summary: An agent, account or hook has been away for two minutes, and its work waits. Run chatweir doctor.
   - interval: 1m
     input_series:
-      - {series: 'chatweir_agent_absent{job="c",agent="helper"}', values: 0x20 1x40}
+      - {series: 'chatweir_outbox_stalled_accounts{job="c",channel="irc",cause="paused"}', values: 1x60}
+      - {series: 'chatweir_outbox_stalled_accounts{job="c",channel="irc",cause="failing"}', values: 0x20 1x40}
     alert_rule_test:
-      - {alertname: ChatweirAgentAbsent, eval_time: 20m}
-      - alertname: ChatweirAgentAbsent
+      - {alertname: ChatweirAccountCannotReceive, eval_time: 20m}
+      - alertname: ChatweirAccountCannotReceive
         eval_time: 50m
         exp_alerts:
-          - exp_labels: {job: c, severity: warning, agent: helper}
+          - exp_labels: {job: c, severity: warning, channel: irc}
             exp_annotations:
-              summary: An agent doesn't answer, and its messages are waiting.
+              summary: A connector gets no messages from its platform. Run chatweir doctor.
+  - interval: 1m
+    input_series:
+      - {series: 'chatweir_human_wait_seconds{job="c"}', values: 0x17 60+60x42}
+    alert_rule_test:
+      - {alertname: ChatweirCustomerWaiting, eval_time: 20m}
+      - alertname: ChatweirCustomerWaiting
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: c, severity: warning}
+            exp_annotations:
+              summary: A conversation has waited five minutes for a person. Open the console's inbox.
+  - interval: 1m
+    input_series:
+      - {series: 'chatweir_shortened_retention_seconds{job="c",partition="0",of="rows"}', values: 0x20 9000x40}
+    alert_rule_test:
+      - {alertname: ChatweirRetentionShortened, eval_time: 20m}
+      - alertname: ChatweirRetentionShortened
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: c, severity: info, partition: "0", of: rows}
+            exp_annotations:
+              summary: For lack of room, less history is kept than is configured. Run chatweir status.
   - interval: 1m
     input_series:
       - {series: 'chatweir_events_total{job="c",event="done",admission="dispatch"}', values: 0+100x60}

@@ -145,7 +145,7 @@ func StyleOf(word string) Style {
 		return Green
 	case "error", "failed", "partial_failed", "unknown", "rejected", "partial", "failing":
 		return Red
-	case "drop", "warning", "unverified", "held", "retrying", "not_dispatched", "skip", "paused", "pending", "away", "waiting":
+	case "drop", "warning", "unverified", "held", "retrying", "not_dispatched", "skip", "paused", "pending", "away", "waiting", "needs_human":
 		return Yellow
 	}
 	return Plain

@@ -3,10 +3,13 @@
 package standin
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"sync"
 	"sync/atomic"
 
+	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/node/sandbox"
@@ -17,16 +20,24 @@ import (
 type Platform struct {
 	mu    sync.Mutex
 	parts map[string][]schemas.Part
-	extra atomic.Int64
+	// askers holds the requests that were answered with a question, oldest first.
+	askers []Asker
+	extra  atomic.Int64
+	// ingested is true once a connector has read an event, so that the account in use has a format of its own.
+	ingested atomic.Bool
 }
 
 // Replace is a service's last option. It cuts the service off from the world, and sends it to p.
 func (p *Platform) Replace(registry *roster.Registry) {
 	sandbox.Disarm(sandbox.AsConfigured)(registry)
+	for name, kind := range registry.Agents {
+		kind.Open = func(agents.Config) (agents.Agent, error) { return echoAgent{p}, nil }
+		registry.Agents[name] = kind
+	}
 	for name, disarmed := range registry.Connectors {
 		connector := disarmed
 		connector.Open = func(account channel.Account) (channel.Adapter, error) {
-			account.Options = withSecrets{account.Options, name}
+			account.Options = withSecrets{account.Options, disarmed.Starter.Samples}
 			opened, err := disarmed.Open(account)
 			if err != nil {
 				return nil, err
@@ -50,11 +61,10 @@ func (p *Platform) Replace(registry *roster.Registry) {
 	}
 }
 
-// Take returns the parts that were sent of a delivery, and forgets them.
-func (p *Platform) Take(deliveryID string) []schemas.Part {
+// Parts returns the parts that were sent of a delivery.
+func (p *Platform) Parts(deliveryID string) []schemas.Part {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer delete(p.parts, deliveryID)
 	return p.parts[deliveryID]
 }
 
@@ -87,12 +97,20 @@ func (r recorder) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	return r.mute.Send(ctx, part)
 }
 
+func (recorder) React(context.Context, schemas.Part) error { return nil }
+
+// counter reads raw events as a connector does, and counts them.
 type counter struct {
 	reads    channel.Ingester
 	platform *Platform
 }
 
 func (c counter) Ingest(ctx context.Context, raw channel.Raw) ([]schemas.Event, error) {
+	c.platform.ingested.Store(true)
+	if native, isClick := bytes.CutPrefix(raw.Data, []byte(clickPrefix)); isClick {
+		events := make([]schemas.Event, 1)
+		return events, json.Unmarshal(bytes.TrimSuffix(native, []byte("}")), &events[0])
+	}
 	const maxPayloadEvents = 1000 // ingest quarantines a payload with more, as one
 	events, err := c.reads.Ingest(ctx, raw)
 	if err == nil && len(events) > 1 && len(events) <= maxPayloadEvents {

@@ -13,16 +13,13 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// anyAccount is the name of the config's entry that stands for every account of its channel.
-const anyAccount = "*"
-
 // maxSuggested is how many accounts a refusal names.
 const maxSuggested = 10
 
 // checkAccount refuses a pause or a denial that would hold for no account. Such
 // a rule needs no row to match, so a misspelt name would otherwise look like success.
 func (s *Server) checkAccount(ctx context.Context, channel, account string) error {
-	if s.Config == nil || (channel == "" && account == "") {
+	if channel == "" && account == "" {
 		return nil
 	}
 	selected := func(ofChannel, name string) bool {
@@ -32,7 +29,7 @@ func (s *Server) checkAccount(ctx context.Context, channel, account string) erro
 	for ofChannel, accounts := range s.Config().Channels {
 		for name := range accounts {
 			// An account that only "*" covers may not have written yet, so any name on that very channel is good.
-			covered := name == anyAccount && channel == ofChannel && config.ValidName(account)
+			covered := name == config.AnyAccount && channel == ofChannel && config.ValidName(account)
 			if selected(ofChannel, name) || covered {
 				return nil
 			}

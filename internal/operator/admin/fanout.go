@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -24,6 +26,14 @@ type target struct {
 	Partition int    `json:"p"`
 	Stage     uint8  `json:"s"`
 	After     []byte `json:"a,omitempty"`
+	// Action is the id of the request's entry in the record of operator actions, so that all its pages share one.
+	Action string `json:"x,omitempty"`
+}
+
+// from returns the target for its next page.
+func (t target) from(next []byte) target {
+	t.After = next
+	return t
 }
 
 // pageBytes is the size at which a page takes no more targets' rows, so that it fits a message.
@@ -42,12 +52,11 @@ func (s *Server) partitionsOf(call step.Call) (partitions []int) {
 
 func (s *Server) targets(call step.Call) (targets []target, _ error) {
 	if call.Cursor != "" {
-		data, err := base64.RawURLEncoding.DecodeString(call.Cursor)
-		if err != nil || codec.Unmarshal(data, &targets) != nil || len(targets) > s.Partitions*int(Whole+1) ||
-			slices.ContainsFunc(targets, func(t target) bool { return t.Stage > uint8(Whole) || t.Partition < 0 || t.Partition >= s.Partitions }) {
-			return nil, step.UsageError("the cursor is not one that chatweir gave")
-		}
-		return targets, nil
+		return s.parseCursor(call.Cursor)
+	}
+	var action string
+	if op, _ := ops.Find(call.Op); op.Changes && !op.Unrecorded && !call.DryRun {
+		action = newActionID()
 	}
 	for _, partition := range s.partitionsOf(call) {
 		if call.Op == ops.Status {
@@ -55,12 +64,25 @@ func (s *Server) targets(call step.Call) (targets []target, _ error) {
 		}
 		for _, unit := range s.Units {
 			if commit.IsCommand(unit, call) || commit.IsQuery(unit, call) {
-				targets = append(targets, target{Partition: partition, Stage: uint8(unit.Stage)})
+				targets = append(targets, target{Partition: partition, Stage: uint8(unit.Stage), Action: action})
 			}
 		}
 	}
 	if len(targets) == 0 {
 		return nil, step.UsageError(call.Op + " has no dry run")
+	}
+	return targets, nil
+}
+
+func newActionID() string { return uuid.Must(uuid.NewV7()).String() }
+
+func (s *Server) parseCursor(cursor string) (targets []target, _ error) {
+	impossible := func(t target) bool {
+		return t.Stage > uint8(Whole) || t.Partition < 0 || t.Partition >= s.Partitions || (t.Action != "" && uuid.Validate(t.Action) != nil)
+	}
+	data, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil || codec.Unmarshal(data, &targets) != nil || len(targets) > s.Partitions*int(Whole+1) || slices.ContainsFunc(targets, impossible) {
+		return nil, step.UsageError("the cursor is not one that chatweir gave")
 	}
 	return targets, nil
 }
@@ -82,6 +104,9 @@ func (s *Server) fanOut(ctx context.Context, call step.Call) (schemas.OpPage, er
 		return schemas.OpPage{}, err
 	}
 	call.Cursor = ""
+	if len(targets) > 0 && targets[0].Action != "" {
+		call.Action = ops.NewAction(targets[0].Action, call.Op, call.OpRequest)
+	}
 	call.Rate /= float64(len(s.partitionsOf(call))) // together they stay under it
 	deadline := time.Now().Add(ownerWait)
 	if call.Op == ops.Status {
@@ -158,7 +183,7 @@ func (g *gathered) oneByOne(ctx context.Context, targets []target, ask asker) er
 			g.rows, size = append(g.rows, row), size+len(row.Value)
 		}
 		if len(answer.Next) > 0 {
-			more = append(more, target{t.Partition, t.Stage, answer.Next})
+			more = append(more, t.from(answer.Next))
 		}
 	}
 	g.next = append(g.next, more...)
@@ -199,7 +224,7 @@ func (g *gathered) merged(ctx context.Context, targets []target, ask asker, orde
 	taken, size := make([]int, len(targets)), 0
 	for i, row := range rows {
 		size += len(row.Value)
-		// Rows with one key stay together: they are the shares of one replay.
+		// Rows with one key stay together: they are the shares of one replay, or of one action.
 		if (horizon != nil && order(row.Key, horizon) > 0) || (size > 2*pageBytes && i > 0 && !bytes.Equal(row.Key, rows[i-1].Key)) {
 			break
 		}
@@ -210,7 +235,7 @@ func (g *gathered) merged(ctx context.Context, targets []target, ask asker, orde
 		if taken[i] < len(answers[i].Rows) {
 			g.next = append(g.next, t)
 		} else if len(answers[i].Next) > 0 {
-			g.next = append(g.next, target{t.Partition, t.Stage, answers[i].Next})
+			g.next = append(g.next, t.from(answers[i].Next))
 		}
 	}
 	return nil

@@ -42,6 +42,8 @@ func addJobShare(job *schemas.ReplayJob, share schemas.ReplayJob) {
 	job.Queued += share.Queued
 	job.Sent += share.Sent
 	job.Failed += share.Failed
+	job.Unknown += share.Unknown
+	job.Left += share.Left
 	job.Cancelled += share.Cancelled
 	job.Rate += share.Rate
 	job.UpdatedAt = slices.MaxFunc([]time.Time{job.UpdatedAt, share.UpdatedAt}, time.Time.Compare)

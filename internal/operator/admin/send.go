@@ -27,38 +27,62 @@ func (s *Server) serveSend(message *nats.Msg) {
 	}
 	s.handle(s.sendSlots, func(release func()) {
 		channel, account := names.Address(message.Subject)
-		call := step.Call{Op: ops.Send, Body: bytes.TrimPrefix(message.Data, []byte("\ufeff"))}
-		call.Channel, call.Account = channel, account
-		answer := s.send(call)
+		call := sendCall(channel, account, message.Data)
+		answer := s.send(s.ctx, call)
 		release()
-
-		var request struct{ Wait bool }
-		if codec.Unmarshal(call.Body, &request) == nil && request.Wait && message.Reply != "" {
-			answer = s.await(call, answer)
-		}
 		if message.Reply != "" {
+			answer = s.awaitIfAsked(s.ctx, call, answer)
 			_ = message.Respond(codec.Marshal(answer)) // the caller times out, and repeats with its idempotency key
 		}
 	})
 }
 
-func (s *Server) send(call step.Call) *schemas.SendAnswer {
-	refusal := &schemas.SendAnswer{Status: schemas.Failed, Reason: schemas.ReasonInvalid, Stage: "queue", PayloadOutcomes: []schemas.PayloadOutcome{}}
-	if !json.Valid(call.Body) {
-		refusal.Error = "the request is not JSON"
-		return refusal
+// Send carries out a [schemas.SendRequest] that is still JSON, as one on NATS would be.
+// With an actor, it goes into the record of operator actions.
+func (s *Server) Send(ctx context.Context, channel, account string, body []byte, actor string) *schemas.SendAnswer {
+	call := sendCall(channel, account, body)
+	if actor != "" {
+		call.Actor = actor
+		call.Action = ops.NewAction(newActionID(), ops.Send, call.OpRequest)
 	}
-	answer, err := s.askOutbox(s.ctx, call)
+	return s.awaitIfAsked(ctx, call, s.send(ctx, call))
+}
+
+func sendCall(channel, account string, body []byte) step.Call {
+	call := step.Call{Op: ops.Send, Body: bytes.TrimPrefix(body, []byte("\ufeff"))}
+	call.Channel, call.Account = channel, account
+	return call
+}
+
+// reasonUnavailable is the reason of a send request that is worth repeating.
+const reasonUnavailable = "unavailable"
+
+func (s *Server) send(ctx context.Context, call step.Call) *schemas.SendAnswer {
+	refusal := &schemas.SendAnswer{Status: schemas.Failed, Reason: schemas.ReasonInvalid, Stage: "queue", PayloadOutcomes: []schemas.PayloadOutcome{}}
+	answer, err := s.enqueue(ctx, call)
 	if err == nil {
 		return answer
 	}
 	refusal.Error = err.Error()
-	if _, usage := errors.AsType[step.UsageError](err); errors.Is(err, ErrUnreachable) || errors.Is(err, ErrFull) {
-		refusal.Reason = "unavailable"
-	} else if !usage { // it may be on disk; a repeat with the same idempotency key tells
-		refusal.Status, refusal.Reason = schemas.Unknown, "unavailable"
+	_, usage := errors.AsType[step.UsageError](err)
+	switch {
+	case errors.Is(err, ErrUnreachable), errors.Is(err, ErrFull), errors.Is(err, errFileNotStored):
+		refusal.Reason = reasonUnavailable
+	case !usage: // it may be on disk; a repeat with the same idempotency key tells
+		refusal.Status, refusal.Reason = schemas.Unknown, reasonUnavailable
 	}
 	return refusal
+}
+
+// enqueue stores the files of a send request, and then puts it to the outbox.
+func (s *Server) enqueue(ctx context.Context, call step.Call) (_ *schemas.SendAnswer, err error) {
+	if !json.Valid(call.Body) {
+		return nil, step.UsageError("the request is not JSON")
+	}
+	if call.Body, err = s.storeFiles(ctx, call.Channel, call.Account, call.Body); err != nil {
+		return nil, err
+	}
+	return s.askOutbox(ctx, call)
 }
 
 func (s *Server) askOutbox(ctx context.Context, call step.Call) (*schemas.SendAnswer, error) {
@@ -77,17 +101,24 @@ func OnlyRow[T any](page step.Page, err error) (*T, error) {
 	return step.Parse[T](page.Rows[0].Value)
 }
 
-// await polls a batch until it has ended. Polling keeps nothing in the outbox, so it outlasts a takeover.
-func (s *Server) await(call step.Call, answer *schemas.SendAnswer) *schemas.SendAnswer {
+// awaitIfAsked polls a batch until it has ended, if its request says wait. Polling
+// keeps nothing in the outbox, so it outlasts a takeover.
+func (s *Server) awaitIfAsked(ctx context.Context, call step.Call, answer *schemas.SendAnswer) *schemas.SendAnswer {
+	var request struct {
+		Wait bool `json:"wait"`
+	}
+	if codec.Unmarshal(call.Body, &request) != nil || !request.Wait {
+		return answer
+	}
 	select {
 	case s.waitSlots <- struct{}{}:
 		defer func() { <-s.waitSlots }()
 	default:
 		return answer
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, maxWait)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	call.Op, call.Body = ops.Batch, nil
+	call.Op, call.Body, call.Action = ops.Batch, nil, nil
 	for _, outcome := range answer.PayloadOutcomes {
 		call.IDs = append(call.IDs, outcome.DeliveryID)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -33,6 +34,8 @@ type Options struct {
 	Units []step.Unit
 	// Config returns the config that is in force.
 	Config func() *config.Config
+	// Files stores the files that send requests carry.
+	Files channel.FileStore
 	// Reload reads this node's config again.
 	Reload func() error
 	// ForgetState removes this node's copy of a partition's state, unless it runs the partition.
@@ -111,6 +114,7 @@ func Start(options Options) (_ *Server, err error) {
 		}
 	}
 	keep(s.Conn.QueueSubscribe(s.Space.Subject("send", "*", "*"), names.QueueGroup, s.serveSend))
+	keep(s.Conn.QueueSubscribe(s.Space.Subject("upload", "*", "*"), names.QueueGroup, s.serveUpload))
 	keep(s.Conn.Subscribe(s.nodeSubject("*"), s.serveNode))
 	keep(s.Conn.Subscribe(via(s.Space, s.Node, "partition"), s.servePartition))
 	keep(s.answerWho(anyNode, func() bool { return true }))
@@ -225,6 +229,8 @@ func (s *Server) Do(ctx context.Context, name string, request schemas.OpRequest)
 		return s.askNodes(ctx, ops.Reload, "")
 	case ops.Erase:
 		return s.erase(ctx, request)
+	case ops.SessionsReply:
+		return s.reply(ctx, request)
 	case ops.OutboxPause, ops.OutboxResume, ops.OutboxDeny, ops.OutboxAllow:
 		if err := s.checkAccount(ctx, request.Channel, request.Account); err != nil {
 			return schemas.OpPage{}, err

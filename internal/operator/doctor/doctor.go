@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ const (
 	Error      = "error"
 )
 
-// Beyond these, a stage counts as behind and a delivery as late.
+// Beyond these, a stage counts as behind and a delivery or a customer as kept waiting.
 const (
 	maxLag  = 1000
 	maxWait = 5 * time.Minute
@@ -31,7 +32,7 @@ type findings []schemas.Finding
 
 func (f *findings) add(check, level, fix, format string, args ...any) {
 	finding := schemas.Finding{Check: check, Level: level, Message: fmt.Sprintf(format, args...), Fix: fix}
-	if !slices.Contains(*f, finding) { // several partitions can miss one agent
+	if !slices.Contains(*f, finding) { // several partitions can run another version
 		*f = append(*f, finding)
 	}
 }
@@ -51,14 +52,19 @@ func Status(now time.Time, partitions []schemas.Status, total int) (all []schema
 		if p.Version != partitions[0].Version {
 			f.add("partitions", Warning, "Finish the upgrade.", "Nodes run both %s and %s.", partitions[0].Version, p.Version)
 		}
-		f.partition(p)
+		f.partition(now, p)
 		for _, account := range p.Accounts {
 			f.account(now, account)
 		}
 	}
+	for _, agent := range Agents(partitions) {
+		if agent.Away != nil {
+			f.add("agents", Error, fixFor(agent.Away, "messages"), "%s", DescribeAway("The agent "+agent.Agent, agent.Away, now))
+		}
+	}
 	for _, check := range [][2]string{
 		{"partitions", "Every partition has an owner."}, {"disk", "The store is well within its budget."}, {"stages", "No stage is behind."},
-		{"agents", "No work waits for an absent agent."}, {"inbound", "No event waits for an operator."},
+		{"agents", "No agent is away."}, {"sessions", "No session has waited long for a person."}, {"inbound", "No event waits for an operator."},
 		{"connectors", "No account is stalled."}, {"outbox", "No delivery is late or waits for an operator."},
 	} {
 		found := slices.DeleteFunc(slices.Clone(f), func(finding schemas.Finding) bool { return finding.Check != check[0] })
@@ -77,23 +83,26 @@ func Status(now time.Time, partitions []schemas.Status, total int) (all []schema
 	return all
 }
 
-func (f *findings) partition(p schemas.Status) {
-	const diskFix = "Raise limits.disk, shorten retention, free the disk, or clear a backlog."
+func (f *findings) partition(now time.Time, p schemas.Status) {
+	const diskFix = "Clear a backlog, raise limits.disk, or free the disk."
 	used, limit := p.Disk.Logs+p.Disk.Snapshots+p.Disk.State, p.Disk.Budget/2
 	if p.Disk.IntakePaused {
 		f.add("disk", Error, diskFix, "Partition %d takes no new events: it uses %s of the %s at which intake pauses, or the disk is full.", p.Partition, size(used), size(limit))
+	} else if !p.Disk.KeptSince.IsZero() {
+		f.add("disk", Warning, "Raise limits.disk to keep more. No waiting work is lost.", "For lack of room, partition %d keeps settled replies, traces and idle sessions for only %s.", p.Partition, now.Sub(p.Disk.KeptSince).Round(time.Second))
 	} else if live := p.Disk.Snapshots + p.Disk.State; live > limit/4*3 {
 		f.add("disk", Warning, diskFix, "The state of partition %d takes %s of the %s at which intake pauses.", p.Partition, size(live), size(limit))
+	}
+	if !p.Disk.MediaKeptSince.IsZero() {
+		f.add("disk", Warning, "Raise limits.media to keep more.", "For lack of room, partition %d keeps files for only %s.", p.Partition, now.Sub(p.Disk.MediaKeptSince).Round(time.Second))
 	}
 	for _, stage := range p.Stages {
 		if stage.Lag > maxLag && !p.Disk.IntakePaused {
 			f.add("stages", Warning, "If it doesn't shrink, batch publishes or add partitions and nodes.", "In partition %d, %s is %d messages behind.", p.Partition, stage.Stage, stage.Lag)
 		}
 	}
-	for _, agent := range p.Agents {
-		if agent.Absent {
-			f.add("agents", Error, "Start it. Its messages wait, and use no attempt.", "The agent %s doesn't answer.", agent.Agent)
-		}
+	if waited := now.Sub(p.WaitingSince); p.NeedsHuman > 0 && !p.WaitingSince.IsZero() && waited > maxWait {
+		f.add("sessions", Warning, "Open the console's inbox, or run `chatweir sessions list --state needs_human`.", "A session of partition %d has waited %s for a person.", p.Partition, waited.Round(time.Second))
 	}
 	if p.FailedEvents > 0 {
 		f.add("inbound", Warning, "Run `chatweir inbound list`, then `inbound retry` or `inbound discard`.", "Partition %d has %s.", p.Partition, english.Plural(p.FailedEvents, "quarantined event or failed run", "quarantined events or failed runs"))
@@ -106,15 +115,16 @@ func (f *findings) partition(p schemas.Status) {
 func (f *findings) account(now time.Time, a schemas.AccountStatus) {
 	name, flags := a.Channel+"."+a.Account, fmt.Sprintf("--channel %s --account %s", a.Channel, a.Account)
 	if a.ReceiveError != "" {
-		f.add("connectors", Error, "Mend the cause. It tries again by itself.", "The connector of %s can't receive: %s.", name, a.ReceiveError)
+		f.add("connectors", Error, "Fix the cause. It tries again by itself.", "The connector of %s can't receive: %s.", name, a.ReceiveError)
+	}
+	for _, hook := range slices.Sorted(maps.Keys(a.HooksAway)) {
+		f.add("connectors", Error, fixFor(a.HooksAway[hook], "replies"), "%s", DescribeAway("The hook "+string(hook)+" of "+name, a.HooksAway[hook], now))
 	}
 	switch waited := now.Sub(a.Oldest); {
 	case a.Paused:
 		f.add("connectors", Warning, "Run `chatweir outbox resume "+flags+"`.", "The outbox of %s is paused.", name)
-	case a.Absent:
-		f.add("connectors", Error, "Start it. Its replies wait, and use no retry.", "The connector of %s doesn't answer.", name)
-	case a.WaitingCode != "":
-		f.add("connectors", Error, "If its token was revoked, replace it and run `chatweir reload`.", "The platform refuses all sends of %s: %s.", name, a.WaitingCode)
+	case a.Away != nil:
+		f.add("connectors", Error, fixFor(a.Away, "replies"), "%s", DescribeAway(name, a.Away, now))
 	case !a.Oldest.IsZero() && waited > maxWait:
 		f.add("outbox", Warning, "Run `chatweir outbox list "+flags+" --status queued,retrying`.", "A delivery of %s has waited %s.", name, waited.Round(time.Second))
 	}

@@ -37,6 +37,7 @@ func troubles(t *testing.T, all []schemas.Finding) (lines []string) {
 
 func TestStatus(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
+	away := &schemas.Away{Code: schemas.AwayFailing, Cause: "503 from the server", Since: now.Add(-time.Minute)}
 	for _, c := range []struct {
 		harm       func(*schemas.Status, *schemas.AccountStatus)
 		want, says string
@@ -47,12 +48,22 @@ func TestStatus(t *testing.T) {
 		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Disk.State = 400 }, "warning disk", "limits.disk"},
 		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Disk.Logs = 400 }, "", ""},
 		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Stages[0].Lag = 5000 }, "warning stages", "ingest is 5000"},
-		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Agents[0].Absent = true }, "error agents", "helper"},
+		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Agents[0].Away = away }, "error agents", "helper has been away for 1m0s: 503 from the server (failing)."},
+		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Disk.KeptSince = now.Add(-3 * time.Hour) }, "warning disk", "for only 3h0m0s"},
+		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.Disk.MediaKeptSince = now.Add(-time.Hour) }, "warning disk", "limits.media"},
+		{func(p *schemas.Status, _ *schemas.AccountStatus) {
+			p.NeedsHuman, p.WaitingSince = 1, now.Add(-time.Minute)
+		}, "", ""},
+		{func(p *schemas.Status, _ *schemas.AccountStatus) {
+			p.NeedsHuman, p.WaitingSince = 1, now.Add(-time.Hour)
+		}, "warning sessions", "needs_human"},
 		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.FailedEvents = 2 }, "warning inbound", "inbound list"},
 		{func(p *schemas.Status, _ *schemas.AccountStatus) { p.PendingPairings = 1 }, "warning inbound", "1 pairing request. Run `chatweir pairing list`"},
 		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Paused = true }, "warning connectors", "outbox resume --channel demo --account main"},
-		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Absent, a.Oldest = true, now.Add(-time.Hour) }, "error connectors", "demo.main"},
-		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.WaitingCode = "token_revoked" }, "error connectors", "token_revoked"},
+		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Away, a.Oldest = away, now.Add(-time.Hour) }, "error connectors", "demo.main has been away for 1m0s: 503"},
+		{func(_ *schemas.Status, a *schemas.AccountStatus) {
+			a.HooksAway = map[schemas.Hook]*schemas.Away{"message_sending": {Code: schemas.AwayAbsent}}
+		}, "error connectors", "hook message_sending of demo.main"},
 		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Oldest = now.Add(-time.Hour) }, "warning outbox", "1h0m0s"},
 		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Oldest = now.Add(-time.Minute) }, "", ""},
 		{func(_ *schemas.Status, a *schemas.AccountStatus) { a.Deliveries[schemas.Failed] = 3 }, "warning outbox", "outbox replay"},
@@ -81,8 +92,9 @@ func TestStatusCallsNothingFineThatItCouldNotSee(t *testing.T) {
 func TestStatusCutsALongListAndKeepsItsErrors(t *testing.T) {
 	var p schemas.Status
 	for i := range 100 {
-		p.Accounts = append(p.Accounts, schemas.AccountStatus{Channel: "demo", Account: fmt.Sprint("a", i), Paused: i < 99, Absent: i == 99})
+		p.Accounts = append(p.Accounts, schemas.AccountStatus{Channel: "demo", Account: fmt.Sprint("a", i), Paused: i < 99})
 	}
+	p.Accounts[99].Away = &schemas.Away{Code: schemas.AwayAbsent}
 	got := troubles(t, Status(time.Now(), []schemas.Status{p}, 1))
 	if len(got) != maxPerCheck+1 || !strings.Contains(got[0], "demo.a99") || !strings.Contains(got[maxPerCheck], "80 more") {
 		t.Errorf("got %q", got)
@@ -116,10 +128,10 @@ func TestSync(t *testing.T) {
 	}{
 		{config.NATS{}, "ok", "embedded"},
 		{outside(1), "unverified", "nats.monitor"},
-		{outside(1, "http://"+safe, safe, "http://"+safe+"/varz/"), "ok ok ok", "safe"},
+		{outside(1, "http://"+safe, safe, "http://"+safe+"/varz/"), "ok", "safe"},
 		{outside(1, safe, lazy), "ok error", "lazy acknowledges"},
 		{outside(3, safe), "ok unverified", "1 of at least 3"},
-		{outside(1, other.URL, safe), "unverified ok", "no NATS monitoring endpoint"},
+		{outside(1, other.URL, safe), "unverified ok", "404 Not Found"},
 		{outside(1, strings.Replace(gone.URL, "//", "//user:hunter2@", 1)), "unverified", "refused"},
 	} {
 		all := Sync(t.Context(), c.settings)

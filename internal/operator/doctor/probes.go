@@ -2,16 +2,8 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/streams"
 )
 
 // probeTime bounds all the calls of one probe together.
@@ -35,60 +28,24 @@ func Sync(ctx context.Context, settings config.NATS) []schemas.Finding {
 		return f
 	}
 	if len(settings.Monitor) == 0 {
-		f.add("sync", Unverified, fix+" To have it checked, list their monitoring URLs in nats.monitor.", "NATS doesn't tell its clients whether it syncs every write.")
+		f.add("sync", Unverified, fix+" To have it checked, list their monitoring URLs in nats.monitor.", "nats.sync is assumed: NATS doesn't tell its clients whether it syncs every write.")
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	results := make([]findings, len(settings.Monitor))
-	var asking sync.WaitGroup
-	for i, monitor := range settings.Monitor {
-		asking.Go(func() {
-			switch name, syncs, err := readVarz(ctx, monitor); {
-			case err != nil:
-				results[i].add("sync", Unverified, "Check nats.monitor.", "Monitoring URL %d gave no answer: %v", i+1, err)
-			case syncs:
-				results[i].add("sync", OK, "", "The server %s syncs every write.", name)
-			default:
-				results[i].add("sync", Error, fix, "The server %s acknowledges writes that are not on disk.", name)
-			}
-		})
+	for i, server := range streams.AskMonitors(ctx, settings.Monitor) {
+		switch {
+		case server.Err != nil:
+			f.add("sync", Unverified, "Check nats.monitor.", "Monitoring URL %d gave no answer: %v", i+1, server.Err)
+		case server.Unsafe:
+			f.add("sync", Error, fix, "The server %s acknowledges writes that are not on disk.", server.Name)
+		default:
+			f.add("sync", OK, "", "The server %s syncs every write.", server.Name)
+		}
 	}
-	asking.Wait()
 	if listed := len(settings.Monitor); listed > 0 && listed < settings.Replicas {
 		f.add("sync", Unverified, "List every server in nats.monitor.", "nats.monitor lists %d of at least %d servers.", listed, settings.Replicas)
 	}
-	return append(slices.Concat(results...), f...)
-}
-
-func readVarz(ctx context.Context, monitor string) (name string, syncs bool, _ error) {
-	if !strings.Contains(monitor, "://") {
-		monitor = "http://" + monitor
-	}
-	address, err := url.JoinPath(strings.TrimSuffix(strings.TrimRight(monitor, "/"), "/varz"), "varz")
-	if err != nil {
-		return "", false, errors.New("it is not a URL")
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return "", false, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", false, err
-	}
-	defer response.Body.Close()
-	var varz struct {
-		Name      string `json:"server_name"`
-		JetStream struct {
-			Config struct {
-				SyncAlways bool `json:"sync_always"`
-			} `json:"config"`
-		} `json:"jetstream"`
-	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&varz); err != nil || varz.Name == "" {
-		return "", false, fmt.Errorf("it is no NATS monitoring endpoint (%s)", response.Status)
-	}
-	return varz.Name, varz.JetStream.Config.SyncAlways, nil
+	return f
 }
 
 // Credentials tries those of every account and agent that can be checked.

@@ -41,17 +41,11 @@ type labels struct{ channel, event, admission, reason string }
 const other = "other"
 
 // knownReasons are all that package schemas names. A connector may make up others.
-var knownReasons = []string{
-	"", schemas.ReasonInvalid, schemas.ReasonUnknownAccount, schemas.ReasonEmpty, schemas.ReasonDuplicate, schemas.ReasonSelf,
-	schemas.ReasonBot, schemas.ReasonBotLoop, schemas.ReasonStale, schemas.ReasonDMDenied, schemas.ReasonPairingRequired,
-	schemas.ReasonGroupDenied, schemas.ReasonSenderDenied, schemas.ReasonMissingMention, schemas.ReasonCommandDenied,
-	schemas.ReasonRateLimited, schemas.ReasonPaused, schemas.ReasonErased, schemas.ReasonNotAMessage, schemas.ReasonMerged,
-	schemas.ReasonCommand, schemas.ReasonSilent, schemas.ReasonCancelled, schemas.ReasonAgentError, schemas.ReasonInterrupted,
-	schemas.ReasonRecordFailed, schemas.ReasonAdapterError, schemas.ReasonInternalError, schemas.ReasonRejected,
-	schemas.ReasonRetriesExhausted, schemas.ReasonExpired, schemas.ReasonAdmissionRejected, schemas.ReasonUnsupported,
+var knownReasons = slices.Concat([]string{""}, schemas.EventReasons, []string{
+	schemas.ReasonRejected, schemas.ReasonRetriesExhausted, schemas.ReasonExpired, schemas.ReasonAdmissionRejected, schemas.ReasonUnsupported,
 	schemas.ReasonCancelledByHook, schemas.ReasonHeldByHook, schemas.ReasonAccountRemoved, schemas.ReasonNoVisibleResult,
-	schemas.ReasonUnconfirmed, schemas.ReasonPartial, schemas.ReasonResolved, schemas.ReasonConnector,
-}
+	schemas.ReasonUnconfirmed, schemas.ReasonPartial, schemas.ReasonResolved,
+})
 
 // NewMetrics returns the metrics of a node. status gives that of the partitions which it runs.
 func NewMetrics(live *roster.Live, status StatusFunc) *Metrics {

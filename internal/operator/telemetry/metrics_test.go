@@ -136,7 +136,10 @@ func TestMetrics(t *testing.T) {
 	t.Parallel()
 	n := busyNode(t)
 	scrape := n.scrape()
-	for _, name := range []string{`outbox_oldest_seconds{channel="lonely"}`, `disk_bytes{part="logs",partition="0"}`, "event_duration_seconds_sum", "delivery_duration_seconds_sum"} {
+	for _, name := range []string{
+		`away_seconds{cause="absent",kind="agent",name="away"}`, `away_seconds{cause="absent",kind="account",name="lonely"}`,
+		`outbox_oldest_seconds{channel="lonely"}`, `disk_bytes{part="logs",partition="0"}`, "event_duration_seconds_sum", "delivery_duration_seconds_sum",
+	} {
 		n.eventually(func() string {
 			if got := series(n.scrape())[name]; got <= 0 {
 				return fmt.Sprintf("%s = %v, want more than 0", name, got)
@@ -156,7 +159,7 @@ func TestMetrics(t *testing.T) {
 	t.Run("promtool", func(t *testing.T) { checkWithPromtool(t, scrape) })
 
 	must(n.Client().Op(n.ctx, "outbox.pause", schemas.OpRequest{Filter: schemas.Filter{Channel: "private"}}))
-	must(n.Client().Op(n.ctx, "inbound.discard", schemas.OpRequest{}))
+	must(n.Client().Op(n.ctx, "inbound.discard", schemas.OpRequest{All: true}))
 	n.expect(map[string]float64{`outbox_stalled_accounts{cause="paused",channel="private"}`: 1, "failed_events": 0})
 }
 

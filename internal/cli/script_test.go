@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/micro"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// TestScripts runs each file of testdata/script, with the real binary as `chatweir`. Beside testscript's own commands there are:
+//
+//	serve                      starts a service on the script's chatweir.yaml, and a platform that refuses the destinations named blocked*
+//	await PATTERN ARGS…        runs chatweir ARGS… until its output matches
+//	keep NAME PATTERN          sets $NAME to the pattern's first group in the last stdout
+//	request SUBJECT JSON       makes a NATS request, and prints its answer or fails with its error
+//	shown TO                   prints what the platform shows in a destination, a part a line
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	files, _ := filepath.Glob("testdata/script/*.txtar") // the pattern is valid
+	for _, file := range files {
+		t.Run(strings.TrimSuffix(filepath.Base(file), ".txtar"), func(t *testing.T) {
+			world := &scriptWorld{t: t}
+			testscript.Run(t, testscript.Params{
+				Files: []string{file}, Setup: world.setUp, RequireExplicitExec: true,
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){
+					"serve": world.serve, "await": await, "keep": keep, "request": world.request, "shown": world.shown,
+				},
+			})
+		})
+	}
+}
+
+// scriptWorld is the service and the platform of one script.
+type scriptWorld struct {
+	t        *testing.T
+	node     *rig.Node
+	platform *rig.Platform
+}
+
+func (w *scriptWorld) setUp(env *testscript.Env) error {
+	bin := w.t.TempDir()
+	env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+	env.Setenv("TZ", "UTC")
+	env.Setenv("NATS_URL", "nats://"+rig.FreeAddr()) // where nothing listens until serve
+	return os.Symlink(rig.Binary(w.t), filepath.Join(bin, "chatweir"))
+}
+
+func (w *scriptWorld) serve(ts *testscript.TestScript, _ bool, _ []string) {
+	w.node = rig.Start(w.t, ts.ReadFile("chatweir.yaml"))
+	w.platform = w.node.Platform()
+	w.platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {
+		if code, blocked := strings.CutPrefix(part.To, "blocked"); blocked {
+			return &schemas.ConnectorAnswer{Status: schemas.AttemptRejected, Code: code}
+		}
+		return w.platform.Post(part)
+	})
+	ts.Setenv("NATS_URL", w.node.URL)
+	ts.Setenv("SERVICE", w.node.Dir)
+	ts.Setenv("HTTP", w.node.HTTP)
+}
+
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
+		err := ts.Exec("chatweir", args[1:]...)
+		if pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		} else if time.Now().After(deadline) {
+			ts.Fatalf("the output never matched %s (%v)", args[0], err)
+		}
+	}
+}
+
+func keep(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("stdout has no %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
+}
+
+func (w *scriptWorld) request(ts *testscript.TestScript, wantRefusal bool, args []string) {
+	answer, err := w.node.Conn.Request("chatweir."+args[0], []byte(args[1]), rig.Patience)
+	ts.Check(err)
+	_, _ = ts.Stdout().Write(answer.Data) // both are buffers
+	_, _ = ts.Stderr().Write([]byte(answer.Header.Get(micro.ErrorHeader)))
+	if code := answer.Header.Get(micro.ErrorCodeHeader); (code == "400") != wantRefusal || code == "500" {
+		ts.Fatalf("the error code is %q: %s", code, answer.Header.Get(micro.ErrorHeader))
+	}
+}
+
+func (w *scriptWorld) shown(ts *testscript.TestScript, _ bool, args []string) {
+	_, _ = ts.Stdout().Write([]byte(strings.Join(w.platform.Texts(args[0]), "\n") + "\n")) // it is a buffer
+}

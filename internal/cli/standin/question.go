@@ -1,0 +1,80 @@
+package standin
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// echoAgent repeats what it is told. A text that ends in choices, as "Refund? [Yes] [No]" does, comes back as a question.
+type echoAgent struct{ platform *Platform }
+
+var (
+	trailingChoices = regexp.MustCompile(`(?s)^(.*?\S)((?:\s*\[[^\[\]\n]*[^\[\]\s][^\[\]\n]*\]){2,10})\s*$`)
+	oneChoice       = regexp.MustCompile(`\[([^\]]*)\]`)
+)
+
+func (e echoAgent) Run(_ context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
+	if choice := request.Interaction; choice != nil && choice.Expired {
+		return []schemas.Payload{{Text: "Nobody chose in time."}}, nil
+	} else if choice != nil {
+		return []schemas.Payload{{Text: "You chose " + choice.Label + "."}}, nil
+	}
+	match := trailingChoices.FindStringSubmatch(request.BodyForAgent)
+	if match == nil {
+		return []schemas.Payload{{Text: request.BodyForAgent}}, nil
+	}
+	question := schemas.Payload{Text: match[1]}
+	asker := Asker{MessageID: request.MessageID, Sender: request.Sender, Conversation: request.Conversation}
+	for _, choice := range oneChoice.FindAllStringSubmatch(match[2], -1) {
+		label := strings.TrimSpace(choice[1])
+		question.Buttons = append(question.Buttons, schemas.Button{ID: label, Label: label})
+		asker.Labels = append(asker.Labels, label)
+	}
+	e.platform.mu.Lock()
+	defer e.platform.mu.Unlock()
+	e.platform.askers = append(e.platform.askers, asker)
+	return []schemas.Payload{question}, nil
+}
+
+// Asker is a message that was answered with a question.
+type Asker struct {
+	MessageID    string
+	Sender       schemas.Sender
+	Conversation schemas.Conversation
+	// Labels are the question's choices.
+	Labels []string
+}
+
+// Askers returns the messages that were answered with a question so far.
+func (p *Platform) Askers() []Asker {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.askers)
+}
+
+// clickPrefix starts a raw event that holds a native event, on an account whose
+// own format is a platform's. No file could hold such a click, since its token is random.
+const clickPrefix = `{"chatweir_stand_in":`
+
+// Answer returns the raw event by which the asker picks a choice, counted from 0.
+// That is a click if the question's last part had buttons, and otherwise the choice's number.
+func (p *Platform) Answer(a Asker, choice int, last schemas.Part) ([]byte, error) {
+	event := schemas.Event{ID: a.MessageID + "-answer", Sender: a.Sender, Conversation: a.Conversation}
+	if choice < len(last.Buttons) {
+		event.Kind, event.Interaction = schemas.KindInteraction, &schemas.Interaction{Token: last.Buttons[choice].Token}
+	} else {
+		event.Text = strconv.Itoa(choice + 1)
+	}
+	data, err := json.Marshal(event)
+	if !p.ingested.Load() {
+		return data, err
+	}
+	return slices.Concat([]byte(clickPrefix), data, []byte("}")), err
+}
