@@ -32,7 +32,7 @@ func New(cfg *Config, options ...Option) (*Service, error) {
 	return &Service{made}, nil
 }
 
-// Run starts the service and returns when it has stopped: after ctx ends and
+// Run starts the service, unless Start has, and returns when it has stopped: after ctx ends and
 // the work under way has drained, or with an error if it can't go on.
 func (s *Service) Run(ctx context.Context) error { return s.node.Run(ctx) }
 

@@ -19,7 +19,7 @@ import (
 
 // A backup file is a magic line and a format byte, an S2 stream of entries, and
 // the SHA-256 of all that. An entry is a kind, a number and a length-prefixed
-// body. After the summary, each partition has its snapshot, its logs and its unread raw messages.
+// body. After the summary, each partition has its snapshot, its logs, its unread raw messages and its files.
 const backupMagic = "chatweir backup\n"
 
 type entryKind uint64
@@ -32,6 +32,8 @@ const (
 	entryMessage                    // the number is a sequence of that log
 	entryRaw                        // the body is a streams.RawMessage
 	entryEnd
+	entryFile     // the body is a files.Object
+	entryFileData // the body is that file's next bytes
 )
 
 type entry struct {
@@ -117,17 +119,32 @@ func (r *archiveReader) next() error {
 	return nil
 }
 
-// Read returns the bodies of the snapshot entries that come next.
-func (r *archiveReader) Read(p []byte) (int, error) {
-	for r.kind == entrySnapshot && len(r.body) == 0 {
-		if err := r.next(); err != nil {
+// run reads the bodies of the entries of one kind that come next.
+type run struct {
+	archive *archiveReader
+	kind    entryKind
+}
+
+func (r run) Read(p []byte) (int, error) {
+	in := r.archive
+	for in.kind == r.kind && len(in.body) == 0 {
+		if err := in.next(); err != nil {
 			return 0, err
 		}
 	}
-	if r.kind != entrySnapshot {
+	if in.kind != r.kind {
 		return 0, io.EOF
 	}
-	n := copy(p, r.body)
-	r.body = r.body[n:]
+	n := copy(p, in.body)
+	in.body = in.body[n:]
 	return n, nil
 }
+
+// runWriter adds all that is written to it as entries of one kind.
+type runWriter struct {
+	archive *archiveWriter
+	kind    entryKind
+	number  uint64
+}
+
+func (w runWriter) Write(p []byte) (int, error) { return len(p), w.archive.add(w.kind, w.number, p) }

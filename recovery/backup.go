@@ -9,11 +9,13 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/version"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/files"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -80,7 +82,7 @@ func (b Backup) copyPartition(ctx context.Context, w *archiveWriter, partition i
 	if err := w.add(entryPartition, uint64(partition), nil); err != nil {
 		return err
 	}
-	copied := io.TeeReader(logs.Snapshots.Open(ctx, numbers[0]), snapshotEntries{w, numbers[0]})
+	copied := io.TeeReader(logs.Snapshots.Open(ctx, numbers[0]), runWriter{w, entrySnapshot, numbers[0]})
 	if err := readSnapshot(copied, func(_, _ []byte) error { return nil }); err != nil {
 		return err
 	}
@@ -105,16 +107,41 @@ func (b Backup) copyPartition(ctx context.Context, w *archiveWriter, partition i
 			return fmt.Errorf("%w: the log of %s holds no frame", commit.ErrDamaged, stage)
 		}
 	}
-	return logs.ReadRaw(ctx, newest.Cursor.Next, func(raw *streams.RawMessage) error { return w.add(entryRaw, 0, codec.Marshal(raw)) })
+	err = logs.ReadRaw(ctx, newest.Cursor.Next, func(raw *streams.RawMessage) error { return w.add(entryRaw, 0, codec.Marshal(raw)) })
+	if err != nil {
+		return err
+	}
+	return b.copyFiles(ctx, w, partition)
 }
 
-type snapshotEntries struct {
-	w      *archiveWriter
-	number uint64
-}
-
-func (s snapshotEntries) Write(p []byte) (int, error) {
-	return len(p), s.w.add(entrySnapshot, s.number, p)
+// copyFiles comes last. A file is stored before anything names it, and none is removed under a hold, so the backup has all that it names.
+func (b Backup) copyFiles(ctx context.Context, w *archiveWriter, partition int) error {
+	bucket, err := files.OpenBucket(ctx, b.JS, b.Space, partition)
+	if err != nil {
+		return err
+	}
+	all, err := bucket.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range all {
+		if file.ID == "" {
+			continue
+		}
+		object, err := bucket.Describe(ctx, file.ID)
+		if errors.Is(err, channel.ErrNoFile) { // its upload failed at the last step
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := w.add(entryFile, 0, codec.Marshal(object)); err != nil {
+			return err
+		}
+		if _, err := io.Copy(runWriter{w, entryFileData, 0}, bucket.Read(ctx, object)); err != nil {
+			return fmt.Errorf("copy file %s: %w", file.ID, err)
+		}
+	}
+	return nil
 }
 
 // lastFrame checks a log's messages, and keeps the last frame that is no fence.

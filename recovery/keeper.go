@@ -3,19 +3,24 @@ package recovery
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/files"
 )
 
 const (
-	keepEvery = 200 * time.Millisecond
+	keepEvery      = 200 * time.Millisecond
+	keepFilesEvery = 2 * time.Second
+	choreRetry     = 5 * time.Second
+	// manyRemovals of rows make a compaction worth its cost.
+	manyRemovals = 256
 	// A snapshot is due when the logs have grown by snapshotRatio times the last
 	// one, so that its cost per event is constant, and by minGrowth, so that small ones aren't frequent.
 	snapshotRatio = 8
@@ -27,43 +32,71 @@ const (
 	minFreeToTrim = 1 << 20
 )
 
-// Keeper keeps a running partition within its share of the disk budget.
+// Keeper keeps a running partition within its share of the disk budget, and its files within theirs.
 //
-// Half of the share is for the logs, the snapshot and the working state: beyond
-// it ingest pauses. A quarter is the raw stream's, which then fills and refuses
-// publishers. The last quarter is room for accepted work to drain, and for the next snapshot.
+// Half of the share is for the logs, the snapshot and the working state. Settled things give way before that is
+// used up; if waiting work alone fills it, ingest pauses. A quarter is the raw stream's, which then fills and
+// refuses publishers. The last quarter is room for accepted work to drain, and for the next snapshot.
 type Keeper struct {
 	Stored  *Partition
 	Running *streams.Partition
 	// Budget is this partition's share of limits.disk.
 	Budget int64
+	Files  *files.Bucket
+	// Retention returns that of the present config.
+	Retention func() config.Retention
+	// SoleWriterSince, unless zero, is since when no other process can have written to the store.
+	SoleWriterSince time.Time
 
-	// mu is held while anything is trimmed.
+	// mu is held while anything is trimmed or compacted.
 	mu           sync.Mutex
 	covered      [record.Stages]commit.Position // by the last snapshot that this keeper took
 	trimmedTo    [record.Stages]uint64
-	logsAfter    int64 // the least that the logs have held since that snapshot
 	nextSnapshot time.Time
-	holds        map[string]time.Time // by backup, until when nothing is trimmed
 	rawTrimmed   struct {
 		at     time.Time
 		bytes  int64
 		before uint64
 	}
+	compacted struct {
+		at       time.Time
+		took     time.Duration
+		removals commit.Removals
+		// unsnapshotted is true until a snapshot shows what it freed.
+		unsnapshotted bool
+	}
 
-	snapshotBytes     atomic.Int64
-	paused, scrubbing atomic.Bool
+	snapshotBytes atomic.Int64
+	logsAfter     atomic.Int64 // the least that the logs have held since the last snapshot
+
+	backups   backups
+	intake    intake
+	givingWay givingWay
+	files     fileKeeping
 }
 
-// IntakePaused reports whether the partition takes no new work, for lack of disk.
-func (k *Keeper) IntakePaused() bool { return k.paused.Load() }
-
 // Disk returns what the partition uses.
-func (k *Keeper) Disk() schemas.DiskStatus {
+func (k *Keeper) Disk(ctx context.Context) schemas.DiskStatus {
+	disk := k.disk()
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	usage, _ := k.Files.Usage(ctx) // the rest of a status is worth having without it
+	disk.Media, disk.Files, disk.MediaBudget = usage.Bytes, usage.Files, k.Files.Budget
+	if since := time.UnixMilli(k.givingWay.keptSince.Load()); time.Since(since) < k.longestRetention() {
+		disk.KeptSince = since.UTC()
+	}
+	if since := time.UnixMilli(k.files.keptSince.Load()); time.Since(since) < k.Retention().Media {
+		disk.MediaKeptSince = since.UTC()
+	}
+	return disk
+}
+
+// disk is the part of Disk that needs no request.
+func (k *Keeper) disk() schemas.DiskStatus {
 	metrics := k.Running.Store.DB.Metrics()
 	disk := schemas.DiskStatus{
 		Budget: k.Budget, Raw: k.Running.Logs.Raw.Bytes(), Snapshots: k.snapshotBytes.Load(),
-		State: metrics.Total().TablesSize + int64(metrics.WAL.Size), IntakePaused: k.paused.Load(),
+		State: metrics.Total().TablesSize + int64(metrics.WAL.Size), IntakePaused: k.IntakePaused(),
 	}
 	for _, log := range k.Running.Logs.Stages {
 		disk.Logs += log.Bytes()
@@ -71,24 +104,38 @@ func (k *Keeper) Disk() schemas.DiskStatus {
 	return disk
 }
 
-// Run keeps the partition until ctx ends.
+// Run keeps the partition until ctx ends. Its chores run side by side, because each can take a while.
 func (k *Keeper) Run(ctx context.Context) error {
 	if _, size, err := k.Stored.Snapshots.List(ctx); err == nil { // else it is known after the next snapshot
 		k.snapshotBytes.Store(size)
 	}
-	// Intake is watched apart, because a large snapshot takes a while.
-	k.Running.Go(func(ctx context.Context) error { return every(ctx, keepEvery/4, k.watchIntake) })
-	return every(ctx, keepEvery, func() error {
-		err := k.keep(ctx)
-		if err != nil && ctx.Err() == nil && !errors.Is(err, commit.ErrStateDamaged) {
-			k.Stored.Logger.Warn("the logs could not be trimmed; trying again soon", "error", err)
-			k.mu.Lock()
-			defer k.mu.Unlock()
-			k.nextSnapshot = time.Now().Add(5 * time.Second)
-			return nil
-		}
+	k.Running.Go(k.chore(watchIntakeEvery, "intake could not be watched", k.watchIntake))
+	if err := k.loadRoom(ctx); err != nil {
 		return err
-	})
+	}
+	k.Running.Go(k.chore(keepEvery, "settled rows could not give way", k.giveWay))
+	k.Running.Go(k.chore(keepFilesEvery, "old files could not be removed", k.keepFiles))
+	k.Running.Go(func(ctx context.Context) error { return k.Files.ServeRoom(ctx, k.makeRoom) })
+	return k.chore(keepEvery, "the logs could not be trimmed", k.keepLogs)(ctx)
+}
+
+// chore returns a loop that repeats work until the partition stops. Only a damaged state ends it earlier.
+func (k *Keeper) chore(interval time.Duration, failure string, work func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		var retryAt time.Time
+		return every(ctx, interval, func() error {
+			if time.Now().Before(retryAt) {
+				return nil
+			}
+			err := work(ctx)
+			if err == nil || ctx.Err() != nil || errors.Is(err, commit.ErrStateDamaged) {
+				return err
+			}
+			k.Stored.Logger.Warn(failure+"; trying again soon", "error", err)
+			retryAt = time.Now().Add(choreRetry)
+			return nil
+		})
+	}
 }
 
 func every(ctx context.Context, interval time.Duration, fn func() error) error {
@@ -106,76 +153,78 @@ func every(ctx context.Context, interval time.Duration, fn func() error) error {
 	}
 }
 
-func (k *Keeper) watchIntake() error {
-	disk := k.Disk()
-	if k.scrubbing.Load() {
-		return nil
-	}
-	used, limit := disk.Logs+disk.Snapshots+disk.State, k.Budget/2
-	if disk.IntakePaused {
-		limit -= limit / 16 // so that it doesn't flap
-	}
-	full := used > limit || k.shortOfDisk(disk)
-	if k.paused.Swap(full) == full {
-		return nil
-	}
-	if k.Running.HoldIntake(full); full {
-		k.Stored.Logger.Warn("intake is paused for lack of disk; accepted work goes on", "used", used, "budget", k.Budget)
-	} else {
-		k.Stored.Logger.Info("intake has resumed", "used", used, "budget", k.Budget)
-	}
-	return nil
-}
-
-// shortOfDisk reports whether the disk itself is nearly full, whatever fills it.
-func (k *Keeper) shortOfDisk(disk schemas.DiskStatus) bool {
-	return k.freeDisk() < min(k.Budget/4, 64<<20+2*disk.Snapshots)
-}
-
-func (k *Keeper) freeDisk() int64 {
-	usage, err := k.Stored.FS.GetDiskUsage(k.Stored.Dir)
-	if err != nil { // not every file system tells
-		return math.MaxInt64
-	}
-	return int64(usage.AvailBytes)
-}
-
-func (k *Keeper) keep(ctx context.Context) error {
+// keepLogs takes a snapshot when one is due, and trims the logs behind it.
+func (k *Keeper) keepLogs(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.held() || k.freeDisk() < minFreeToTrim {
+	if k.backups.held() || k.freeDisk() < minFreeToTrim {
 		return nil
 	}
 	if err := k.trimRaw(ctx, false); err != nil {
 		return err
 	}
-	disk := k.Disk()
-	k.logsAfter = min(k.logsAfter, disk.Logs)
-	room := k.Budget/2 - disk.Snapshots - disk.State - k.logsAfter
-	due := min(max(snapshotRatio*disk.Snapshots, minGrowth), max(room/2, k.Budget/64))
-	if (disk.Logs-k.logsAfter >= due || disk.IntakePaused) && time.Now().After(k.nextSnapshot) {
-		began := time.Now()
-		// What has been deleted may be all that stands in the way. But a compaction needs room first.
-		if disk.IntakePaused && !k.shortOfDisk(disk) {
-			if err := k.compact(ctx); err != nil {
-				return err
-			}
-		}
-		if err := k.snapshot(ctx); err != nil {
+	if err := k.trimLogs(ctx); err != nil {
+		return err
+	}
+	disk, waiting := k.disk(), k.intake.waiting.Load()
+	k.logsAfter.Store(min(k.logsAfter.Load(), disk.Logs))
+	// What has been deleted may be all that stands in the way.
+	if disk.IntakePaused && k.compactionDue() {
+		if err := k.compact(ctx); err != nil {
 			return err
 		}
-		if k.nextSnapshot = time.Now(); disk.IntakePaused {
-			k.nextSnapshot = k.nextSnapshot.Add(max(time.Second, 4*time.Since(began)))
+	} else if waiting && int64(k.Running.Store.DB.Metrics().WAL.Size) > k.Budget/64 {
+		if err := k.Running.Store.DB.Flush(); err != nil {
+			return err
 		}
+	}
+
+	// A partition that waits with nothing to gain takes no snapshot, so a pause is idle.
+	room := k.Budget/2 - disk.Snapshots - disk.State - k.logsAfter.Load()
+	due := min(max(snapshotRatio*disk.Snapshots, minGrowth), max(room/2, k.Budget/64))
+	if waiting {
+		due = k.Budget / 256
+	}
+	worthIt := disk.Logs-k.logsAfter.Load() >= due || (waiting && k.compacted.unsnapshotted)
+	if !worthIt || time.Now().Before(k.nextSnapshot) {
+		return nil
+	}
+	began := time.Now()
+	if err := k.snapshot(ctx); err != nil {
+		return err
+	}
+	if disk.IntakePaused {
+		k.nextSnapshot = time.Now().Add(time.Since(began))
 	}
 	return k.trimLogs(ctx)
 }
 
+// compactionDue reports whether enough has been deleted since the last compaction to pay for one, and the disk has room for it.
+func (k *Keeper) compactionDue() bool {
+	last, now := &k.compacted, k.Running.Removals()
+	since := time.Since(last.at)
+	switch {
+	case k.spareDisk(k.disk()) < 0 && k.freeDisk() < 2*k.disk().State:
+		return false
+	case now.GaveWay-last.removals.GaveWay >= notableRemovals:
+		return true
+	case now.All-last.removals.All >= manyRemovals:
+		return since > max(time.Second, 4*last.took)
+	}
+	return last.at.IsZero() || (now.All > last.removals.All && since > max(10*time.Second, 100*last.took))
+}
+
 func (k *Keeper) compact(ctx context.Context) error {
+	began, removals := time.Now(), k.Running.Removals()
 	if err := k.Running.Store.Flush(); err != nil {
 		return err
 	}
-	return k.Running.Store.DB.Compact(ctx, []byte{0}, []byte{0xff}, false)
+	if err := k.Running.Store.DB.Compact(ctx, []byte{0}, []byte{0xff}, false); err != nil {
+		return err
+	}
+	last := &k.compacted
+	last.at, last.took, last.removals, last.unsnapshotted = time.Now(), time.Since(began), removals, true
+	return nil
 }
 
 func (k *Keeper) snapshot(ctx context.Context) error {
@@ -194,7 +243,8 @@ func (k *Keeper) snapshot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	k.covered, k.logsAfter = covered, k.Disk().Logs
+	k.covered, k.compacted.unsnapshotted = covered, false
+	k.logsAfter.Store(k.disk().Logs)
 	removal := removeOlder(ctx)
 	_, size, err := k.Stored.Snapshots.List(ctx)
 	k.snapshotBytes.Store(size)

@@ -17,6 +17,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/outbox"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/files"
 )
 
 // Restore fills the empty store of cfg from a backup, while no service runs on
@@ -68,7 +69,7 @@ func (r restorer) partition(ctx context.Context) error {
 	if r.kind != entryPartition || r.number != uint64(r.logs.Partition) || r.next() != nil {
 		return errBadBackup
 	}
-	if err := r.logs.Snapshots.Put(ctx, r.number, r.archiveReader); err != nil {
+	if err := r.logs.Snapshots.Put(ctx, r.number, run{r.archiveReader, entrySnapshot}); err != nil {
 		return err
 	}
 	var ingest lastFrame // the last log in the file
@@ -102,7 +103,28 @@ func (r restorer) partition(ctx context.Context) error {
 	if err := commit.Append(ctx, r.logs.Stages[record.Ingest], ingest.Next-1, moved, moved.Pieces(r.logs.PieceLimit(), nil)); err != nil {
 		return err
 	}
+	if err := r.files(ctx); err != nil {
+		return err
+	}
 	return r.pause(ctx, writer)
+}
+
+// files restores the files that come next.
+func (r restorer) files(ctx context.Context) error {
+	bucket, err := files.OpenBucket(ctx, r.bus.JS, r.bus.Space, r.logs.Partition)
+	if err != nil {
+		return err
+	}
+	for r.kind == entryFile {
+		var object files.Object
+		if codec.Unmarshal(r.body, &object) != nil || r.next() != nil {
+			return errBadBackup
+		}
+		if err := bucket.Restore(ctx, &object, run{r.archiveReader, entryFileData}); err != nil {
+			return fmt.Errorf("file %s: %w", object.Name, err)
+		}
+	}
+	return nil
 }
 
 // log restores the log that comes next in the file.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
 )
 
@@ -21,31 +22,40 @@ const scrubWait = time.Minute
 // Settle returns once the stages have read all that was accepted before it.
 func (k *Keeper) Settle(ctx context.Context) error {
 	if k.IntakePaused() {
-		return errors.New("intake is paused for lack of disk, so text in unread messages can't be reached; raise limits.disk or free the disk")
+		unread, err := k.Running.HasUnreadRaw(ctx)
+		if err != nil {
+			return err
+		}
+		if unread {
+			return errors.New("intake is paused for lack of disk, so text in unread messages can't be reached; let waiting work drain or cancel it, or raise limits.disk")
+		}
 	}
 	return k.Running.Settle(ctx, record.Ingest, nil)
 }
 
 // Scrub removes from the disk all that the state no longer holds: old versions
-// in Pebble, old snapshots, frames, and raw messages that were read.
+// in Pebble, old snapshots, frames, raw messages that were read, and the files of the person who was erased.
 //
 // Trimming a stream frees only whole files. So each is first padded past the
 // end of its present file, and then trimmed behind the padding.
-func (k *Keeper) Scrub(ctx context.Context, channel, account string) error {
+func (k *Keeper) Scrub(ctx context.Context, person schemas.Filter) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.held() {
-		return errors.New("a backup is being taken")
+	if k.backups.held() {
+		return errBackupRunning
+	}
+	if err := k.scrubFiles(ctx, person); err != nil {
+		return err
 	}
 	// The padding is gone in a moment. If it paused intake, nothing would read the raw stream's.
-	k.scrubbing.Store(true)
-	defer k.scrubbing.Store(false)
+	k.intake.scrubbing.Store(true)
+	defer k.intake.scrubbing.Store(false)
 	for _, next := range []func(context.Context) error{k.scrubLogs, k.scrubState} {
 		if err := next(ctx); err != nil {
 			return err
 		}
 	}
-	return k.scrubRaw(ctx, channel, account)
+	return k.scrubRaw(ctx, person.Channel, person.Account)
 }
 
 // paddingKey is one of the runner's own.
@@ -66,7 +76,8 @@ func (k *Keeper) scrubLogs(ctx context.Context) error {
 		}
 	}
 	padded, _ := k.Running.Progress()
-	for _, next := range []func(context.Context) error{k.Settle, k.Running.Logs.Snapshots.Pad, k.snapshot} {
+	settle := func(ctx context.Context) error { return k.Running.Settle(ctx, record.Ingest, nil) }
+	for _, next := range []func(context.Context) error{settle, k.Running.Logs.Snapshots.Pad, k.snapshot} {
 		if err := next(ctx); err != nil {
 			return err
 		}

@@ -3,7 +3,7 @@
 // which the logs are trimmed. It applies what frames recorded and never decides
 // again, so a new config, clock or release can't rewrite the past.
 //
-// It is wired by package chatweir, and has nothing for other programs to call.
+// It is wired by the node, and has nothing for other programs to call.
 package recovery
 
 import (

@@ -1,6 +1,6 @@
 // Package streams runs the machines on NATS: the embedded server, the streams,
 // the runner that commits each stage's frames, and the leases on partitions.
-// It is wired by package chatweir, and has nothing for other programs to call.
+// It is wired by the node, and has nothing for other programs to call.
 package streams
 
 import (
@@ -30,11 +30,10 @@ type Bus struct {
 	Space names.Space
 	// StoreID tells this set of logs from any other.
 	StoreID string
-	// Budget is limits.disk, or less if the disk is smaller.
-	Budget int64
+	Budgets Budgets
 	// HalfRestored is true if a restore into this store did not finish.
 	HalfRestored bool
-	// Failed ends when the embedded server can write no more, which only a new start mends.
+	// Failed ends when the embedded server can write no more, which only a new start cures.
 	Failed context.Context
 
 	config *config.Config
@@ -68,10 +67,13 @@ func open(ctx context.Context, cfg *config.Config, log *slog.Logger, restoring b
 			b.Close()
 		}
 	}()
+	if err := b.fitBudgets(); err != nil {
+		return nil, err
+	}
 	if cfg.NATS.URL == "" {
 		var fail context.CancelCauseFunc
 		b.Failed, fail = context.WithCancelCause(b.Failed)
-		if b.server, err = startEmbedded(cfg, log, fail); err != nil {
+		if b.server, err = startEmbedded(ctx, cfg, log, b.Failed, fail); err != nil {
 			return nil, err
 		}
 	}
@@ -142,6 +144,12 @@ func (b *Bus) connect(purpose string) (*nats.Conn, jetstream.JetStream, error) {
 	return nc, js, err
 }
 
+// Connect opens another connection to the same servers, for traffic that must not delay the rest. The caller closes it.
+func (b *Bus) Connect(purpose string) (jetstream.JetStream, error) {
+	_, js, err := b.connect(purpose)
+	return js, err
+}
+
 // URL returns where clients reach NATS, without credentials.
 func (b *Bus) URL() string {
 	if b.server != nil {
@@ -168,7 +176,7 @@ func (b *Bus) Close() {
 		b.Conn.Close()
 	}
 	if b.server != nil {
-		b.server.stop(b.Failed.Err() != nil)
+		b.server.stop()
 	}
 	_ = b.lock.Close() // the lock ends with the process anyway
 }

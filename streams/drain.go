@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
@@ -99,4 +100,16 @@ func (p *Partition) Settle(ctx context.Context, first record.Stage, settled func
 		}
 	}
 	return nil
+}
+
+// HasUnreadRaw reports whether the raw stream holds a message of this partition that ingest has not stepped through.
+func (p *Partition) HasUnreadRaw(ctx context.Context) (bool, error) {
+	last, err := p.Logs.Raw.last(ctx)
+	if err != nil {
+		return false, err
+	}
+	var next atomic.Uint64
+	ingest := p.runners[record.Ingest]
+	err = ingest.await(ctx, driver.Job{Done: func() { next.Store(ingest.Stage.Cursor().Next) }})
+	return next.Load() <= last, err
 }

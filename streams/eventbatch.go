@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/streams/names"
@@ -48,9 +49,9 @@ func (b *eventBatch) add(frame *commit.Frame, observe func(record.Stage, *record
 			observe(b.stage, r)
 		}
 		event.ID = id + strconv.Itoa(i)
-		if b.one = appendEvent(b.one[:0], &event); len(b.one) > b.limit-2 { // ids as long as a whole event
+		if b.one = codec.Append(b.one[:0], &event); len(b.one) > b.limit-2 { // ids as long as a whole event
 			event.ConversationID, event.MessageID, event.SessionKey, event.Deliveries = "", "", "", nil
-			b.one = appendEvent(b.one[:0], &event)
+			b.one = codec.Append(b.one[:0], &event)
 		}
 		b.put(r.Channel, r.Account, b.one)
 	}

@@ -99,13 +99,16 @@ func (r *runner) nextInput() (in *commit.Input, err error) {
 
 // open returns the input that a message completes, or nil.
 func (r *runner) open(next arrival) (*commit.Input, error) {
-	seq := next.meta.Sequence.Stream
+	seq, size := next.meta.Sequence.Stream, int64(len(next.message.Data()))
+	if seq > r.inherited {
+		r.readBytes.Add(size)
+	}
 	if r.unit.Stage == record.Ingest {
 		if r.source.filter == "" && seq != r.assembler.Next {
 			return nil, fmt.Errorf("%w: the log has a gap: sequence %d follows %d", commit.ErrDamaged, seq, r.assembler.Next-1)
 		}
 		r.assembler.Next++
-		r.rawBytes.Add(int64(len(next.message.Data())))
+		r.allowance.Add(-size)
 		return r.rawInput(next.message, next.meta), nil
 	}
 	frame, err := r.assembler.Add(seq, next.message.Data())

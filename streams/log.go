@@ -24,6 +24,8 @@ type Log struct {
 	subject, filter string
 	// bytes is the size that Bounds last saw, plus what was appended since.
 	bytes atomic.Int64
+	// appended counts the bytes that this owner has written.
+	appended atomic.Int64
 }
 
 // Append implements [commit.Log].
@@ -40,6 +42,7 @@ func (l *Log) Append(ctx context.Context, after uint64, message []byte) error {
 	if bytes.Contains(answer.Data, []byte(`"error"`)) || !bytes.Contains(answer.Data, []byte(`"seq"`)) {
 		return fmt.Errorf("JetStream answered %s", answer.Data)
 	}
+	l.appended.Add(int64(len(message)))
 	l.bytes.Add(int64(len(message) + len(l.subject) + messageOverhead))
 	return nil
 }

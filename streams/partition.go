@@ -48,7 +48,7 @@ type Options struct {
 // ErrStopped is the answer of a partition that has stopped on this node.
 var ErrStopped = errors.New("the partition has stopped on this node")
 
-// Run starts a partition's machines. The caller must Stop it.
+// Run starts a partition's machines. Ingest reads nothing until [Partition.Limit] allows it. The caller must Stop it.
 func Run(options Options) (*Partition, error) {
 	p := &Partition{Logs: options.Logs, Store: options.Store}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -82,6 +82,11 @@ func Run(options Options) (*Partition, error) {
 		}
 		r.events.published.Store(r.position.Published)
 		p.runners[unit.Stage], events.logs[unit.Stage] = r, r.events
+	}
+	for _, r := range p.runners {
+		if source, ok := r.unit.Stage.Source(); ok {
+			r.inherited = p.runners[source].position.Seq
+		}
 	}
 	for _, r := range p.runners {
 		from := r.position.Cursor.Next
@@ -173,9 +178,6 @@ func (p *Partition) Poke() {
 	}
 }
 
-// HoldIntake makes ingest leave the raw stream unread, or read it again.
-func (p *Partition) HoldIntake(held bool) { p.runners[record.Ingest].HoldInput(held) }
-
 // Progress is how far a stage has come, by what is committed.
 type Progress struct {
 	commit.Position
@@ -188,7 +190,7 @@ func (p *Partition) Progress() (stages [record.Stages]Progress, rawBytes int64) 
 	for stage, r := range p.runners {
 		stages[stage] = Progress{r.committed(), r.events.published.Load()}
 	}
-	return stages, p.runners[record.Ingest].rawBytes.Load()
+	return stages, p.runners[record.Ingest].readBytes.Load()
 }
 
 // Status returns the machines' part of the partition's status.

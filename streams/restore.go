@@ -36,7 +36,7 @@ func BeginRestore(ctx context.Context, cfg *config.Config, log *slog.Logger) (*B
 func (b *Bus) empty(ctx context.Context) error {
 	streams := []string{b.Space.RawStream()}
 	for partition := range b.config.Partitions {
-		streams = append(streams, objectStream(b.Space.SnapshotBucket(partition)))
+		streams = append(streams, names.ObjectStream(b.Space.SnapshotBucket(partition)), names.ObjectStream(b.Space.FileBucket(partition)))
 	}
 	for _, name := range streams {
 		stream, err := b.JS.Stream(ctx, name)

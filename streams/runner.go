@@ -30,6 +30,7 @@ type runner struct {
 
 	mu       sync.Mutex
 	position commit.Position
+	removals commit.Removals
 
 	// Only the runner's own goroutine touches these.
 	pending    []arrival // taken from the inbox and not yet opened
@@ -38,8 +39,13 @@ type runner struct {
 	loneInputs int       // inputs of one record in this round
 	inputAt    time.Time // no input is taken before it
 
-	records  atomic.Uint64
-	rawBytes atomic.Int64
+	records atomic.Uint64
+	// readBytes counts the input that has been opened, less that of a log which an earlier owner wrote: up to inherited.
+	readBytes atomic.Int64
+	inherited uint64
+	// allowance is how many more raw bytes ingest may read, and slowed is [Limits.SlowRuns].
+	allowance atomic.Int64
+	slowed    atomic.Bool
 }
 
 // run makes a round whenever one is due, until ctx ends or a round fails.
@@ -54,6 +60,11 @@ func (r *runner) run(ctx context.Context) error {
 		case <-r.wakeup:
 		case <-timer.C:
 			armedFor = time.Time{}
+		}
+		if next := r.roundBegan.Add(slowRunsPace); r.slowed.Load() && time.Now().Before(next) {
+			armedFor = next
+			timer.Reset(time.Until(next))
+			continue
 		}
 		r.roundBegan, r.loneInputs = time.Now(), 0
 		if err := r.Round(ctx); err != nil {
@@ -85,7 +96,7 @@ func (r *runner) EventsOut() uint64 { return r.events.published.Load() }
 
 // Input implements [driver.Host].
 func (r *runner) Input(uint64) (*commit.Input, error) {
-	if r.inputAt.After(r.roundBegan) {
+	if r.unit.Stage == record.Ingest && (r.inputAt.After(r.roundBegan) || r.allowance.Load() <= 0) {
 		return nil, nil
 	}
 	in, err := r.nextInput()
@@ -100,7 +111,7 @@ func (r *runner) Committed(frame *commit.Frame, tasks []*commit.Task) error {
 	if frame != nil {
 		r.effects.confirm(r.roundBegan)
 		r.mu.Lock()
-		r.position = r.Stage.Position()
+		r.position, r.removals = r.Stage.Position(), r.Stage.Removals()
 		r.mu.Unlock()
 		r.records.Add(uint64(len(frame.Records)))
 	}

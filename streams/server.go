@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -25,10 +26,12 @@ type embedded struct {
 	password string
 	// applied is what the server has of the config.
 	applied config.NATS
+	failed  context.Context
 }
 
-func startEmbedded(cfg *config.Config, log *slog.Logger, fail func(error)) (*embedded, error) {
-	e := &embedded{password: rand.Text(), applied: cfg.NATS}
+// startEmbedded starts the server. fail is called, and so failed ends, if it can write no more.
+func startEmbedded(ctx context.Context, cfg *config.Config, log *slog.Logger, failed context.Context, fail func(error)) (*embedded, error) {
+	e := &embedded{password: rand.Text(), applied: cfg.NATS, failed: failed}
 	options, err := e.options(cfg)
 	if err != nil {
 		return nil, err
@@ -38,15 +41,33 @@ func startEmbedded(cfg *config.Config, log *slog.Logger, fail func(error)) (*emb
 	}
 	logger := &serverLog{log: log.With("from", "nats"), fail: fail}
 	e.SetLogger(logger, false, false)
-	e.Start() // returns once the store is open and the listener is tried
-	if failure := logger.fatal.Load(); failure != nil || !e.ReadyForConnections(time.Minute) {
-		e.stop(false)
-		if failure == nil {
-			return nil, errors.New("the embedded NATS server did not start")
+	started := make(chan struct{})
+	go func() {
+		defer close(started)
+		e.Start() // returns once the store is open and the listener is tried
+	}()
+	select {
+	case <-started:
+	case <-failed.Done():
+	case <-ctx.Done():
+		select {
+		case <-started:
+		case <-time.After(stopPatience): // it is reading a large store, which a crash at any point leaves whole
+			fail(context.Cause(ctx))
 		}
-		return nil, fmt.Errorf("embedded NATS server (nats.listen %s): %s", cfg.NATS.Listen, *failure)
 	}
-	return e, nil
+	switch failure := logger.fatal.Load(); {
+	case failed.Err() != nil:
+		err = context.Cause(failed)
+	case failure != nil:
+		err = fmt.Errorf("embedded NATS server (nats.listen %s): %s", cfg.NATS.Listen, *failure)
+	case !e.ReadyForConnections(10 * time.Second):
+		err = errors.New("the embedded NATS server did not start")
+	default:
+		return e, nil
+	}
+	e.stop()
+	return nil, err
 }
 
 func (e *embedded) options(cfg *config.Config) (*server.Options, error) {
@@ -89,21 +110,26 @@ func (e *embedded) reload(cfg *config.Config) error {
 	return nil
 }
 
+// stopPatience is how long a server that has failed is given to shut down.
+const stopPatience = 3 * time.Second
+
 // stop doesn't wait long for a server that has failed: a trim on a full disk deadlocks it. All that it acknowledged is on disk.
-func (e *embedded) stop(failed bool) {
+func (e *embedded) stop() {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		e.Shutdown()
 		e.WaitForShutdown()
 	}()
-	var patience <-chan time.Time
-	if failed {
-		patience = time.After(3 * time.Second)
+	select {
+	case <-stopped:
+		return
+	case <-e.failed.Done():
+	case <-time.After(10 * stopPatience): // it can also hang without a word
 	}
 	select {
 	case <-stopped:
-	case <-patience:
+	case <-time.After(stopPatience):
 	}
 }
 
@@ -132,6 +158,6 @@ func (l *serverLog) Errorf(format string, v ...any) {
 	message := fmt.Sprintf(format, v...)
 	l.log.Error(message)
 	if lower := strings.ToLower(message); strings.Contains(lower, "critical write error") || strings.Contains(lower, "will be disabled") {
-		l.fail(fmt.Errorf("the log can't be written; nothing accepted is lost: free or mend the disk of data_dir, then start chatweir again (%s)", message))
+		l.fail(fmt.Errorf("the log can't be written; nothing accepted is lost: free or repair the disk of data_dir, then start chatweir again (%s)", message))
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/streams/names"
 )
 
 // Snapshots is one partition's object store. It shares no file with another's, so that erase can free them all.
@@ -29,8 +31,6 @@ type Snapshots struct {
 
 const objectBytes = 4 << 20
 
-func objectStream(bucket string) string { return "OBJ_" + bucket }
-
 func (s *Snapshots) object(number uint64, index int) string {
 	return fmt.Sprintf("%s%d-%d", s.prefix, number, index)
 }
@@ -40,7 +40,7 @@ func (s *Snapshots) object(number uint64, index int) string {
 func (s *Snapshots) objects(ctx context.Context) (numbers map[string]uint64, size int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, objectStream(s.name))
+	stream, err := s.js.Stream(ctx, names.ObjectStream(s.name))
 	if err != nil {
 		return nil, 0, err
 	}
@@ -133,7 +133,7 @@ func (r *snapshotReader) fetch(ctx context.Context) error {
 
 // Delete removes a snapshot, leaving no marker behind.
 func (s *Snapshots) Delete(ctx context.Context, number uint64) error {
-	stream, err := s.js.Stream(ctx, objectStream(s.name))
+	stream, err := s.js.Stream(ctx, names.ObjectStream(s.name))
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (s *Snapshots) Delete(ctx context.Context, number uint64) error {
 // Mark returns a function that removes all that is stored by now. That includes
 // the chunks of a put that was cut short, which no name leads to.
 func (s *Snapshots) Mark(ctx context.Context) (removeOlder func(context.Context) error, _ error) {
-	stream, err := s.js.Stream(ctx, objectStream(s.name))
+	stream, err := s.js.Stream(ctx, names.ObjectStream(s.name))
 	if err != nil {
 		return nil, err
 	}

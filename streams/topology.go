@@ -5,13 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"strconv"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -25,7 +22,6 @@ import (
 const requestTimeout = 3 * time.Second
 
 func (b *Bus) ensureStreams(ctx context.Context) error {
-	events := b.fitBudgets()
 	if err := b.patiently(ctx, b.ensureRaw); err != nil {
 		return fmt.Errorf("stream %s: %w", b.Space.RawStream(), err)
 	}
@@ -44,11 +40,12 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 		config.Replicas = replicas
 		ensure(config.Name, func(ctx context.Context) error { return b.ensureStream(ctx, config) })
 	}
-	stream(jetstream.StreamConfig{Name: b.Space.EventStream(), Subjects: []string{b.Space.Subject("events", ">")}, MaxBytes: events})
+	stream(jetstream.StreamConfig{Name: b.Space.EventStream(), Subjects: []string{b.Space.Subject("events", ">")}, MaxBytes: b.Budgets.Events})
 	for partition := range b.config.Partitions {
 		for stage := range record.Stages {
 			stream(b.logConfig(partition, stage))
 		}
+		stream(b.fileConfig(partition))
 	}
 	// A bucket that is in place is left alone: an update needs more of the cluster to be up than its use does.
 	bucket := func(name string, create func(context.Context) error) {
@@ -72,7 +69,7 @@ func (b *Bus) ensureStreams(ctx context.Context) error {
 	}
 	for partition := range b.config.Partitions {
 		name := b.Space.SnapshotBucket(partition)
-		bucket(objectStream(name), func(ctx context.Context) error {
+		bucket(names.ObjectStream(name), func(ctx context.Context) error {
 			_, err := b.JS.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: name, Replicas: replicas})
 			return err
 		})
@@ -98,27 +95,14 @@ func (b *Bus) logConfig(partition int, stage record.Stage) jetstream.StreamConfi
 	}
 }
 
-// fitBudgets sets Budget and returns that of stage events, both shrunk to what the local disk can hold.
-func (b *Bus) fitBudgets() (events int64) {
-	b.Budget, events = int64(b.config.Limits.Disk), int64(b.config.Limits.Events)
-	usage, err := vfs.Default.GetDiskUsage(b.config.DataDir)
-	if err != nil || !b.Embedded() {
-		return events
+// fileConfig is that of an object store. Package files keeps its budget, and asks the leader when a replica lacks a chunk.
+func (b *Bus) fileConfig(partition int) jetstream.StreamConfig {
+	bucket := b.Space.FileBucket(partition)
+	return jetstream.StreamConfig{
+		Name: names.ObjectStream(bucket), Subjects: []string{"$O." + bucket + ".C.>", "$O." + bucket + ".M.>"},
+		MaxBytes: -1, MaxMsgsPerSubject: 1 << 62, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+		Metadata: map[string]string{names.MetaFileSecret: rand.Text()},
 	}
-	room := int64(usage.AvailBytes)
-	_ = filepath.WalkDir(b.config.DataDir, func(_ string, entry fs.DirEntry, err error) error { // what can't be read isn't counted
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				room += info.Size()
-			}
-		}
-		return nil
-	})
-	if share := 0.9 * float64(room) / (float64(b.Budget) + float64(events)); share < 1 {
-		b.Budget, events = max(1<<20, int64(share*float64(b.Budget))), max(1<<20, int64(share*float64(events)))
-		b.log.Warn("the disk is smaller than limits.disk and limits.events, so both are reduced", "disk", b.Budget, "events", events)
-	}
-	return events
 }
 
 func (b *Bus) ensureRaw(ctx context.Context) error {
@@ -126,7 +110,7 @@ func (b *Bus) ensureRaw(ctx context.Context) error {
 	config := jetstream.StreamConfig{
 		Name: b.Space.RawStream(), Replicas: b.config.NATS.Replicas,
 		// When it is full, publishers are refused: nothing accepted is ever dropped to make room.
-		MaxBytes: b.Budget / 4, Discard: jetstream.DiscardNew,
+		MaxBytes: b.Budgets.Disk / 4, Discard: jetstream.DiscardNew,
 		SubjectTransform: &jetstream.SubjectTransformConfig{
 			Source:      b.Space.Raw("*", "*"),
 			Destination: b.Space.Subject("in", "{{partition("+partitions+",1,2)}}", "{{wildcard(1)}}", "{{wildcard(2)}}"),
@@ -157,7 +141,9 @@ func (b *Bus) ensureRaw(ctx context.Context) error {
 		return fmt.Errorf("the log was made with partitions: %s, and that can't change", meta[names.MetaPartitions])
 	}
 	b.HalfRestored = meta[names.MetaRestoring] != ""
-	b.StoreID, config.Metadata = meta[names.MetaStoreID], meta
+	b.StoreID = meta[names.MetaStoreID]
+	// From now on the store may hold what an earlier release would misread, so that must refuse it.
+	config.Metadata, meta[names.MetaFormat] = meta, strconv.Itoa(commit.Format)
 	// A limit below what is stored would make the server delete accepted events.
 	config.MaxBytes = max(config.MaxBytes, int64(stored.State.Bytes))
 	return b.ensureStream(ctx, config)
@@ -171,9 +157,12 @@ func (b *Bus) ensureStream(ctx context.Context, want jetstream.StreamConfig) err
 	} else if err != nil {
 		return err
 	}
-	have := stream.CachedInfo().Config
-	if have.MaxBytes != want.MaxBytes || have.Replicas != want.Replicas {
+	have, format := stream.CachedInfo().Config, want.Metadata[names.MetaFormat]
+	if have.MaxBytes != want.MaxBytes || have.Replicas != want.Replicas || have.Metadata[names.MetaFormat] != format {
 		have.MaxBytes, have.Replicas = want.MaxBytes, want.Replicas
+		if format != "" {
+			have.Metadata[names.MetaFormat] = format
+		}
 		_, err = b.JS.UpdateStream(ctx, have)
 	}
 	return err

@@ -38,7 +38,7 @@ func permissions(space names.Space, user config.User) *server.Permissions {
 		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute}
 	case config.RoleSender:
 		for _, account := range user.Accounts {
-			publish = append(publish, space.Subject("send", account))
+			publish = append(publish, space.Subject("send", account), space.Subject("upload", account))
 		}
 	case config.RoleAgent:
 		for _, agent := range user.Agents {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/operator/console"
+	"github.com/chatweir/chatweir/streams/files"
 )
 
 // serveHTTP serves the console, its API, the metrics and the health checks at http.listen, until the returned function is called.
@@ -30,7 +31,9 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 	if n.listener, err = net.Listen("tcp", settings.Listen); err != nil {
 		return nil, fmt.Errorf("http.listen: %w", err)
 	}
-	if n.httpTLS.Store(secure); settings.TLS != (config.TLS{}) {
+	n.httpAddr.Store(n.listener.Addr().(*net.TCPAddr))
+	n.httpTLS.Store(secure)
+	if settings.TLS != (config.TLS{}) {
 		n.listener = tls.NewListener(n.listener, &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.httpTLS.Load(), nil },
 		})
@@ -39,8 +42,12 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 		API: n.admin, Config: n.config, NotReady: n.whyNotReady, NATS: n.bus.Conn.Opts, Node: n.name,
 		OpenAPI: n.openAPI, Metrics: n.metrics.Handler(), OpenSandbox: n.openSandbox,
 	})
+	// A signed address needs no token, and is reached by whatever name http.url has.
+	routes := http.NewServeMux()
+	routes.Handle(files.Path, &n.files)
+	routes.Handle("/", handler)
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 	}
 	done := make(chan struct{})

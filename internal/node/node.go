@@ -28,6 +28,7 @@ import (
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/telemetry"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/files"
 	"github.com/chatweir/chatweir/streams/remote"
 )
 
@@ -38,26 +39,29 @@ type Node struct {
 	log     *slog.Logger
 	roster  roster.Live
 	peers   *remote.Remote
+	files   files.Store
 	finals  client.Finals
 
 	// These are set by Start.
+	started  time.Time
 	bus      *streams.Bus
 	admin    *admin.Server
 	cache    *pebble.Cache
 	metrics  *telemetry.Metrics
 	tracing  *telemetry.Tracing // nil when it is off
 	listener net.Listener
+	httpAddr atomic.Pointer[net.TCPAddr]
 	httpTLS  atomic.Pointer[tls.Config]
 	stop     context.CancelCauseFunc
 	done     chan struct{}
 	err      error
 
 	// settled is true once the node has claimed what it can, and starting counts the claimed partitions that don't run yet.
-	settled  atomic.Bool
-	starting atomic.Int32
-	stopping atomic.Bool
-	up       chan struct{} // closed when it is first ready
-	upOnce   sync.Once
+	settled              atomic.Bool
+	starting             atomic.Int32
+	stopping, stopCalled atomic.Bool
+	up                   chan struct{} // closed when it is first ready
+	upOnce               sync.Once
 
 	mu    sync.Mutex // held during a reload
 	ended bool
@@ -111,14 +115,15 @@ func nodeName() string {
 
 func (n *Node) config() *config.Config { return n.roster.Load().Config }
 
-// Run starts the service and returns when it has stopped: after ctx ends and
+// Run starts the service, unless Start has, and returns when it has stopped: after ctx ends and
 // the work under way has drained, or with an error if it can't go on.
 func (n *Node) Run(ctx context.Context) error {
-	if err := n.Start(ctx); err != nil {
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	if !n.isUp() {
+		if err := n.Start(ctx); err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			return nil
+		} else if err != nil {
+			return err
 		}
-		return err
 	}
 	select {
 	case <-ctx.Done():
@@ -127,12 +132,22 @@ func (n *Node) Run(ctx context.Context) error {
 	return n.Stop()
 }
 
+// isUp reports whether the node has started, and nobody has stopped it.
+func (n *Node) isUp() bool {
+	select {
+	case <-n.up:
+		return !n.stopCalled.Load()
+	default:
+		return false
+	}
+}
+
 // Start returns once the service takes events, or stands by for another node. ctx bounds only the start.
 func (n *Node) Start(ctx context.Context) error {
 	if n.done != nil {
 		return errors.New("a service runs only once")
 	}
-	n.done = make(chan struct{})
+	n.started, n.done = time.Now(), make(chan struct{})
 	running, stop := context.WithCancelCause(context.Background())
 	n.stop = stop
 	abort := context.AfterFunc(ctx, func() { stop(nil) })
@@ -155,6 +170,7 @@ func (n *Node) Stop() error {
 	if n.done == nil {
 		return nil
 	}
+	n.stopCalled.Store(true)
 	n.stop(nil)
 	<-n.done
 	return n.err
@@ -185,6 +201,11 @@ func (n *Node) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer n.peers.Close()
+	closeFiles, err := n.bindFiles(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeFiles()
 	n.cache = pebble.NewCache(int64(n.config().Limits.Cache) + int64(n.config().Partitions)*commit.MemtablesBytes)
 	defer n.cache.Unref()
 	stopTelemetry, err := n.startTelemetry(ctx)
@@ -195,7 +216,7 @@ func (n *Node) serve(ctx context.Context) (err error) {
 
 	n.admin, err = admin.Start(admin.Options{
 		Conn: n.bus.Conn, Space: n.bus.Space, Partitions: cfg.Partitions, Node: n.name, Units: n.units(nil),
-		Config: n.config, Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.nodes, Doctor: n.doctor, Logger: n.log,
+		Files: &n.files, Config: n.config, Reload: n.Reload, ForgetState: n.forgetState, Nodes: n.nodes, Doctor: n.doctor, Logger: n.log,
 	})
 	if err != nil {
 		return fmt.Errorf("start the operator API: %w", err)

@@ -83,7 +83,7 @@ func (n *Node) own(lease *streams.Lease) {
 		if !rebuild {
 			unusable = 0
 		} else if unusable++; unusable == stateFaults {
-			err = fmt.Errorf("%w; nothing accepted is lost: mend data_dir or its disk, then start chatweir again", err)
+			err = fmt.Errorf("%w; nothing accepted is lost: repair data_dir or its disk, then start chatweir again", err)
 		}
 		newer := errors.Is(err, step.ErrLaterFormat)
 		switch {
@@ -132,7 +132,13 @@ func (n *Node) runPartition(held context.Context, lease *streams.Lease, rebuild 
 	defer running.Stop()
 
 	p := &partition{Partition: running, node: n.name, since: time.Now().UTC(), receivers: n.newReceivers(running)}
-	p.keeper = &recovery.Keeper{Stored: stored, Running: running, Budget: n.bus.Budget / int64(cfg.Partitions)}
+	p.keeper = &recovery.Keeper{
+		Stored: stored, Running: running, Budget: n.bus.Budgets.Disk / int64(cfg.Partitions),
+		Files: n.files.Bucket(lease.Partition), Retention: func() config.Retention { return n.config().Retention },
+	}
+	if n.bus.Embedded() {
+		p.keeper.SoleWriterSince = n.started
+	}
 	running.Go(p.keeper.Run)
 	disown, err := n.admin.Own(lease.Partition, p.call, lease.Fresh)
 	if err != nil {
@@ -227,7 +233,7 @@ func (p *partition) maintain(ctx context.Context, call step.Call) error {
 	case ops.Settle:
 		return p.keeper.Settle(ctx)
 	case ops.Scrub:
-		return p.keeper.Scrub(ctx, call.Channel, call.Account)
+		return p.keeper.Scrub(ctx, call.Filter)
 	}
 	return step.UsageError(fmt.Sprintf("there is no op %q", call.Op))
 }
@@ -239,7 +245,7 @@ func (p *partition) status(ctx context.Context) (*schemas.Status, error) {
 	}
 	p.receivers.report(status)
 	status.Owner, status.Version, status.Since = p.node, version.String(), p.since
-	return status, p.Read(func() error { status.Disk = p.keeper.Disk(); return nil })
+	return status, p.Read(func() error { status.Disk = p.keeper.Disk(ctx); return nil })
 }
 
 // forgetState removes what this node still has of a partition that another runs now. It may hold erased text.

@@ -44,7 +44,7 @@ type receiveFault struct {
 }
 
 const (
-	// provenAfter is how long a receiver must run again before its fault counts as mended.
+	// provenAfter is how long a receiver must run again before its fault counts as over.
 	provenAfter   = 10 * time.Second
 	maxFaultBytes = 300
 )

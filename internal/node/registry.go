@@ -18,6 +18,7 @@ func (n *Node) newRegistry(register func(*roster.Registry)) (roster.Registry, er
 		Agents:      map[string]agents.Type{natsAgent.Name: natsAgent, echoAgent.Name: echoAgent},
 		Dispatchers: map[string]agents.Dispatcher{},
 		Hooks:       n.peers.Hooks(),
+		Files:       &n.files,
 		Log:         slog.Default(),
 	}
 	register(&r)

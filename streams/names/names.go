@@ -34,6 +34,9 @@ const (
 	MetaRestoring  = "chatweir_restoring"
 )
 
+// MetaFileSecret is the key, in the metadata of a bucket of files, of the secret that signs their addresses.
+const MetaFileSecret = "chatweir_secret"
+
 // RefSkew is how far the time in a RefHeader may be from the server's.
 const RefSkew = time.Hour
 
@@ -71,6 +74,12 @@ func (s Space) LeaseBucket() string { return s.stream("leases") }
 func (s Space) SnapshotBucket(partition int) string {
 	return s.stream(fmt.Sprint("snapshots_", partition))
 }
+
+// FileBucket names the object store of a partition's files.
+func (s Space) FileBucket(partition int) string { return s.stream(fmt.Sprint("files_", partition)) }
+
+// ObjectStream names the stream that holds an object store.
+func ObjectStream(bucket string) string { return "OBJ_" + bucket }
 
 // LogStream names the stream of a stage's log.
 func (s Space) LogStream(partition int, stage record.Stage) string {

@@ -17,7 +17,8 @@ import (
 )
 
 // Format is the version of frames, records, rows and snapshots that this release writes.
-const Format = 1
+// It reads every earlier one: the frames of format 1 are laid out alike, and the machines read its rows.
+const Format = 2
 
 // FormatError means that something was stored by a later release.
 type FormatError struct {

@@ -17,6 +17,8 @@ type overlay struct {
 	ranges []keyRange // applied before writes
 	undo   []undone
 	size   int
+	// removed counts deletions, over all frames.
+	removed uint64
 }
 
 func newOverlay(base step.Reader) overlay { return overlay{base: base, index: map[string]int{}} }
@@ -59,7 +61,13 @@ func (o *overlay) Set(key string, value []byte) {
 	o.put(key, value)
 }
 
-func (o *overlay) Delete(key string) { o.put(key, nil) }
+func (o *overlay) Delete(key string) {
+	o.removed++
+	o.put(key, nil)
+}
+
+// rowsInRange is how many deletions a range counts as. Machines delete shorter runs row by row.
+const rowsInRange = 32
 
 func (o *overlay) put(key string, value []byte) {
 	if i, ok := o.index[key]; ok {
@@ -79,6 +87,7 @@ func (o *overlay) DeleteRange(lo, hi string) {
 	}
 	r := keyRange{lo, hi}
 	o.ranges = append(o.ranges, r)
+	o.removed += rowsInRange
 	for _, w := range o.writes {
 		if r.has(w.key) {
 			o.put(w.key, nil)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -30,6 +32,7 @@ type Stage struct {
 	answers  []func()
 	changes  []byte
 	buffers  Buffers
+	gaveWay  uint64
 }
 
 // Options is what a [Stage] runs on.
@@ -88,6 +91,20 @@ func (s *Stage) SetRoom(room step.Room) {
 		s.tx.hasten(step.SettledWake, s.options.Now())
 	}
 }
+
+// GivingWay reports whether a sweep of settled things has more to do at present.
+func (s *Stage) GivingWay() bool {
+	soon := s.options.Now().Add(step.SweepAgain)
+	return slices.ContainsFunc(s.tx.heap, func(wake *timer) bool {
+		return !wake.at.After(soon) && strings.HasPrefix(wake.key, step.SettledWake)
+	})
+}
+
+// Removals counts about how many rows have been deleted: All of them, and those that the sweeps of settled things did.
+type Removals struct{ All, GaveWay uint64 }
+
+// Removals returns the counts since the stage started.
+func (s *Stage) Removals() Removals { return Removals{All: s.tx.removed, GaveWay: s.gaveWay} }
 
 // Do runs a step.
 func (s *Stage) Do(fn step.Step) error {
@@ -185,8 +202,12 @@ func (s *Stage) Tick() error {
 			break
 		}
 		s.tx.Unwake(due.key)
+		removedBefore := s.tx.removed
 		if err := s.Do(due.fn); err != nil {
 			return err
+		}
+		if strings.HasPrefix(due.key, step.SettledWake) {
+			s.gaveWay += s.tx.removed - removedBefore
 		}
 	}
 	return nil

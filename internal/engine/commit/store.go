@@ -240,5 +240,5 @@ func (l pebbleLog) Errorf(format string, args ...any) {
 // Fatalf must not return: Pebble can't go on, and the next start recovers from the logs.
 func (l pebbleLog) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)
-	panic("the working state can't be written; free some disk or mend it, then start chatweir again")
+	panic("the working state can't be written; free or repair the disk, then start chatweir again")
 }

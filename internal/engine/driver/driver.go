@@ -46,7 +46,7 @@ type Driver struct {
 	// jobs holds at most one entry for each effect under way, and one for each caller.
 	jobs []Job
 
-	held, closed atomic.Bool
+	closed atomic.Bool
 
 	input *commit.Input // taken from the host, and not yet stepped through
 	force bool
@@ -70,13 +70,7 @@ func (d *Driver) Submit(job Job) {
 	d.host.Poke()
 }
 
-// HoldInput makes the stage leave its input unread, or read it again. Any goroutine may call it.
-func (d *Driver) HoldInput(held bool) {
-	d.held.Store(held)
-	d.host.Poke()
-}
-
-// CloseInput makes the stage read no more input, whatever HoldInput says. Any goroutine may call it.
+// CloseInput makes the stage read no more input. Any goroutine may call it.
 func (d *Driver) CloseInput() { d.closed.Store(true) }
 
 // MidInput reports whether an input has been taken from the host and not yet stepped through.
@@ -145,7 +139,7 @@ func (d *Driver) runJobs() error {
 }
 
 func (d *Driver) readInput() error {
-	for !d.held.Load() && !d.closed.Load() && !d.Stage.Full() {
+	for !d.closed.Load() && !d.Stage.Full() {
 		if d.input == nil {
 			input, err := d.host.Input(d.Stage.Cursor().Next)
 			if err != nil || input == nil {
