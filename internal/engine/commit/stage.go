@@ -137,10 +137,16 @@ func (s *Stage) Feed(in *Input) (done bool, err error) {
 			return false, nil
 		}
 		r := &s.record
-		if err := in.load(r, s.cursor.Skip); err != nil {
+		if err := in.load(r, s.cursor.Skip); errors.Is(err, step.ErrLaterFormat) {
+			return false, fmt.Errorf("%s's input at sequence %d: %w", s.unit.Stage, in.Last, err)
+		} else if err != nil {
 			return false, fmt.Errorf("%w: %s's input at sequence %d: %w", ErrDamaged, s.unit.Stage, in.Last, err)
 		}
-		if cause := s.tx.Try(func(tx step.Tx) error { return s.unit.Machine.Record(tx, r) }); cause != nil {
+		cause := s.tx.Try(func(tx step.Tx) error { return s.unit.Machine.Record(tx, r) })
+		if errors.Is(cause, step.ErrLaterFormat) {
+			return false, fmt.Errorf("%s's input at sequence %d: %w", s.unit.Stage, in.Last, cause)
+		}
+		if cause != nil {
 			_ = in.load(r, s.cursor.Skip) // as it arrived; it was readable a moment ago
 			s.options.Logger.Warn("an event failed", "stage", s.unit.Stage, "ref", r.Ref)
 			if err := s.Do(func(tx step.Tx) error { return s.unit.Machine.Fail(tx, r, cause) }); err != nil {

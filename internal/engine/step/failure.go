@@ -1,6 +1,10 @@
 package step
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/chatweir/chatweir/internal/engine/record"
+)
 
 // Isolate runs work that is about one row, from a pump, a wake or a posted step. If work fails or panics, all
 // that it did through the Tx is rolled back, and quarantine is called to end that row as failed, so that one
@@ -16,4 +20,4 @@ func Isolate(tx Tx, work Step, quarantine func(tx Tx, cause error) error) error 
 
 // ErrLaterFormat means that a record, op or row was written by a later release. Wrap it with what was met.
 // A step that returns it stops the node with nothing committed, also from inside Record, a command or [Tx.Try].
-var ErrLaterFormat = errors.New("a later release of chatweir wrote it: run that release, or a later one")
+var ErrLaterFormat = record.ErrLaterFormat

@@ -89,10 +89,3 @@ func (l *Lender) Lend(in *commit.Input) *commit.Input {
 	lent.Records = l.lent
 	return &lent
 }
-
-// Feed offers a stage a copy of an input and then wipes it.
-func Feed(stage *commit.Stage, in *commit.Input) (done bool, err error) {
-	var lender Lender
-	defer lender.Lend(nil)
-	return stage.Feed(lender.Lend(in))
-}
