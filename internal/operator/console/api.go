@@ -3,48 +3,43 @@ package console
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/version"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// peoplesOps are all that a token of http.tokens.people may call.
-var peoplesOps = []string{ops.SessionsList, ops.SessionsShow, ops.SessionsPause, ops.SessionsResume}
-
-func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who caller) (err error) {
+func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who caller) error {
 	op, ok := ops.Find(r.PathValue("op"))
-	var request schemas.OpRequest
-	switch {
-	case !ok:
+	if !ok {
 		return refuse(http.StatusNotFound, "there is no op %q; /api/v1/openapi.json lists them", r.PathValue("op"))
-	case r.Method != http.MethodPost && op.Changes:
-		w.Header().Set("Allow", http.MethodPost)
-		return refuse(http.StatusMethodNotAllowed, "%s changes things, so it takes POST", op.Name)
-	case r.Method != http.MethodPost:
-		request, err = requestFromQuery(r.URL.RawQuery)
-	case r.URL.RawQuery != "":
-		return refuse(http.StatusBadRequest, "a POST takes its request as JSON in the body, not in the URL")
-	default:
-		request, err = readJSON[schemas.OpRequest](w, r)
 	}
+	if who.role == person && !slices.Contains(peoplesOps, op.Name) {
+		return who.forbidden(op.Name)
+	}
+	request, err := readOpRequest(w, r, op)
 	switch {
 	case err != nil:
 		return err
-	case op.Changes && !request.DryRun && who.role == readOnly, who.role == person && !slices.Contains(peoplesOps, op.Name):
+	case op.Changes && !request.DryRun && who.role == readOnly:
 		return who.forbidden(op.Name)
-	case op.Changes && request.IDs != nil && len(request.IDs) == 0:
-		return refuse(http.StatusBadRequest, "ids is empty; leave it out to mean every row that matches")
+	case op.Changes && who.role == person && len(request.IDs) == 0:
+		return refuse(http.StatusForbidden, "a person's token must name the sessions that it changes, in ids")
 	}
 	request.Actor = who.actor()
+	if op.Name == ops.SessionsReply && (who.role == person || request.Author == "") {
+		request.Author = cmp.Or(who.name, string(who.role))
+	}
 	page, err := c.API.Do(r.Context(), op.Name, request)
 	if err != nil {
 		return err
@@ -52,43 +47,56 @@ func (c *Console) serveOp(w http.ResponseWriter, r *http.Request, who caller) (e
 	return writeJSON(w, page)
 }
 
-// requestKinds holds the kind of each field of an op request, by its JSON name.
-var requestKinds = func() map[string]reflect.Kind {
-	kinds := map[string]reflect.Kind{}
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[schemas.OpRequest]()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			kinds[name] = field.Type.Kind()
-		}
+// readOpRequest reads a request from the body of a POST, or from the query of a GET.
+func readOpRequest(w http.ResponseWriter, r *http.Request, op ops.Op) (request schemas.OpRequest, err error) {
+	var data []byte
+	switch {
+	case r.Method != http.MethodPost && op.Changes:
+		w.Header().Set("Allow", http.MethodPost)
+		err = refuse(http.StatusMethodNotAllowed, "%s changes things, so it takes POST", op.Name)
+	case r.Method != http.MethodPost:
+		data, err = queryAsJSON(r.URL.RawQuery)
+	case r.URL.RawQuery != "":
+		err = refuse(http.StatusBadRequest, "a POST takes its request as JSON in the body, not in the URL")
+	default:
+		data, err = readBody(w, r)
 	}
-	return kinds
-}()
+	if err != nil {
+		return request, err
+	}
+	return op.Decode(data)
+}
 
-// requestFromQuery reads an op request from a URL, in which a list is a repeated parameter.
-func requestFromQuery(query string) (schemas.OpRequest, error) {
+var requestKinds = kindsOf[schemas.OpRequest]()
+
+// queryAsJSON rewrites the op request in a URL, in which a list is a repeated parameter.
+func queryAsJSON(query string) ([]byte, error) {
 	parameters, err := url.ParseQuery(query)
 	if err != nil {
-		return schemas.OpRequest{}, refuse(http.StatusBadRequest, "the query is unreadable: %v", err)
+		return nil, refuse(http.StatusBadRequest, "the query is unreadable: %v", err)
 	}
 	fields := map[string]json.RawMessage{}
 	for name, values := range parameters {
 		switch kind, known := requestKinds[name]; {
 		case !known:
-			return schemas.OpRequest{}, refuse(http.StatusBadRequest, "there is no parameter %q", name)
+			return nil, refuse(http.StatusBadRequest, "there is no parameter %q", name)
 		case kind == reflect.Slice:
-			fields[name], _ = json.Marshal(values)
+			fields[name] = codec.Marshal(&values)
 		case len(values) > 1:
-			return schemas.OpRequest{}, refuse(http.StatusBadRequest, "%s takes one value", name)
+			return nil, refuse(http.StatusBadRequest, "%s takes one value", name)
 		case kind != reflect.String && json.Valid([]byte(values[0])):
 			fields[name] = json.RawMessage(values[0])
 		default:
-			fields[name], _ = json.Marshal(values[0])
+			fields[name] = codec.Marshal(&values[0])
 		}
 	}
-	data, err := json.Marshal(fields)
-	if err != nil {
-		return schemas.OpRequest{}, err
-	}
-	return decodeJSON[schemas.OpRequest](data)
+	return codec.Marshal(&fields), nil
+}
+
+// isIncomplete reports whether an error only says that some partitions' rows are missing.
+func isIncomplete(err error) bool {
+	_, incomplete := errors.AsType[admin.UnreachableError](err)
+	return incomplete
 }
 
 // Info describes the node that answers, and the caller.
@@ -105,7 +113,12 @@ type Info struct {
 	Node      string `json:"node"`
 	Namespace string `json:"namespace"`
 	// Time is the node's clock.
-	Time     time.Time       `json:"time"`
+	Time time.Time `json:"time"`
+	// SettledSeconds and MediaSeconds are retention.settled and retention.media, and FileLimit is limits.file in bytes.
+	SettledSeconds int64 `json:"settled_seconds"`
+	MediaSeconds   int64 `json:"media_seconds"`
+	FileLimit      int64 `json:"file_limit"`
+	// Accounts is empty for a person.
 	Accounts []AccountPolicy `json:"accounts"`
 }
 
@@ -125,6 +138,7 @@ func (c *Console) serveInfo(w http.ResponseWriter, _ *http.Request, who caller) 
 		Role: who.role, Name: who.name, People: append([]string{}, slices.Sorted(maps.Keys(cfg.HTTP.Tokens.People))...),
 		Tokens: !cfg.HTTP.Tokens.IsZero(), Version: version.String(), Node: c.Node,
 		Namespace: cfg.Namespace, Time: time.Now().UTC(), Accounts: []AccountPolicy{},
+		SettledSeconds: int64(cfg.Retention.Settled.Seconds()), MediaSeconds: int64(cfg.Retention.Media.Seconds()), FileLimit: int64(cfg.Limits.File),
 	}
 	if who.role == person {
 		return writeJSON(w, info)

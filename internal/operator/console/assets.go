@@ -15,7 +15,7 @@ import (
 var assets embed.FS
 
 // pages are the paths that the app draws. They are flat, so that its relative URLs also hold under a proxy's prefix.
-var pages = []string{"{$}", "messages", "outbox", "pairings", "sessions", "quarantine", "actions", "try"}
+var pages = []string{"{$}", "inbox", "messages", "outbox", "pairings", "sessions", "quarantine", "actions", "try"}
 
 // contentTypes stands in for the system's table, which on some machines calls scripts plain text.
 var contentTypes = map[string]string{

@@ -23,6 +23,8 @@ const (
 	readOnly role = "read_only"
 	// person is someone of http.tokens.people, who may read and answer sessions.
 	person role = "person"
+	// sender is a program of http.tokens.senders, which may send on its own accounts.
+	sender role = "sender"
 )
 
 // caller is who makes a request.
@@ -148,10 +150,12 @@ func (c *Console) allow(serve func(http.ResponseWriter, *http.Request, caller) e
 
 // forbidden is the refusal of something that the caller's token doesn't allow.
 func (c caller) forbidden(what string) error {
-	if c.role == person {
-		return refuse(http.StatusForbidden, "%s needs the operator token; a person's token may only read and answer sessions", what)
+	allowed := map[role]string{
+		readOnly: "a read-only token may read, and ask for dry runs",
+		person:   "a person's token may only read and answer sessions",
+		sender:   "a sender's token may only send",
 	}
-	return refuse(http.StatusForbidden, "%s needs the operator token; a read-only token may read, and ask for dry runs", what)
+	return refuse(http.StatusForbidden, "%s needs the operator token; %s", what, allowed[c.role])
 }
 
 func setCookie(w http.ResponseWriter, r *http.Request, token string) {
@@ -173,6 +177,9 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) error {
 	found, ok := byToken(credentials, request.Token)
 	if !ok {
 		return refuse(http.StatusUnauthorized, "that is not one of this service's tokens")
+	}
+	if found.role == sender {
+		return found.forbidden("the console")
 	}
 	setCookie(w, r, found.token)
 	w.WriteHeader(http.StatusNoContent)

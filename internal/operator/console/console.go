@@ -11,20 +11,26 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
+// API is the operator API of a node: an [admin.Server].
+type API interface {
+	admin.Doer
+	Send(ctx context.Context, channel, account string, body []byte, actor string) *schemas.SendAnswer
+}
+
 // Options is what a [Console] needs of its node.
 type Options struct {
-	API admin.Doer
+	API API
 	// Config returns the present config. It is asked on each request, so that a reload applies.
 	Config func() *config.Config
 	// NotReady answers /readyz: it returns why the node takes no events, or "" if it does.
 	NotReady func() string
-	// Ready is used when there is no NotReady.
-	Ready func() bool
 	// NATS says how to connect. Each watcher of stage events has a connection
 	// of its own, so that one that falls behind can't cost the service its own.
 	NATS nats.Options
@@ -33,6 +39,12 @@ type Options struct {
 	OpenAPI []byte
 	// Metrics, if set, answers GET /metrics.
 	Metrics http.Handler
+	// Files is the store that /api/v1/media reads and writes.
+	Files channel.FileStore
+	// SignedFiles, if set, answers all under /files/: the download and upload addresses that agents are given.
+	SignedFiles http.Handler
+	// ReplyWindow, if set, returns how long after someone's last message an account's platform takes free-form replies, or 0 for always.
+	ReplyWindow func(channel, account string) time.Duration
 	// OpenSandbox starts a throw-away service with the accounts of a config.
 	OpenSandbox func(context.Context, *config.Config) (Sandbox, error)
 }
@@ -79,18 +91,16 @@ func New(options Options) *Console {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if c.NotReady == nil && !c.Ready() {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
+		if cause := c.NotReady(); cause != "" {
+			http.Error(w, "not ready: "+cause, http.StatusServiceUnavailable)
 			return
-		}
-		if c.NotReady != nil {
-			if cause := c.NotReady(); cause != "" {
-				http.Error(w, "not ready: "+cause, http.StatusServiceUnavailable)
-				return
-			}
 		}
 		fmt.Fprintln(w, "ready")
 	})
+	// A signed address is its own permission, whichever name the agent knows this node by.
+	if c.SignedFiles != nil {
+		mux.Handle("/files/", c.SignedFiles)
+	}
 	mux.Handle("/", c.guard(site))
 	c.handler = mux
 	return c
@@ -106,6 +116,11 @@ func (c *Console) routes() map[string]handler {
 		"GET /api/v1/info":          c.allow(c.serveInfo, operator, readOnly, person),
 		"GET /api/v1/ops/{op}":      c.allow(c.serveOp, operator, readOnly, person),
 		"POST /api/v1/ops/{op}":     c.allow(c.serveOp, operator, readOnly, person),
+		"GET /api/v1/inbox":         c.allow(c.serveInbox, operator, readOnly, person),
+		"GET /api/v1/inbox/thread":  c.allow(c.serveThread, operator, readOnly, person),
+		"POST /api/v1/send":         c.allow(c.serveSend, operator, sender),
+		"POST /api/v1/media":        c.allow(c.serveUpload, operator, person, sender),
+		"GET /api/v1/media/{id}":    c.allow(c.serveDownload, operator, readOnly, person),
 		"GET /api/v1/events":        c.allow(c.serveFeed, operator, readOnly),
 		"GET /api/v1/activity":      c.allow(c.serveActivity, operator, readOnly),
 		"POST /api/v1/try":          c.allow(c.serveTry, operator, readOnly),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -38,6 +39,8 @@ type site struct {
 	dir   string
 	cfg   atomic.Pointer[config.Config]
 	asked atomic.Pointer[schemas.OpRequest]
+	// sent holds the account, the actor and the body of the last send request.
+	sent atomic.Pointer[string]
 }
 
 func newSite(t *testing.T, yaml string, prepare ...func(*Console)) *site {
@@ -72,6 +75,11 @@ func (s *site) Do(_ context.Context, _ string, request schemas.OpRequest) (schem
 		return schemas.OpPage{}, errors.New("the disk failed")
 	}
 	return schemas.OpPage{Rows: []json.RawMessage{}}, nil
+}
+
+func (s *site) Send(_ context.Context, channel, account string, body []byte, actor string) *schemas.SendAnswer {
+	s.sent.Store(new(fmt.Sprintf("%s.%s %s %s", channel, account, actor, body)))
+	return &schemas.SendAnswer{Status: schemas.Queued}
 }
 
 type reply struct {
@@ -153,7 +161,7 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 		path := " /api/v1/ops/" + op.Name
 		if s.asked.Store(nil); op.Changes {
 			s.want(403, "POST"+path, `{}`, bearer(readOnlyToken))
-			s.want(403, "POST"+path, `{"dry_run":true,"dry_run":false}`, bearer(readOnlyToken))
+			s.want(403, "POST"+path, `{"dry_run":false}`, bearer(readOnlyToken))
 			s.want(405, "GET"+path, "", bearer(operatorToken))
 			s.want(405, "HEAD"+path, "", bearer(operatorToken))
 			if s.asked.Load() != nil {
@@ -245,11 +253,13 @@ func TestRequests(t *testing.T) {
 		{"POST /api/v1/ops/outbox.replay", `{"dryrun":true}`, 400, "dryrun"},
 		{"POST /api/v1/ops/outbox.replay?dry_run=true", ``, 400, "in the body"},
 		{"POST /api/v1/ops/outbox.cancel", `{"ids":[]}`, 400, "ids is empty"},
+		{"POST /api/v1/ops/outbox.cancel", `{"id":"x"}`, 400, "doesn't take the field"},
+		{"POST /api/v1/ops/outbox.cancel", `{"to":""}`, 400, "to is empty"},
 		{"POST /api/v1/ops/outbox.cancel", `{} {"dry_run":true}`, 400, "one JSON object"},
-		{"POST /api/v1/ops/outbox.cancel", `{"to":12}`, 400, `"to: want string`},
+		{"POST /api/v1/ops/outbox.cancel", `{"to":true}`, 400, `"to: want a string`},
 		{"POST /api/v1/ops/outbox.cancel", `{"to":"` + strings.Repeat("x", maxBodyBytes) + `"}`, 413, "1 MiB"},
 		{"GET /api/v1/ops/trace?limit=many", "", 400, "limit"},
-		{"GET /api/v1/ops/trace?since=yesterday", "", 400, "yesterday"},
+		{"GET /api/v1/ops/trace?since=yesterday", "", 400, "since: want a time"},
 		{"GET /api/v1/ops/trace?to=a&to=b", "", 400, "one value"},
 		{"GET /api/v1/ops/trace?from=a", "", 400, "from"},
 		{"GET /api/v1/ops/trace?cursor=wrong", "", 400, "not a cursor"},

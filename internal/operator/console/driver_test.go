@@ -1,133 +1,132 @@
 package console_test
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/nats-io/nats.go"
 
+	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/operator/console"
+	"github.com/chatweir/chatweir/internal/testkit/browsertest"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
+	"github.com/chatweir/chatweir/schemas"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
-
-// browser is a real Chromium on a node's console. A script error, or a breach of the content policy, fails the test.
-type browser struct {
-	t    *testing.T
-	ctx  context.Context
-	base string
+func TestMain(m *testing.M) {
+	defer browsertest.Stop()
+	rig.Main(m)
 }
 
-func findChromium(t *testing.T) string {
-	if testing.Short() {
-		t.Skip("drives a browser")
-	}
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	if os.Getenv("CHATWEIR_TEST_ALL") == "1" {
-		t.Fatal("chromium is not on PATH")
-	}
-	t.Skip("chromium is not on PATH")
-	return ""
+// browser is a tab on a node's console.
+type browser struct{ *browsertest.Browser }
+
+func newBrowser(t *testing.T, node *rig.Node) browser {
+	return browser{browsertest.New(t, "http://"+node.HTTP+"/")}
 }
 
-func newBrowser(t *testing.T, node *rig.Node) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(rig.Patience))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, cancel := chromedp.NewContext(allocator)
-	var listening sync.WaitGroup
-	t.Cleanup(func() { cancel(); stop(); listening.Wait() })
-	rig.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1440, 900)))
-	messages := chromedp.Console(ctx)
-	listening.Go(func() {
-		for message, err := range messages {
-			if err == nil && message.Source != "network" && (message.IsException() || message.Type == "error") {
-				t.Errorf("the browser reports: %s (%s:%d)", message, message.URL, message.Line+1)
-			}
-		}
-	})
-	return &browser{t, ctx, "http://" + node.HTTP + "/"}
+// asOperator returns a browser that has followed the sign-in link of a node with no http.tokens.
+func asOperator(t *testing.T, node *rig.Node) browser {
+	b := newBrowser(t, node)
+	link, err := console.SignInLink(&config.Config{DataDir: filepath.Join(node.Dir, "data")}, node.HTTP)
+	rig.Must(t, err)
+	b.Open(strings.TrimPrefix(link, b.Base))
+	b.See("h1", "Overview")
+	return b
 }
 
-func run[T any](b *browser, action chromedp.Action[T]) T {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
-	defer cancel()
-	value, err := chromedp.Run(ctx, action)
-	rig.Must(b.t, err)
-	return value
-}
-
-func (b *browser) open(page string)  { b.t.Helper(); run(b, chromedp.Navigate(b.base+page)) }
-func (b *browser) press(keys string) { b.t.Helper(); run(b, chromedp.KeyEvent(keys)) }
-
-// until waits for an expression to be true. It outlasts a navigation.
-func (b *browser) until(what, expression string) {
-	b.t.Helper()
-	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
-		if ok {
-			return
-		} else if time.Since(began) > rig.Patience/2 {
-			b.t.Fatalf("waited for %s (%v); the page says:\n%s", what, err, run(b, chromedp.Evaluate[string]("document.body.innerText")))
-		}
-	}
-}
-
-// element is an expression for the first visible match of a selector that holds all the texts.
-func element(selector string, texts ...string) string {
-	arguments, _ := json.Marshal(append([]string{selector}, texts...))
-	return fmt.Sprintf(`(([selector, ...texts]) => [...document.querySelectorAll(selector)]
-		.find((e) => e.checkVisibility() && texts.every((text) => e.textContent.includes(text))))(%s)`, arguments)
-}
-
-func (b *browser) see(selector string, texts ...string) {
-	b.t.Helper()
-	b.until(selector+" with "+strings.Join(texts, ", "), element(selector, texts...))
-}
-
-func (b *browser) seeNo(selector string, texts ...string) {
-	b.t.Helper()
-	b.until("no "+selector+" with "+strings.Join(texts, ", "), "!"+element(selector, texts...))
-}
-
-// click uses the mouse, once the element is enabled, uncovered and has stopped moving.
-func (b *browser) click(selector string, texts ...string) {
-	b.t.Helper()
-	b.until("a clickable "+selector+" with "+strings.Join(texts, ", "), `((e) => {
-		if (!e || e.disabled) return false;
-		e.scrollIntoView({ block: "center" });
-		const box = e.getClientRects()[0], before = String(window.place);
-		window.place = [box.x + box.width / 2, box.y + box.height / 2];
-		window.still = before === String(window.place) ? window.still + 1 : 0;
-		return window.still > 2 && e.contains(document.elementFromPoint(...window.place));
-	})(`+element(selector, texts...)+")")
-	place := run(b, chromedp.Evaluate[[2]float64]("window.still = 0, window.place"))
-	run(b, chromedp.MouseClickXY(place[0], place[1]))
-}
-
-func (b *browser) write(selector, text string) {
-	b.t.Helper()
-	b.click(selector)
-	b.press(text)
+// withToken returns a browser that has signed in through the form.
+func withToken(t *testing.T, node *rig.Node, token string) browser {
+	b := newBrowser(t, node)
+	b.Open("")
+	b.Write("input[name=token]", token+kb.Enter)
+	b.See("aside")
+	return b
 }
 
 // confirm applies the change that is being previewed.
-func (b *browser) confirm(label string) {
-	b.t.Helper()
-	b.click(".dialog footer button:last-child", label)
-	b.seeNo(".dialog")
+func (b browser) confirm(label string) {
+	b.T.Helper()
+	b.Click(".dialog footer button:last-child", label)
+	b.SeeNo(".dialog")
+}
+
+const accounts = `
+agents: {helper: {type: nats, transcript: 5, attempts: 1}}
+channels:
+  telegram:
+    support: {dm: {policy: open}}
+    private: {dm: {policy: pairing}}
+  slack:
+    sales: {dm: {policy: open}, hooks: [message_sending]}
+    team: {dm: {policy: open}, groups: {policy: open}}
+`
+
+// world is a running service with its far sides, and a browser that is signed in as the operator.
+type world struct {
+	browser
+	node     *rig.Node
+	platform *rig.Platform
+	// mended stops the platform from refusing the destinations whose names start with "blocked" or "mute".
+	mended atomic.Bool
+}
+
+// newWorld's platform refuses "blocked" with a code and "mute" with none, and loses
+// its answers about destinations that start with "lost". Its hook holds every reply.
+func newWorld(t *testing.T) *world {
+	browsertest.Need(t)
+	t.Parallel()
+	node := rig.Start(t, accounts)
+	node.Agent("helper")
+	w := &world{browser: asOperator(t, node), node: node, platform: node.Platform()}
+	w.platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {
+		switch {
+		case strings.HasPrefix(part.To, "blocked") && !w.mended.Load():
+			return &schemas.ConnectorAnswer{Status: schemas.AttemptRejected, Code: "forbidden", Error: "The bot may not write to " + part.To}
+		case strings.HasPrefix(part.To, "mute") && !w.mended.Load():
+			return &schemas.ConnectorAnswer{Status: schemas.AttemptRejected}
+		case strings.HasPrefix(part.To, "lost"):
+			return &schemas.ConnectorAnswer{Status: schemas.AttemptUnknown, Code: "timeout"}
+		}
+		return w.platform.Post(part)
+	})
+	_, err := node.Conn.QueueSubscribe("chatweir.hook.message_sending", "chatweir", func(m *nats.Msg) { _ = m.Respond([]byte(`{"action":"hold"}`)) })
+	rig.Must(t, err)
+	return w
+}
+
+// await waits until n deliveries have reached a status.
+func (w *world) await(n int, status schemas.DeliveryStatus) {
+	w.T.Helper()
+	wait.Until(w.T, fmt.Sprint(n, " deliveries to be ", status), func() bool {
+		return len(slices.DeleteFunc(w.node.Events("outbox"), func(e schemas.StageEvent) bool { return e.Event != string(status) })) == n
+	})
+}
+
+func (w *world) wantPosts(to string, want ...string) {
+	w.T.Helper()
+	if got := w.platform.Texts(to); !slices.Equal(got, want) {
+		w.T.Errorf("%s shows %q, want %q", to, got, want)
+	}
+}
+
+// named is a direct message from someone who has a name.
+func named(id, from, name, text string) schemas.Event {
+	event := rig.DM(id, from, text)
+	event.Sender.Name = name
+	return event
+}
+
+// many returns one direct message from each of n senders, whose ids start with a prefix.
+func many(n int, prefix string) (events []schemas.Event) {
+	for i := range n {
+		events = append(events, rig.DM(fmt.Sprint("m-", prefix, i), fmt.Sprint(prefix, i), "hello"))
+	}
+	return events
 }

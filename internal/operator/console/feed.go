@@ -163,7 +163,7 @@ func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ caller) er
 		}
 		if cfg := c.Config(); cfg != checked {
 			checked = cfg
-			if who, err := c.identify(r); err != nil || who.role == person {
+			if who, err := c.identify(r); err != nil || (who.role != operator && who.role != readOnly) {
 				ended = cmp.Or(ended, refuse(http.StatusUnauthorized, "the token is no longer valid"))
 			}
 		}

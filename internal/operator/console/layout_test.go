@@ -6,20 +6,16 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-var screenshots = flag.String("screenshots", "", "save a picture of each page in this `folder`, after a minute of made-up traffic")
+var traffic = flag.Bool("traffic", false, "make up a minute of traffic first, for the picture of the overview")
 
 // chatter publishes made-up traffic until ctx ends.
 func (w *world) chatter(ctx context.Context) {
@@ -48,33 +44,15 @@ func (w *world) chatter(ctx context.Context) {
 
 // TestEveryPageFits also shows that no page has a script error, empty or full.
 func TestEveryPageFits(t *testing.T) {
-	w := newWorld(t, "")
-	looks := []struct {
-		name, theme   string
-		width, height int64
-	}{{"light", "light", 1440, 900}, {"dark", "dark", 1440, 900}, {"phone", "light", 390, 800}}
+	w := newWorld(t)
 	check := func(name string) {
 		t.Helper()
-		w.seeNo(".loading")
-		for _, look := range looks {
-			run(w.browser, chromedp.EmulateViewport(look.width, look.height))
-			_, err := chromedp.Call(w.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.theme}},
-			})
-			rig.Must(t, err)
-			if run(w.browser, chromedp.Evaluate[bool](`[document.documentElement, ...document.querySelectorAll("dialog")].some((e) => e.scrollWidth > e.clientWidth)`)) {
-				t.Errorf("%s scrolls sideways in the look %s", name, look.name)
-			}
-			if *screenshots != "" {
-				time.Sleep(300 * time.Millisecond) // for animations
-				rig.Must(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+look.name+".png"), run(w.browser, chromedp.CaptureScreenshot()), 0o644))
-			}
-		}
-		run(w.browser, chromedp.EmulateViewport(looks[0].width, looks[0].height))
+		w.SeeNo(".loading")
+		w.CheckLooks(name)
 	}
-	for _, page := range []string{"", "messages", "outbox", "pairings", "sessions", "quarantine", "actions", "try"} {
-		w.open(page)
-		w.see(".empty, .calm")
+	for _, page := range []string{"", "inbox", "messages", "outbox", "pairings", "sessions", "quarantine", "actions", "try"} {
+		w.Open(page)
+		w.See(".empty, .calm")
 		check("empty-" + page)
 	}
 
@@ -87,16 +65,16 @@ func TestEveryPageFits(t *testing.T) {
 		rig.DM("7006", "lost-1", "Which size should I take?"), schemas.Event{ID: "7007"})
 	w.await(3, schemas.Failed)
 	w.await(1, schemas.Unknown)
-	if *screenshots != "" {
+	if *traffic {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		go w.chatter(ctx)
-		w.open("?window=60")
+		w.Open("?window=60")
 		time.Sleep(63 * time.Second)
 	}
 
-	w.open("?window=60")
-	w.see(".concern", "failed")
+	w.Open("?window=60")
+	w.See(".concern", "failed")
 	check("overview")
 	for _, view := range []struct{ name, page, click, then string }{
 		{"messages", "messages", "", ".list tbody"},
@@ -106,31 +84,34 @@ func TestEveryPageFits(t *testing.T) {
 		{"delivery", "outbox?status=unknown", ".list tbody tr", ".drawer .timeline"},
 		{"pairings", "pairings", "", ".list tbody"},
 		{"sessions", "sessions", "", ".list tbody"},
-		{"session", "sessions?sender=blocked-1", ".list tbody tr", ".drawer .talk"},
+		{"session", "sessions?sender=blocked-1", ".list tbody tr", ".drawer .facts"},
 		{"quarantine", "quarantine", "", ".list tbody"},
 		{"quarantined", "quarantine", ".list tbody tr", ".drawer .facts"},
 		{"replay", "outbox?status=failed", ".do button", ".dialog .groups"},
 	} {
-		if w.open(view.page); view.click != "" {
-			w.click(view.click)
+		if w.Open(view.page); view.click != "" {
+			w.Click(view.click)
 		}
-		w.see(view.then)
+		w.See(view.then)
 		check(view.name)
 	}
 	w.mended.Store(true)
-	w.write("input[name=rate]", "0.01")
+	w.Write("input[name=rate]", "0.01")
 	w.confirm("Replay")
-	w.open("outbox")
-	w.see(".jobs", "1 of 3")
+	w.Open("outbox")
+	w.See(".jobs", "1 of 3")
 	check("outbox")
-	w.open("actions")
-	w.see(".list tbody")
+	w.Open("actions")
+	w.See(".list tbody")
 	check("actions")
-	w.open("try")
-	w.write(".composer input", "Hello there"+kb.Enter)
-	w.see(".theirs .bubble", "Hello there")
+	w.Click(".list .open a")
+	w.See(".drawer .rows")
+	check("action")
+	w.Open("try")
+	w.Write(".composer input", "Hello there"+kb.Enter)
+	w.See(".theirs .bubble", "Hello there")
 	check("try")
-	w.click("button", "Keyboard")
-	w.see(".keys")
+	w.Click("button", "Keyboard")
+	w.See(".keys")
 	check("keys")
 }

@@ -69,7 +69,7 @@ func (d *describer) addOps() (parameters object) {
 	parameters = object{}
 	var query []object
 	for field := fields.Oldest(); field != nil; field = field.Next() {
-		if slices.Contains([]string{"dry_run", "actor", "as", "job", "rate", "include_expired", "include_unknown"}, field.Key) {
+		if slices.Contains(strings.Fields("dry_run actor all as job rate include_expired include_unknown for assign_to unassign text media idempotency_key author"), field.Key) {
 			continue // no op that only reads uses it
 		}
 		schema := *field.Value
@@ -85,13 +85,27 @@ func (d *describer) addOps() (parameters object) {
 		id, path := strings.ReplaceAll(op.Name, ".", "_"), "/api/v1/ops/"+op.Name
 		post := object{"requestBody": body}
 		if op.Changes {
-			post["description"] = "Needs the operator token, unless dry_run is true. Each page changes only its own rows."
+			post["description"] = describeChange(op)
 		} else {
 			d.add("GET "+path, "get_"+id, op.Summary, object{"parameters": query}, answer(page), 400, 500)
 		}
 		d.add("POST "+path, id, op.Summary, post, answer(page), 400, 413, 500)
 	}
 	return parameters
+}
+
+func describeChange(op ops.Op) string {
+	text := "Needs the operator token, unless dry_run is true. Each page changes only its own rows."
+	if slices.Contains(peoplesOps, op.Name) {
+		text += " A token of http.tokens.people may call it with ids."
+	}
+	if len(op.Takes) > 0 {
+		text += " Of the selectors and options, it takes " + strings.Join(op.Takes, ", ") + "."
+	}
+	if op.NeedsAll {
+		text += " With no selector, it needs all."
+	}
+	return text
 }
 
 func (d *describer) addRest() {
@@ -115,6 +129,31 @@ func (d *describer) addRest() {
 		"parameters": []object{parameter("query", "window", "In seconds.", object{"type": "integer", "minimum": 1, "maximum": maxWindow, "default": 300})},
 	}, row(reflect.TypeFor[Activity]()), 400, 503)
 	d.add("GET /api/v1/info", "info", "The node, the caller's role and the accounts.", object{}, row(reflect.TypeFor[Info]()))
+	word := object{"type": "string"}
+	account := []object{
+		parameter("query", "channel", "It may be left out if only one account fits.", word),
+		parameter("query", "account", "The account, or channel.account.", word),
+	}
+	sent := row(reflect.TypeFor[schemas.SendAnswer]())
+	sent["422"] = object{"description": "The outbox refused it, for the reason given.", "content": asJSON(d.ref(reflect.TypeFor[schemas.SendAnswer]()))}
+	d.add("POST /api/v1/send", "send", "Send without an inbound message.", object{
+		"requestBody": body(reflect.TypeFor[Send]()),
+		"parameters":  []object{parameter("header", "Idempotency-Key", "The same as the field idempotency_key.", word)},
+		"description": "Needs the operator token, or one of http.tokens.senders. After a 503, repeat it with the same idempotency key.",
+	}, sent, 400, 404, 413, 503)
+	d.add("POST /api/v1/media", "upload", "Store a file, for the media of a send request or a reply.", object{
+		"requestBody": object{"required": true, "content": object{"*/*": object{}}},
+		"parameters": append(slices.Clone(account), parameter("query", "name", "The file's name.", word),
+			parameter("query", "to", "The conversation that it is for, by which erase finds it.", word)),
+	}, row(reflect.TypeFor[schemas.Media]()), 400, 413, 503, 507)
+	d.add("GET /api/v1/media/{id}", "download", "A stored file, as a download.",
+		object{"parameters": append(slices.Clone(account), parameter("path", "id", "From a media object.", word))}, answer(object{"*/*": object{}}), 400, 404, 503)
+	d.add("GET /api/v1/inbox", "inbox", "How many sessions wait for a person, and how many are unread.", object{}, row(reflect.TypeFor[InboxCounts]()), 500)
+	thread := row(reflect.TypeFor[Thread]())
+	thread["204"] = object{"description": "It still has that version."}
+	d.add("GET /api/v1/inbox/thread", "thread", "A session's conversation, with the state of its deliveries.", object{"parameters": []object{
+		parameter("query", "key", "The session's key.", word), parameter("query", "version", "From the answer before.", word),
+	}}, thread, 400, 404, 500, 503)
 	d.add("POST /api/v1/try", "try", "Run an event through a throw-away service that has the accounts' policy.",
 		object{"requestBody": body(reflect.TypeFor[TryRequest]())}, row(reflect.TypeFor[TryAnswer]()), 400, 410, 413, 429, 500, 504)
 	d.add("DELETE /api/v1/try/{chat}", "end_chat", "End a chat, and remove its service.",
@@ -152,11 +191,13 @@ func describe(t *testing.T) (document string, paths map[string]object) {
 		"400": "The request is wrong.",
 		"401": "The token is missing or wrong.",
 		"403": "The token does not allow this, or the Host or the origin is not allowed.",
+		"404": "There is no such session or file.",
+		"507": "The store of files is full.",
 		"410": "The chat has ended.",
-		"413": "The body is over 1 MiB.",
+		"413": "The body is over 1 MiB, or the file over limits.file.",
 		"429": "Too many are open on this node.",
 		"500": "It failed. A change may have been made in part.",
-		"503": "NATS can't be reached.",
+		"503": "NATS, or the node that holds the rows, can't be reached.",
 		"504": "The event had no outcome in time.",
 	} {
 		problems[status] = object{"description": meaning, "content": asJSON(d.ref(reflect.TypeFor[Problem]()))}

@@ -71,35 +71,36 @@ const (
 	bodyTimeout  = 30 * time.Second
 )
 
-// readJSON reads a request's body, which may be empty. An unknown field is
-// refused: a misspelt filter or dry_run would widen what an op changes.
-func readJSON[T any](w http.ResponseWriter, r *http.Request) (value T, _ error) {
+// readBody reads a request's body, less a byte order mark and the space around it.
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	connection := http.NewResponseController(w)
 	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout)) // if the connection is closed, the read says so
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return value, refuse(http.StatusRequestEntityTooLarge, "a request may be 1 MiB at most")
+		return nil, refuse(http.StatusRequestEntityTooLarge, "a request may be 1 MiB at most; a larger file goes to /api/v1/media")
 	} else if err != nil {
-		return value, refuse(http.StatusBadRequest, "read the request: %v", err)
+		return nil, refuse(http.StatusBadRequest, "read the request: %v", err)
 	}
 	_ = connection.SetReadDeadline(time.Time{}) // left on, it would cancel a long op
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) == 0 {
-		return value, nil
-	}
-	return decodeJSON[T](data)
+	return bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))), nil
 }
 
-func decodeJSON[T any](data []byte) (value T, _ error) {
+// readJSON reads a request's body, which may be empty. An unknown field is refused.
+func readJSON[T any](w http.ResponseWriter, r *http.Request) (value T, _ error) {
+	data, err := readBody(w, r)
+	if err != nil || len(data) == 0 {
+		return value, err
+	}
+	if data[0] != '{' || !json.Valid(data) {
+		return value, refuse(http.StatusBadRequest, "the request must be one JSON object")
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&value)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return value, refuse(http.StatusBadRequest, "%s: want %s, not a JSON %s", strings.TrimPrefix(wrong.Field, "Filter."), wrong.Type.Kind(), wrong.Value)
+	err = decoder.Decode(&value)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return value, refuse(http.StatusBadRequest, "%s: want %s, not a JSON %s", wrong.Field, wrong.Type.Kind(), wrong.Value)
 	} else if err != nil {
 		return value, refuse(http.StatusBadRequest, "the request is unreadable: %s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if decoder.InputOffset() < int64(len(data)) {
-		return value, refuse(http.StatusBadRequest, "the request must be one JSON object")
 	}
 	return value, nil
 }

@@ -38,6 +38,8 @@ type Activity struct {
 	Points []Point         `json:"points"`
 	// Latency is that of the whole window, if any event was finalized in it.
 	Latency *Latency `json:"latency,omitempty"`
+	// Tokens holds what each agent reported of its use in the window.
+	Tokens map[string]schemas.Usage `json:"tokens"`
 }
 
 // StageActivity counts one stage's events. For the outbox, those are the deliveries that ended.
@@ -128,6 +130,7 @@ type second struct {
 	sent, done, handled, drop, error int
 	reasons                          map[reasonKey]int
 	durations                        histogram
+	tokens                           map[string]schemas.Usage
 }
 
 // tally counts stage events by the second in which they happened. Its size doesn't depend on their number.
@@ -157,8 +160,8 @@ func (t *tally) at(unix int64, now time.Time) *second {
 	return s
 }
 
-// Neither can occur inside a JSON string, where quotes are escaped.
-var timeField, doneField = []byte(`"time":"`), []byte(`"event":"done"`)
+// None of these can occur inside a JSON string, where quotes are escaped.
+var timeField, doneField, usageField = []byte(`"time":"`), []byte(`"event":"done"`), []byte(`"usage":{`)
 
 // add counts one message of stage events.
 func (t *tally) add(subject string, message []byte, now time.Time) {
@@ -179,7 +182,7 @@ func (t *tally) add(subject string, message []byte, now time.Time) {
 		}
 		t.seen[hash] = true
 	}
-	if stage < record.Finalize && bytes.Count(message, doneField) == bytes.Count(message, timeField) {
+	if stage < record.Finalize && bytes.Count(message, doneField) == bytes.Count(message, timeField) && !bytes.Contains(message, usageField) {
 		t.addPassed(stage, message, now)
 		return
 	}
@@ -214,18 +217,33 @@ func (t *tally) addPassed(stage record.Stage, message []byte, now time.Time) {
 	}
 }
 
+// deliveryEnds are the outbox's events that end a delivery. It also reports replays, reach and questions.
+var deliveryEnds = []schemas.DeliveryStatus{schemas.Sent, schemas.Suppressed, schemas.PartialFailed, schemas.Failed, schemas.Unknown, schemas.Cancelled}
+
 // countedEvent is what is read of a [schemas.StageEvent].
 type countedEvent struct {
-	Time       time.Time `json:"time"`
-	Event      string    `json:"event"`
-	Reason     string    `json:"reason"`
-	DurationMS int64     `json:"duration_ms"`
+	Time       time.Time     `json:"time"`
+	Event      string        `json:"event"`
+	Reason     string        `json:"reason"`
+	DurationMS int64         `json:"duration_ms"`
+	Agent      string        `json:"agent"`
+	Usage      schemas.Usage `json:"usage"`
 }
 
 func (s *second) count(stage record.Stage, e countedEvent) {
 	status := schemas.DeliveryStatus(e.Event)
-	if stage == record.Outbox && (e.Event == schemas.EventReplayed || !status.Ended()) {
+	if stage == record.Outbox && !slices.Contains(deliveryEnds, status) {
 		return
+	}
+	// The stages also report on sessions and questions, which are no events on their way through.
+	if stage != record.Outbox && !slices.Contains([]string{schemas.EventDone, schemas.EventHandled, schemas.EventDrop, schemas.EventError}, e.Event) {
+		return
+	}
+	if stage == record.Dispatch && e.Usage.Total() > 0 {
+		if s.tokens == nil {
+			s.tokens = map[string]schemas.Usage{}
+		}
+		s.tokens[e.Agent] = s.tokens[e.Agent].Plus(e.Usage)
 	}
 	s.events[stage]++
 	switch {
@@ -261,7 +279,7 @@ func (t *tally) activity(window int64, now time.Time) Activity {
 	defer t.mu.Unlock()
 	to, step := now.Unix(), (window+chartPoints-1)/chartPoints
 	from := min(max(to-window, t.from), to)
-	a := Activity{From: time.Unix(from, 0).UTC(), To: time.Unix(to, 0).UTC(), Points: []Point{}}
+	a := Activity{From: time.Unix(from, 0).UTC(), To: time.Unix(to, 0).UTC(), Points: []Point{}, Tokens: map[string]schemas.Usage{}}
 	for stage := range record.Stages {
 		a.Stages = append(a.Stages, StageActivity{Stage: stage.String(), Reasons: []ReasonCount{}})
 	}
@@ -280,6 +298,9 @@ func (t *tally) activity(window int64, now time.Time) Activity {
 				if a.Stages[stage].Total += n; unix >= to-rateSeconds {
 					a.Stages[stage].Rate += float64(n) / float64(min(rateSeconds, to-from))
 				}
+			}
+			for agent, used := range s.tokens {
+				a.Tokens[agent] = a.Tokens[agent].Plus(used)
 			}
 			for key, n := range s.reasons {
 				reasons[key] += n

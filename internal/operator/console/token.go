@@ -128,6 +128,9 @@ func (k *keyring) of(cfg *config.Config) ([]credential, error) {
 	for _, name := range slices.Sorted(maps.Keys(tokens.People)) {
 		credentials = append(credentials, credential{tokens.People[name], caller{role: person, name: name}})
 	}
+	for _, name := range slices.Sorted(maps.Keys(tokens.Senders)) {
+		credentials = append(credentials, credential{tokens.Senders[name].Token, caller{role: sender, name: name}})
+	}
 	k.cfg, k.credentials = cfg, credentials
 	return credentials, nil
 }

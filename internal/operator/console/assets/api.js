@@ -4,12 +4,13 @@
 export const signals = new EventTarget();
 
 export async function call(method, path, { body, signal, keepalive } = {}) {
+  const isFile = body instanceof Blob;
   let response;
   try {
     response = await fetch("api/v1/" + path, {
       method, signal, keepalive,
-      headers: body && { "Content-Type": "application/json" },
-      body: body && JSON.stringify(body),
+      headers: body && { "Content-Type": isFile ? body.type || "application/octet-stream" : "application/json" },
+      body: isFile ? body : body && JSON.stringify(body),
     });
   } catch (cause) {
     throw new Error("chatweir does not answer. Check that it is running and that you can reach it.", { cause });
@@ -19,6 +20,9 @@ export async function call(method, path, { body, signal, keepalive } = {}) {
   if (response.status === 401 && path !== "sign-in") signals.dispatchEvent(new CustomEvent("unauthorized", { detail: problem.reason }));
   throw Object.assign(new Error(problem.error ?? `The answer was ${response.status} ${response.statusText}.`), { status: response.status, reason: problem.reason });
 }
+
+// mayHaveArrived reports whether the service may have carried out a call that failed. Only its own refusal proves that it has not.
+export const mayHaveArrived = (error) => !(error.status >= 400 && error.status < 500);
 
 export const op = (name, request, signal) => call("POST", "ops/" + name, { body: request, signal });
 

@@ -2,23 +2,28 @@
 
 import { call, signals } from "./api.js";
 import { h, render, submitted } from "./dom.js";
+import { forgetOffers } from "./filters.js";
 import { short } from "./format.js";
 import { needPerson, readHealth, total } from "./health.js";
 import { listenToKeys, showKeys } from "./keys.js";
 import { actionsPage } from "./pages/actions.js";
+import { inboxPage } from "./pages/inbox.js";
 import { messagesPage } from "./pages/messages.js";
 import { outboxPage } from "./pages/outbox.js";
+import { forgetAll, resume } from "./pages/outgoing.js";
 import { overviewPage } from "./pages/overview.js";
 import { pairingsPage } from "./pages/pairings.js";
 import { quarantinePage } from "./pages/quarantine.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { tryPage } from "./pages/try.js";
 import { badge, button, field, icon, loading, notice, problem, prose, select } from "./parts.js";
-import { app, changed, draw, go, here, href, load, pageName, params, toast } from "./state.js";
+import { app, changed, draw, go, here, href, isPerson, load, pageName, params, showDialog, toast } from "./state.js";
 
 // start(signal) loads a page until signal aborts, and returns its view. waiting counts what needs a person there.
-const pages = [
+// A page starts again when its filters change, unless it followsURL by itself.
+const allPages = [
   { path: "", title: "Overview", key: "v", start: overviewPage },
+  { path: "inbox", title: "Inbox", key: "i", start: inboxPage, followsURL: true },
   { path: "messages", title: "Messages", key: "m", start: messagesPage },
   { path: "outbox", title: "Outbox", key: "o", start: outboxPage, waiting: (health) => total(health, needPerson) },
   { path: "pairings", title: "Pairings", key: "p", start: pairingsPage, waiting: (health) => health.pendingPairings },
@@ -28,6 +33,8 @@ const pages = [
   { path: "try", title: "Try a policy", key: "t", start: tryPage },
 ];
 
+const pages = () => (!app.info ? [] : allPages.filter(({ path }) => !isPerson() || path === "inbox"));
+
 let signedIn = new AbortController(); // aborts on signing out
 let current = null;
 let gate = { state: "loading" }; // what is shown until there is app.info
@@ -35,8 +42,8 @@ let gate = { state: "loading" }; // what is shown until there is app.info
 function leave(next) {
   signedIn.abort();
   current?.stop.abort();
-  [app.info, app.dialog, current, gate] = [null, null, null, next];
-  draw();
+  [app.info, current, gate] = [null, null, next];
+  showDialog(null);
 }
 
 const signedOut = {
@@ -55,20 +62,25 @@ async function enter() {
   }
   app.skew = Date.parse(app.info.time) - Date.now();
   signedIn = new AbortController();
-  app.health = load(signedIn.signal, readHealth, () => 2000);
+  app.health = isPerson() ? {} : load(signedIn.signal, readHealth, () => 2000);
+  app.inbox = load(signedIn.signal, (signal) => call("GET", "inbox", { signal }), () => 2000, { whileHidden: true });
+  load(signedIn.signal, async (signal) => (app.info = await call("GET", "info", { signal })), () => 15000); // a reload changes it
+  resume();
   app.route();
 }
 
-// A page starts again when its filters change, but not when its drawer does.
 app.route = () => {
-  const url = here({ open: null });
-  if (app.info && url !== current?.url) {
-    const page = pages.find(({ path }) => path === pageName());
+  if (!app.info) return;
+  const page = pages().find(({ path }) => path === pageName());
+  if (!page) return go(href(pages()[0].path), { replace: true });
+  const url = page.followsURL ? page.path : here({ open: null });
+  if (url !== current?.url) {
     const moved = current !== null;
     current?.stop.abort();
+    showDialog(null);
+    forgetOffers();
     current = { url, page, moved, stop: new AbortController() };
     current.view = page.start(current.stop.signal);
-    document.title = page.title + " · chatweir";
   }
   draw();
 };
@@ -95,22 +107,32 @@ function setTheme(theme) {
   document.documentElement.dataset.theme = theme;
 }
 
+function setDirection(direction) {
+  localStorage.setItem("dir", direction);
+  document.documentElement.dir = direction;
+}
+
+const unread = () => app.inbox.value?.unread ?? 0;
+
 function navigation() {
   const health = app.health.value;
-  return h("nav", { class: "pages", "aria-label": "Pages" }, pages.map((page) => {
-    const waiting = health && page.waiting?.(health);
+  return h("nav", { class: "pages", "aria-label": "Pages" }, pages().map((page) => {
+    const waiting = page.path === "inbox" ? unread() : health && page.waiting?.(health);
     return h("a", { href: href(page.path), "aria-current": page === current.page && "page" },
       icon(page.path || "overview"), page.title, waiting > 0 && h("span", { class: "count", title: "Waiting for a person" }, short(waiting)));
   }));
 }
 
 function settings() {
-  const signOut = () => call("POST", "sign-out").then(() => location.reload(), (error) => toast(error.message));
+  const signOut = () => call("POST", "sign-out").then(forgetAll).then(() => location.reload(), (error) => toast(error.message));
   const theme = { "aria-label": "Theme", value: document.documentElement.dataset.theme, onchange: (event) => setTheme(event.target.value) };
   return h("div", { class: "settings" },
-    app.info.role !== "operator" && badge("read-only", "warn"),
+    app.info.role === "read_only" && badge("read-only", "warn"),
+    isPerson() && h("p", { class: "me" }, icon("person"), h("bdi", null, app.info.name)),
     select(theme, [["system", "System theme"], ["light", "Light"], ["dark", "Dark"]]),
-    button("Keyboard", () => showKeys(pages), { class: "quiet desk" }),
+    select({ class: "desk", "aria-label": "Direction", value: document.documentElement.dir, onchange: (event) => setDirection(event.target.value) },
+      [["ltr", "Left to right"], ["rtl", "Right to left"]]),
+    button("Keyboard", () => showKeys(pages()), { class: "quiet desk" }),
     button("Sign out", signOut, { class: "quiet" }),
     h("p", { class: "muted desk", title: `Node ${app.info.node}, version ${app.info.version}` }, app.info.namespace, " · ", app.info.version));
 }
@@ -118,17 +140,23 @@ function settings() {
 // arrive does for a new page what a browser would do on loading it.
 function arrive(main) {
   scrollTo(0, 0);
-  if (current.moved) main.focus({ preventScroll: true });
+  if (current.moved && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
 }
 
-app.paint = () => render(document.getElementById("app"), !current ? gateView() : [
+const shell = () => [
   button("Skip to the content", () => document.querySelector("main").focus(), { class: "skip" }),
   h("aside", null, brand(), navigation(), settings()),
   h("main", { key: current.page.path, tabindex: -1, mounted: arrive },
-    app.health.error && notice("bad", `${app.health.error.message} What you see may be old; the console keeps trying.`),
+    app.inbox.error && notice("bad", `${app.inbox.error.message} What you see may be old; the console keeps trying.`),
     current.view()),
   app.dialog?.(),
-]);
+];
+
+app.paint = () => {
+  render(document.getElementById("app"), current ? shell() : gateView());
+  const title = current ? `${unread() > 0 ? `(${short(unread())}) ` : ""}${current.page.title} · chatweir` : "chatweir";
+  if (document.title !== title) document.title = title;
+};
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='./']");
@@ -138,7 +166,10 @@ document.addEventListener("click", (event) => {
     else go(link.href);
   }
 });
-addEventListener("popstate", app.route);
+addEventListener("popstate", () => {
+  showDialog(null);
+  app.route();
+});
 signals.addEventListener("unauthorized", (event) => app.info && leave({ state: "sign-in", why: event.detail }));
 listenToKeys(pages);
 draw();

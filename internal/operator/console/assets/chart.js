@@ -7,7 +7,7 @@ import { draw } from "./state.js";
 // roundUp returns the next value that halves into a round label.
 function roundUp(n) {
   const power = 10 ** Math.floor(Math.log10(n));
-  return [1, 2, 3, 4, 6, 8, 10].map((step) => step * power).find((top) => top >= n);
+  return [1, 2, 4, 6, 8, 10].map((step) => step * power).find((top) => top >= n);
 }
 
 // runs splits a line where it has no value.
@@ -20,8 +20,8 @@ function runs(dots) {
 const path = (run) => run.map(({ x, y }, i) => `${i ? "L" : "M"}${x.toFixed(2)} ${y.toFixed(2)}`).join("") + "h0";
 
 // chart returns a view of an activity and its window in seconds. Each series has a label, a tone, its
-// value at a point, and its summary of the whole window. Series are lines, or with `stacked` bars.
-export function chart({ title, unit, series, format, stacked, least, nothing }) {
+// value at a point, its summary of the whole window, and maybe a link to those rows. Series are lines, or with `stacked` bars.
+export function chart({ title, unit, series, format, stacked, least, zeroIsData, nothing }) {
   let pointed = null; // the place of the pointer or the arrow keys, from 0 to 100
 
   const point = (place) => {
@@ -40,7 +40,7 @@ export function chart({ title, unit, series, format, stacked, least, nothing }) 
     const top = roundUp(Math.max(highest, least));
     const y = (value) => (value === undefined ? undefined : 100 - (100 * value) / top);
     const shown = pointed !== null && columns.find(({ left, width }) => pointed >= left && pointed <= left + width);
-    const blank = !columns.some(({ values }) => values.some((v) => (least > 1 ? v !== undefined : v > 0)));
+    const blank = !columns.some(({ values }) => values.some((v) => (zeroIsData ? v !== undefined : v > 0)));
 
     const bars = () => columns.map(({ left, width, values }) => {
       let below = 0;
@@ -55,9 +55,10 @@ export function chart({ title, unit, series, format, stacked, least, nothing }) 
 
     return h("section", { class: "card chart" },
       h("header", null, h("h2", null, title), h("span", { class: "muted" }, shown ? clock(shown.at.time) : unit)),
-      h("ul", { class: "legend" }, series.map(({ label, tone, summary }, i) => {
+      h("ul", { class: "legend" }, series.map(({ label, tone, summary, link }, i) => {
         const value = shown ? shown.values[i] : summary(activity);
-        return h("li", { class: tone }, h("span", null, label), h("strong", null, value === undefined ? "–" : format(value)));
+        const url = !shown && value > 0 && link?.(activity);
+        return h("li", { class: tone }, h(url ? "a" : "div", { href: url }, h("span", null, label), h("strong", null, value === undefined ? "–" : format(value))));
       })),
       h("div", { class: "plot" },
         h("div", { class: "y", "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", null, value ? format(value) : 0))),

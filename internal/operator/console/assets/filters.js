@@ -1,20 +1,45 @@
-// Filters live in the URL, under the names that the API gives them.
+// Filters live in the URL, under the names that the API gives them. They take values as the screen shows them.
 
 import { h, submitted } from "./dom.js";
-import { field, select } from "./parts.js";
-import { app, draw, go, here, now, params } from "./state.js";
+import { address, words } from "./format.js";
+import { field } from "./parts.js";
+import { app, go, here, params, phone } from "./state.js";
+import { readTime, showTime } from "./times.js";
 
 const labels = {
-  message_id: "Message id", sender: "Sender id", conversation: "Conversation id", ref: "Ref",
-  channel: "Channel", account: "Account", to: "To", reason: "Reason", code: "Code", since: "Since", until: "Until",
+  search: "Name or text", message_id: "Message id", sender: "Sender id", conversation: "Conversation id", ref: "Ref",
+  channel: "Channel", account: "Account", to: "To", reason: "Reason", code: "Code", stage: "Ended in", assignee: "Assignee",
+  without: "Has no", since: "From", until: "Until",
 };
-const spans = { "15m": "15 minutes ago", "1h": "1 hour ago", "24h": "24 hours ago", "7d": "7 days ago" };
-const units = { s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
+const isTime = (name) => name === "since" || name === "until";
+const mostOffered = 200;
 
-// toTime reads a span ago, such as 90m, and leaves all else for the API to read.
-function toTime(text) {
-  const [, n, unit] = /^(\d{1,4})([smhd])$/.exec(text) ?? [];
-  return unit ? new Date(now() - n * units[unit]).toISOString() : text;
+// offered holds, by filter, the values that its field suggests. A page adds those that its rows show.
+const offered = { reason: new Set(), code: new Set() };
+
+export function offer(name, values) {
+  for (const value of values) if (value && offered[name].size < mostOffered) offered[name].add(value);
+}
+
+export const forgetOffers = () => Object.values(offered).forEach((values) => values.clear());
+
+function suggestions(name) {
+  const accounts = () => [...app.info.accounts, ...(app.health.value?.accounts ?? [])];
+  switch (name) {
+    case "account": return accounts().filter(({ account }) => account !== "*").map(address);
+    case "channel": return accounts().map(({ channel }) => channel);
+    case "assignee": return app.info.people;
+    case "reason": return [...offered.reason].map(words).sort();
+    case "code": return [...offered.code].sort();
+    case "since": return ["15m", "1h", "24h", "7d"];
+    default: return [];
+  }
+}
+
+// filterProblem says what is wrong with the URL's filters, if anything. A list then shows no rows, rather than too many.
+export function filterProblem() {
+  const wrong = ["since", "until"].map((name) => params().get(name)).find((text) => text && !readTime(text));
+  return wrong && `“${wrong}” is not a time. Write one such as 14:05 or 2026-01-31 14:05, or a span such as 90m or 7d.`;
 }
 
 // filterFromURL returns the filter of an op request.
@@ -22,10 +47,18 @@ export function filterFromURL() {
   const query = params();
   const filter = query.has("status") ? { status: query.getAll("status") } : {};
   for (const name of Object.keys(labels)) {
-    const value = query.get(name);
-    if (value) filter[name] = name === "since" || name === "until" ? toTime(value) : value;
+    const value = query.get(name)?.trim();
+    if (!value) continue;
+    if (isTime(name)) filter[name] = readTime(value, name === "until");
+    else filter[name] = name === "without" ? query.getAll(name).flatMap((one) => one.split(/[ ,]+/)) : value;
   }
   return filter;
+}
+
+// inScope reports whether an account passes the channel and the account of a filter.
+export function inScope(filter, row) {
+  const allows = (name) => !filter[name] || [row[name], address(row)].includes(filter[name].toLowerCase());
+  return allows("channel") && allows("account");
 }
 
 export const narrowed = () => Object.keys(labels).some((name) => params().has(name));
@@ -35,29 +68,36 @@ export const withoutFilters = () => here(Object.fromEntries(Object.keys(labels).
 export const statusTab = (label, statuses, n) =>
   [label, here({ status: statuses, open: null }), String(params().getAll("status").sort()) === String([...statuses].sort()), n];
 
-function control(name) {
-  const value = params().get(name) ?? "";
-  if (name === "since") {
-    const options = Object.entries({ "": "Any time", ...(value && { [value]: value }), ...spans });
-    return select({ name, value, onchange: (event) => event.target.form.requestSubmit() }, options);
-  }
-  const known = (name === "channel" || name === "account") && new Set(app.info.accounts.map((account) => account[name]).filter((one) => one !== "*"));
-  return [
-    h("input", { name, value, list: known && "known-" + name, autocomplete: "off", autocapitalize: "off", spellcheck: "false" }),
-    known && h("datalist", { id: "known-" + name }, [...known].slice(0, 200).map((value) => h("option", { value }))),
-  ];
+function shownValue(name) {
+  const value = params().getAll(name).join(", ");
+  if (isTime(name)) return showTime(value, name === "until");
+  return name === "reason" ? words(value) : value;
 }
 
-const phone = matchMedia("(max-width: 720px)");
-phone.addEventListener("change", draw);
+// A clock time goes into the URL as an instant, so that the link means the same tomorrow and in another time zone.
+function valueForURL(name, typed) {
+  if (typed === shownValue(name)) return params().getAll(name);
+  return isTime(name) && /[:-]/.test(typed) ? (readTime(typed, name === "until") ?? typed) : typed;
+}
+
+function control(name) {
+  const known = [...new Set(suggestions(name))].slice(0, mostOffered);
+  const placeholder = { since: "14:05 or 2h", until: "now" }[name];
+  return [
+    h("input", { name, value: shownValue(name), placeholder, list: known.length > 0 && "known-" + name, dir: "auto", autocomplete: "off", autocapitalize: "off", spellcheck: "false" }),
+    known.length > 0 && h("datalist", { id: "known-" + name }, known.map((value) => h("option", { value }))),
+  ];
+}
 
 // filterBar has a field for each name, and for any other filter that the URL holds. On a phone it starts folded.
 export function filterBar(...names) {
   const shown = [...new Set([...names, ...Object.keys(labels).filter((name) => params().has(name))])];
-  const apply = (fields) => go(here({ ...Object.fromEntries(shown.map((name) => [name, fields[name].trim()])), open: null }));
+  const apply = (fields) => go(here({ ...Object.fromEntries(shown.map((name) => [name, valueForURL(name, fields[name].trim())])), open: null }));
   return h("details", { class: "filters", open: narrowed() || !phone.matches },
     h("summary", null, "Search and filter"),
     h("form", { role: "search", onsubmit: submitted(apply) },
-      shown.map((name) => field(labels[name], control(name))),
-      h("div", { class: "tools" }, h("button", null, "Search"), narrowed() && h("a", { class: "button quiet", href: withoutFilters() }, "Clear"))));
+      shown.map((name) => field(labels[name], control(name), { key: name, class: "field " + name })),
+      h("div", { key: "tools", class: "tools" },
+        h("button", null, "Search"),
+        narrowed() && h("a", { class: "button quiet", href: withoutFilters() }, "Clear"))));
 }

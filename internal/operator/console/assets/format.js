@@ -26,12 +26,24 @@ export function bytes(n) {
 export function ago(time) {
   const past = now() - Date.parse(time);
   if (Math.abs(past) < 5000) return "just now";
-  const span = duration(Math.abs(past)).replace(/\.\d/, "");
+  const minutes = Math.floor(Math.abs(past) / 6e4);
+  const inHours = minutes >= 60 && minutes < 1440;
+  const span = inHours ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : duration(Math.abs(past)).replace(/\.\d/, "");
   return past > 0 ? `${span} ago` : `in ${span}`;
 }
 
 const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const momentFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
+const minuteFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
+const dateFormat = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const dayFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });
+
+export const sameDay = (a, b) => new Date(a).toDateString() === new Date(b).toDateString();
+export const minute = (time) => minuteFormat.format(new Date(time));
+export const date = (time) => dateFormat.format(new Date(time));
+export const day = (time) => (sameDay(time, now()) ? "Today" : sameDay(time, now() - 864e5) ? "Yesterday" : dayFormat.format(new Date(time)));
+// stamp is a clock time, with its date unless that is today.
+export const stamp = (time) => (sameDay(time, now()) ? clock(time) : `${date(time)} ${minute(time)}`);
 export const clock = (time) => clockFormat.format(new Date(time));
 export const moment = (time) => momentFormat.format(new Date(time));

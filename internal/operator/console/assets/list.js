@@ -2,25 +2,27 @@
 
 import { op, unreachable } from "./api.js";
 import { h } from "./dom.js";
-import { narrowed, withoutFilters } from "./filters.js";
+import { filterProblem, narrowed, offer, withoutFilters } from "./filters.js";
 import { count } from "./format.js";
 import { button, empty, icon, loading, notice, problem } from "./parts.js";
 import { draw, go, here, load } from "./state.js";
 
 const pageRows = 50;
+// While the operator works in a list, new rows are added to it and push none out, up to this many.
+const mostRows = 250;
 // A search for something rare gets empty pages. After so many milliseconds, with
 // some rows or with none, it shows what it has, and the operator decides whether it goes on.
 const patience = { some: 1000, none: 20000 };
 
-async function readPage(name, request, cursor, signal) {
+async function readPage(name, request, cursor, size, signal) {
   const page = { rows: [], next: cursor, unreachable: new Set() };
   const began = performance.now();
   do {
-    const answer = await op(name, { ...request, cursor: page.next, limit: pageRows - page.rows.length }, signal);
+    const answer = await op(name, { ...request, cursor: page.next, limit: size - page.rows.length }, signal);
     page.rows.push(...answer.rows);
     page.next = answer.next;
     answer.unreachable?.forEach((partition) => page.unreachable.add(partition));
-  } while (page.next && page.rows.length < pageRows && performance.now() - began < patience[page.rows.length ? "some" : "none"]);
+  } while (page.next && page.rows.length < size && performance.now() - began < patience[page.rows.length ? "some" : "none"]);
   return page;
 }
 
@@ -37,20 +39,40 @@ export function table(columns, rows, rowProps = () => null) {
 //   opens     makes each row open the page's drawer
 //   actions   makes rows selectable; it gets the request that names the selection, and its rows unless it is all matches
 //   nothing   is shown when there are no rows and no filter
-//   every     is as for load()
+//   complete  adds to a page's rows what other ops know about them
 export function list(signal, options) {
   const { request, keyOf, actions } = options;
   const cursors = [undefined];
   const selected = new Set();
   let allMatches = false;
+  let element;
+
+  const wrong = filterProblem();
+  if (wrong) return () => h("section", { class: "card list" }, notice("warn", wrong, h("a", { class: "button", href: withoutFilters() }, "Clear the filters")));
+
+  const atWork = () => selected.size > 0 || element?.getBoundingClientRect().top < 0 || element?.querySelector("tbody:focus-within, tbody:hover");
+
+  // readAgain keeps the rows that the operator is working on in view. If too many are new for that, the list holds still.
+  async function readAgain(signal) {
+    const read = (size) => readPage(options.op, request, cursors.at(-1), size, signal);
+    const shown = resource.value;
+    const page = await read(pageRows);
+    if (!shown || !page.next || !atWork()) return page;
+    const known = new Set(shown.rows.map(keyOf));
+    const size = shown.rows.length + page.rows.filter((row) => !known.has(keyOf(row))).length;
+    if (size > mostRows || !page.rows.some((row) => known.has(keyOf(row)))) return { ...shown, held: shown.rows.length > 0 };
+    return size > page.rows.length ? read(size) : page;
+  }
 
   const resource = load(signal, async (signal) => {
-    const page = await readPage(options.op, request, cursors.at(-1), signal);
+    const page = await (element ? readAgain(signal) : readPage(options.op, request, undefined, pageRows, signal));
+    await options.complete?.(page.rows, signal);
+    for (const name of ["reason", "code"]) offer(name, page.rows.map((row) => row[name]));
     const present = new Set(page.rows.map(keyOf));
     for (const key of selected) if (!present.has(key)) selected.delete(key);
     allMatches &&= selected.size > 0;
     return page;
-  }, (page) => selected.size === 0 && options.every?.(page));
+  }, () => 2000);
 
   function choose(rows, on) {
     rows.forEach((row) => (on ? selected.add(keyOf(row)) : selected.delete(keyOf(row))));
@@ -72,22 +94,22 @@ export function list(signal, options) {
     return h("div", { class: "selection", role: "group", "aria-label": "Selection" },
       h("strong", null, allMatches ? "All matches selected" : `${count(chosen.length)} selected`),
       more && button("Select all matches", () => { allMatches = true; draw(); }, { class: "quiet" }),
-      h("div", { class: "tools" }, allMatches ? actions(filter) : actions({ ids: [...selected] }, chosen),
+      h("div", { class: "tools" }, allMatches ? actions({ ...filter, all: true }) : actions({ ids: [...selected] }, chosen),
         button("Clear", () => choose(rows, false), { class: "quiet" })));
   }
 
   function body({ rows, next }) {
     if (!rows.length && next) return empty("Nothing yet", "The rows searched so far hold no match. A channel, an account or a time makes the search quicker.");
     if (!rows.length && cursors.length > 1) return empty("No more rows", "This is the end of the list.");
-    if (!rows.length && narrowed()) return empty("Nothing matches", "Ids must match exactly.", h("a", { class: "button", href: withoutFilters() }, "Clear the filters"));
+    if (!rows.length && narrowed()) return empty("Nothing matches", "Ids must match exactly. A name or a text may be a part.", h("a", { class: "button", href: withoutFilters() }, "Clear the filters"));
     if (!rows.length) return options.nothing;
 
     const box = (label, some, props) => h("input", { type: "checkbox", "aria-label": label, onchange: (event) => choose(some, event.target.checked), ...props });
-    const all = selected.size === rows.length;
+    const all = allMatches || selected.size === rows.length;
     const url = (row) => here({ open: keyOf(row) });
     const columns = [
       actions && [box("Select this page", rows, { checked: all, indeterminate: selected.size > 0 && !all }),
-        (row) => box("Select " + keyOf(row), [row], { checked: selected.has(keyOf(row)) }), "pick"],
+        (row) => box("Select " + keyOf(row), [row], { checked: allMatches || selected.has(keyOf(row)) }), "pick"],
       ...options.columns,
       options.opens && [h("span", { class: "unseen" }, "Details"), (row) => h("a", { href: url(row), "aria-label": "Open " + keyOf(row) }, icon("next")), "open"],
     ];
@@ -99,9 +121,10 @@ export function list(signal, options) {
 
   return () => {
     const page = resource.value;
-    return h("section", { class: "card list", "aria-busy": String(resource.loading) },
+    return h("section", { key: "list " + JSON.stringify(request), class: "card list", mounted: (section) => (element = section) },
       resource.error && problem(resource.error, resource.refresh),
       page?.unreachable.size > 0 && notice("warn", unreachable([...page.unreachable])),
+      page?.held && notice("info", "Newer rows are waiting, so that you keep your place.", button("Show them", () => turn(() => {}))),
       page ? body(page) : !resource.error && loading(narrowed() ? "Searching…" : undefined),
       page && selected.size > 0 && selectionBar(page),
       h("footer", null,

@@ -1,9 +1,10 @@
 // What all pages share. Whatever changes state calls draw(), and the whole view is made again.
 
 export const app = {
-  // info describes the node and this browser's role; health is the resource of the op status.
+  // info describes the node and this browser's role; health is the resource of the op status, and inbox that of the inbox's counts.
   info: null,
   health: null,
+  inbox: null,
   // dialog is the view of the open dialog, if any.
   dialog: null,
   // skew is how far the node's clock is ahead of the browser's.
@@ -14,6 +15,13 @@ export const app = {
 
 export const now = () => Date.now() + app.skew;
 export const canChange = () => app.info.role === "operator";
+export const isPerson = () => app.info.role === "person";
+export const canAnswer = () => canChange() || isPerson();
+// myName is what this browser's user is called as an author and as an assignee.
+export const myName = () => app.info.name ?? "operator";
+
+export const phone = matchMedia("(max-width: 720px)");
+phone.addEventListener("change", draw);
 
 let drawing = false;
 
@@ -42,8 +50,9 @@ export function here(changes) {
   return href(pageName(), { ...Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)])), ...changes });
 }
 
-export function go(url) {
-  if (new URL(url, location).href !== location.href) history.pushState(null, "", url);
+// go opens a URL. With replace, it takes the place of the present one in the history.
+export function go(url, { replace } = {}) {
+  if (new URL(url, location).href !== location.href) history[replace ? "replaceState" : "pushState"](null, "", url);
   app.route();
 }
 
@@ -53,8 +62,9 @@ const changes = new EventTarget();
 export const changed = () => changes.dispatchEvent(new Event("changed"));
 
 // load returns a resource: the value or error of get(), kept fresh until signal aborts.
-// every(value) gives the milliseconds until the next load, or nothing for never. A hidden tab doesn't poll.
-export function load(signal, get, every = () => 0) {
+// every(value) gives the milliseconds until the next load, or nothing for never. A slow get() is repeated
+// less often, so that polling takes a small share of the service's time. A hidden tab polls only with whileHidden.
+export function load(signal, get, every = () => 0, { whileHidden } = {}) {
   const resource = { value: undefined, error: null, loading: true, refresh };
   let timer, running, overdue;
 
@@ -64,12 +74,14 @@ export function load(signal, get, every = () => 0) {
     const mine = (running = new AbortController());
     [resource.loading, overdue] = [true, false];
     draw();
+    const began = performance.now();
     const outcome = await get(mine.signal).then((value) => ({ value, error: null }), (error) => ({ error }));
     if (mine.signal.aborted) return;
     Object.assign(resource, outcome, { loading: false });
     draw();
     const wait = every(resource.value);
-    if (wait) timer = setTimeout(() => (document.hidden ? (overdue = true) : refresh()), wait);
+    const rest = resource.error ? 0 : Math.min(3 * (performance.now() - began), 30000);
+    if (wait) timer = setTimeout(() => (document.hidden && !whileHidden ? (overdue = true) : refresh()), Math.max(wait, rest));
   }
 
   signal.addEventListener("abort", () => {
@@ -89,7 +101,11 @@ export function toast(text) {
   setTimeout(() => note.remove(), 6000);
 }
 
-export function showDialog(view) {
-  app.dialog = view;
+let dialogGone;
+
+// showDialog replaces the open dialog, or with null closes it. gone is called when the new one goes in its turn.
+export function showDialog(view, gone) {
+  dialogGone?.();
+  [app.dialog, dialogGone] = [view, gone];
   draw();
 }

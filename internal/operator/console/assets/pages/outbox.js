@@ -1,12 +1,14 @@
 import { rows } from "../api.js";
 import { h } from "../dom.js";
-import { filterBar, filterFromURL, statusTab } from "../filters.js";
-import { address, count, moment, short, words } from "../format.js";
-import { failed, needPerson, total, troubled, underWay } from "../health.js";
+import { fileNames, filesView } from "../files.js";
+import { filterBar, filterFromURL, filterProblem, inScope, offer, statusTab } from "../filters.js";
+import { address, count, moment, short, stamp, words } from "../format.js";
+import { failed, needPerson, total, troubled, underWay, waits } from "../health.js";
 import { list, table } from "../list.js";
-import { action, badge, button, card, drawer, empty, facts, header, id, muted, notice, problem, tabs, when } from "../parts.js";
+import { action, badge, button, card, drawer, empty, facts, header, id, line, muted, notice, problem, tabs, when } from "../parts.js";
 import { app, changed, draw, href, load, now } from "../state.js";
 import { cancelReplay, deliveryActions, replay, setPaused } from "./outbox-changes.js";
+import { omissions, questionView } from "./questions.js";
 import { deliverySteps, timeline } from "./timeline.js";
 
 const fewCauses = 4;
@@ -19,13 +21,22 @@ const advice = {
   account_removed: "Its account is not in the config. It goes on when the account is back.",
 };
 
+// statusBadge also tells what the platform reported after it had taken a delivery.
+function statusBadge({ status, reach }) {
+  if (status !== "sent" || !reach) return badge(status);
+  return reach.state === "failed" ? badge("failed later", "bad") : badge(reach.state);
+}
+
 function deliveryView(d) {
   const link = (page, key, text) => key && h("a", { href: href(page, { open: key }) }, id(text ?? key));
   const hint = advice[d.status] ?? (d.status === "held" && advice[d.reason]);
   const actions = deliveryActions({ ids: [d.id] }, [d]);
   return [
-    h("p", { class: "verdict" }, badge(d.status), h("strong", null, words(d.reason)), id(d.code), muted(moment(d.updated_at))),
+    h("p", { class: "verdict" }, statusBadge(d), h("strong", null, words(d.reason) || waits[d.waits_for]), id(d.code), muted(moment(d.updated_at))),
     d.text && h("blockquote", { dir: "auto" }, d.text),
+    filesView(d, d.media),
+    questionView(d.buttons, d.question),
+    omissions(d) && notice("warn", omissions(d)),
     d.error && notice("bad", h("bdi", null, d.error)),
     hint && notice("info", hint),
     actions && h("div", { class: "tools" }, actions),
@@ -34,13 +45,15 @@ function deliveryView(d) {
     h("h3", null, "Details"),
     facts({
       Account: address(d), To: id(d.to), Thread: id(d.thread_id),
-      Media: d.media?.map((media) => h("div", null, media.kind, " ", id(media.url ?? media.path))),
-      Answers: link("messages", d.ref, d.message_id), Session: link("sessions", d.session_key),
+      Author: d.author && h("bdi", null, d.author.name ?? d.author.kind), Reaction: d.react, Template: id(d.template?.name),
+      Answers: link("messages", d.ref, d.message_id), Session: link("inbox", d.session_key),
       Parts: d.parts > 1 && d.parts, Created: moment(d.created_at),
       Expires: [...underWay, "held"].includes(d.status) && when(d.expires_at), Id: id(d.id),
     }),
   ];
 }
+
+const jobCounts = { failed: "failed", unknown: "unknown", left: "not replayed", cancelled: "cancelled", queued: "queued", waiting: "waiting" };
 
 // jobs shows the replays that run or have just ended. Their progress reloads the page's rows.
 function jobs(signal) {
@@ -59,20 +72,27 @@ function jobs(signal) {
     badge(job.status),
     h("div", null,
       h("p", null, h("strong", null, `${count(job.sent)} of ${count(job.total)} sent`), " ", muted(
-        ["failed", "cancelled", "queued", "waiting"].map((name) => job[name] > 0 && `· ${count(job[name])} ${name} `),
+        Object.entries(jobCounts).map(([name, label]) => job[name] > 0 && `· ${count(job[name])} ${label} `),
         job.rate > 0 && `· ${short(job.rate)}/s `, job.actor && `· ${job.actor} `, "· ", when(job.created_at))),
-      h("progress", { class: job.failed > 0 && "warn", max: job.total, value: job.sent + job.failed, "aria-label": "Progress of the replay" })),
+      h("progress", { class: job.failed > 0 && "warn", max: job.total, value: job.sent + job.failed + (job.unknown ?? 0), "aria-label": "Progress of the replay" })),
     job.status === "running" && action("Cancel replay…", () => cancelReplay(job.id), "danger"));
   return () => resource.value?.length > 0 && card("Replays", null, h("ul", { class: "jobs" }, resource.value.map(view)));
 }
 
-// causes asks only by what the outbox keeps counters for, so that it never has to scan.
-function causes(signal, { status, channel, account, reason, code, ...others }) {
-  const wanted = troubled.filter((one) => !status || status.includes(one));
-  if (!wanted.length) return () => null;
-  const resource = load(signal, (signal) => rows("outbox.causes", { status: wanted, channel, account, reason, code }, signal, 5000), () => 5000);
-  const filterOf = (c) => ({ status: [c.status], channel: c.channel, account: c.account, reason: c.reason, code: c.code });
-  const title = ["Failures by cause", Object.keys(others).length > 0 && muted(` · not narrowed by ${Object.keys(others).map(words).join(", ")}`)];
+// causes counts the failures that pass the page's filter. A row's link and its Replay cover exactly what it counts.
+function causes(signal, filter) {
+  const wanted = troubled.filter((one) => !filter.status || filter.status.includes(one));
+  if (!wanted.length || filterProblem()) return () => null;
+  const resource = load(signal, async (signal) => {
+    const all = await rows("outbox.causes", { ...filter, status: wanted }, signal, 5000);
+    for (const name of ["reason", "code"]) offer(name, all.map((cause) => cause[name]));
+    return all;
+  }, () => 2000);
+  const filterOf = (cause) => {
+    const without = ["reason", "code"].filter((name) => !cause[name]);
+    const own = { status: [cause.status], channel: undefined, account: address(cause), reason: cause.reason, code: cause.code };
+    return { ...filter, ...own, without: without.length ? without : undefined };
+  };
   let unfolded = false;
   const fold = () => {
     unfolded = !unfolded;
@@ -81,29 +101,29 @@ function causes(signal, { status, channel, account, reason, code, ...others }) {
   return () => {
     const all = resource.value?.toSorted((a, b) => b.count - a.count).slice(0, mostCauses) ?? [];
     if (resource.error) return !app.health.error && problem(resource.error, resource.refresh);
-    return all.length > 0 && card(title, all.length > fewCauses && button(unfolded ? "Show fewer" : `Show ${all.length}`, fold, { class: "quiet" }),
+    return all.length > 0 && card("Failures by cause", all.length > fewCauses && button(unfolded ? "Show fewer" : `Show ${all.length}`, fold, { class: "quiet" }),
       table([
         ["Status", (c) => badge(c.status), "status"],
         ["Cause", (c) => h("a", { href: href("outbox", filterOf(c)) }, words(c.reason ?? c.status), " ", id(c.code)), "wide"],
         ["Account", address, "mid"],
         ["Deliveries", (c) => h("strong", null, count(c.count)), "slim number"],
         ["", (c) => action("Replay…", () => replay(filterOf(c))), "mid do"],
-      ], unfolded ? all : all.slice(0, fewCauses)));
+      ], unfolded ? all : all.slice(0, fewCauses), (c) => ({ key: JSON.stringify(filterOf(c)) })));
   };
 }
 
 export function outboxPage(signal) {
   const filter = filterFromURL();
-  const scope = { channel: filter.channel, account: filter.account };
+  offer("reason", ["rejected", "retries_exhausted", "expired", "unconfirmed", "unsupported", "held_by_hook", "cancelled_by_hook", "resolved"]);
   const deliveries = list(signal, {
     op: "outbox.list", request: { ...filter, newest_first: true }, keyOf: (d) => d.id, opens: true, actions: deliveryActions,
     columns: [
-      ["Status", (d) => badge(d.status), "status"],
-      ["Text", (d) => (d.text ? h("bdi", null, d.text.slice(0, 300)) : muted(d.media ? "media" : "no text")), "wide"],
-      ["Cause", (d) => (d.code ? id(d.code) : words(d.reason)), "mid"],
+      ["Status", statusBadge, "status"],
+      ["Text", (d) => (d.text ? line(d.text) : muted(d.media ? line(fileNames(d.media)) : (d.react ?? d.template?.name ?? "no text"))), "wide"],
+      ["Cause", (d) => (id(d.code ?? d.reach?.code) || words(d.reason) || waits[d.waits_for]), "mid"],
       ["Account", address, "mid"],
       ["To", (d) => id(d.to), "mid"],
-      ["Changed", (d) => when(d.updated_at), "slim number"],
+      ["Changed", (d) => when(d.updated_at), "time number"],
     ],
     nothing: filter.status ? empty("None right now", "No delivery has this status.", h("a", { class: "button", href: href("outbox") }, "Show all deliveries"))
       : empty("No deliveries", "Each reply is listed here with its attempts and its receipt. To send one yourself, run `chatweir send`."),
@@ -113,27 +133,30 @@ export function outboxPage(signal) {
     get: async (key, signal) => (await rows("outbox.list", { ids: [key] }, signal))[0] ?? null,
     missing: "No delivery has this id. One that has settled is removed after `retention.settled`.",
   });
+  // The tabs' counts are kept by account, so they are left out under any other filter.
+  const countsHold = Object.keys(filter).every((name) => ["status", "channel", "account"].includes(name));
   const [replays, failures] = [jobs(signal), causes(signal, filter)];
 
   return () => {
-    const inScope = (a) => ["channel", "account"].every((name) => !scope[name] || a[name] === scope[name].toLowerCase());
-    const accounts = app.health.value?.accounts.filter(inScope) ?? [];
+    const accounts = app.health.value?.accounts.filter((a) => inScope(filter, a)) ?? [];
     const paused = accounts.filter((a) => a.paused);
     const tab = (label, statuses) => {
-      const n = accounts.reduce((sum, a) => sum + total(a, statuses), 0);
+      const n = countsHold ? accounts.reduce((sum, a) => sum + total(a, statuses), 0) : 0;
       return statusTab(label, statuses, n > 0 && short(n));
     };
     return [
       header("Outbox", "Each reply, with its attempts and its receipt.",
-        (paused.length === 0 || paused.length < accounts.length) && action("Pause sending…", () => setPaused(scope, true))),
+        (paused.length === 0 || paused.length < accounts.length) && action("Pause sending…", () => setPaused(filter, true))),
       paused.length > 0 && notice("warn",
         `Sending is paused on ${paused.slice(0, 3).map(address).join(", ")}${paused.length > 3 ? ` and ${count(paused.length - 3)} more` : ""}.`,
-        action("Resume…", () => setPaused(scope, false))),
+        action("Resume…", () => setPaused(filter, false))),
+      h("div", { class: "stack" }, accounts.filter((a) => a.away).slice(0, 3).map((a) =>
+        notice("bad", [`${address(a)} has been away since ${stamp(a.away.since)}, and its replies wait: `, h("bdi", null, a.away.cause)]))),
       tabs("Status", [
         tab("All", []), tab("Need a person", needPerson), tab("Failed", failed), tab("Unknown", ["unknown"]), tab("Held", ["held"]),
         tab("Under way", underWay), tab("Sent", ["sent"]), tab("Cancelled or suppressed", ["cancelled", "suppressed"]),
       ]),
-      filterBar("channel", "account", "to", "reason", "code", "message_id", "since"),
+      filterBar("search", "account", "to", "reason", "code", "since", "until"),
       replays(),
       failures(),
       deliveries(),

@@ -4,11 +4,12 @@ import { h } from "../dom.js";
 import { filterBar, filterFromURL, statusTab } from "../filters.js";
 import { address, moment } from "../format.js";
 import { list } from "../list.js";
-import { action, badge, drawer, empty, facts, header, id, muted, notice, prose, tabs, when } from "../parts.js";
+import { action, drawer, empty, facts, header, id, line, muted, tabs, when } from "../parts.js";
 import { href } from "../state.js";
+import { stateBadge } from "./thread.js";
 
 const changes = {
-  pause: { verb: "Pause", past: "Paused", explain: "For a human takeover: the agent is not run in a paused session, and its history is kept." },
+  pause: { verb: "Pause", past: "Paused", explain: "For a human takeover: the run under way is cancelled, and the agent is not run again until you resume." },
   resume: { verb: "Resume", past: "Resumed", explain: "The agent answers again, from the next message on." },
   reset: { verb: "Reset", past: "Reset", explain: "The session gets a new id, and the agent starts without its transcript.", danger: true },
 };
@@ -27,15 +28,14 @@ function sessionActions(request, sessions) {
 function sessionView(s) {
   const { channel, account } = s;
   return [
-    h("p", { class: "verdict" }, badge(s.status), id(s.session_key)),
-    s.status === "paused" && notice("warn", "A person has taken over. The agent is not run until the session is resumed."),
-    h("div", { class: "tools" }, sessionActions({ ids: [s.session_key] }, [s])),
-    h("h3", null, "Transcript"),
-    s.transcript?.length
-      ? h("ol", { class: "talk" }, s.transcript.map(({ role, text }) => h("li", { class: role === "user" ? "theirs" : "ours" }, h("p", { class: "bubble", dir: "auto" }, text))))
-      : h("p", { class: "muted" }, prose("None is kept. An agent's `transcript` key says how many exchanges are.")),
+    h("p", { class: "verdict" }, stateBadge(s), id(s.session_key)),
+    s.preview && h("blockquote", { dir: "auto" }, s.preview),
+    h("div", { class: "tools" },
+      h("a", { class: "button", href: href("inbox", { view: "all", open: s.session_key }) }, "Read in the inbox"),
+      sessionActions({ ids: [s.session_key] }, [s])),
     h("h3", null, "Details"),
     facts({
+      Name: s.name && h("bdi", null, s.name), Assignee: s.assignee && h("bdi", null, s.assignee),
       Agent: s.agent, Account: s.channel && address(s), Thread: id(s.thread_id),
       "Replies go to": s.to && h("a", { href: href("outbox", { channel, account, to: s.to }) }, id(s.to)),
       "Last sender": s.sender_id && h("a", { href: href("messages", { channel, account, sender: s.sender_id }) }, id(s.sender_id)),
@@ -47,27 +47,27 @@ function sessionView(s) {
 export function sessionsPage(signal) {
   const request = filterFromURL();
   const sessions = list(signal, {
-    op: "sessions.list", request, keyOf: (s) => s.session_key, opens: true, actions: sessionActions,
+    op: "sessions.list", request: { ...request, newest_first: true }, keyOf: (s) => s.session_key, opens: true, actions: sessionActions,
     columns: [
-      ["Status", (s) => badge(s.status), "status"],
+      ["Status", stateBadge, "status"],
+      ["Name", (s) => s.name && line(s.name), "mid"],
       ["Session", (s) => id(s.session_key), "wide"],
       ["Agent", (s) => s.agent, "mid"],
       ["Account", (s) => (s.channel ? address(s) : muted("–")), "mid"],
-      ["To", (s) => id(s.to), "mid"],
-      ["Changed", (s) => when(s.updated_at), "slim number"],
+      ["Changed", (s) => when(s.updated_at), "time number"],
     ],
     nothing: request.status?.includes("paused") ? empty("No session is paused", "To take a conversation over from its agent, open its session and pause it.")
       : empty("No sessions", "A session starts with the first message that reaches an agent."),
   });
   const details = drawer(signal, {
     title: "Session", view: sessionView, every: () => 3000,
-    get: async (key, signal) => (await rows("sessions.show", { ids: [key] }, signal))[0] ?? null,
+    get: async (key, signal) => (await rows("sessions.list", { ids: [key] }, signal))[0] ?? null,
     missing: "No session has this key. One starts when a message reaches its agent, and ends after `retention.sessions`.",
   });
   return () => [
-    header("Sessions", "Who is talking to which agent. Pause one to take it over."),
+    header("Sessions", "Who is talking to which agent. To read and answer, use the inbox."),
     tabs("Status", [statusTab("All", []), statusTab("Active", ["active"]), statusTab("Paused", ["paused"])]),
-    filterBar("sender", "conversation", "channel", "account", "since"),
+    filterBar("search", "sender", "conversation", "account", "since", "until"),
     sessions(),
     details(),
   ];

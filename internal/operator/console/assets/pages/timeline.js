@@ -1,8 +1,8 @@
 // The way of an event through the stages, and of its deliveries to their receipts.
 
 import { h } from "../dom.js";
-import { ago, duration, moment, words } from "../format.js";
-import { badge, id, muted, toneOf } from "../parts.js";
+import { ago, count, duration, moment, words } from "../format.js";
+import { badge, id, line, muted, toneOf } from "../parts.js";
 import { href } from "../state.js";
 
 const passed = {
@@ -13,6 +13,13 @@ const passed = {
 
 export const finished = (trace) => trace.stages?.at(-1)?.stage === "finalize";
 
+export const tokens = (usage) => usage && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
+
+// runStep is something that the agent did in its run, such as the call of a tool.
+const runStep = ({ kind, name, status, duration_ms: took }) => ({
+  title: words(kind), tone: status && toneOf(status) !== "plain" ? toneOf(status) : "violet", note: [id(name), " ", status && badge(status), took > 0 && ` in ${duration(took)}`],
+});
+
 // stageSteps and deliverySteps return steps for timeline(): each has a time, a tone, a title and a note.
 export function stageSteps(trace) {
   const steps = (trace.stages ?? []).map(({ stage, event, time }) => {
@@ -20,13 +27,15 @@ export function stageSteps(trace) {
     const note = stage === "resolve" && trace.agent ? `Routed to ${trace.agent}` : stage === "dispatch" && trace.reason ? words(trace.reason) : passed[stage];
     return { time, title: stage, tone: toneOf(event), note: ended ? [badge(event), " ", words(trace.reason)] : note };
   });
+  const dispatch = steps.findIndex(({ title }) => title === "dispatch");
+  steps.splice(dispatch < 0 ? steps.length : dispatch, 0, ...(trace.steps ?? []).map(runStep));
   return finished(trace) ? steps : [...steps, { tone: toneOf(trace.event), title: "dispatch", note: badge(trace.event) }];
 }
 
 export function deliverySteps(delivery, { linked } = {}) {
   const steps = [{
     time: delivery.created_at, tone: "good", title: linked ? h("a", { href: href("outbox", { open: delivery.id }) }, "outbox") : "queued",
-    note: linked ? h("bdi", { class: "clamp" }, delivery.text) : "The delivery is on disk",
+    note: linked ? line(delivery.text) : "The delivery is on disk",
   }];
   (delivery.attempts ?? []).forEach((attempt, i) => {
     const took = attempt.ended_at && duration(Date.parse(attempt.ended_at) - Date.parse(attempt.started_at));
@@ -45,6 +54,12 @@ export function deliverySteps(delivery, { linked } = {}) {
       time: delivery.receipt.sent_at ?? delivery.updated_at, tone: "good", title: "receipt",
       note: ids.length ? ["The platform took it as ", ids.map((one, i) => [i > 0 && ", ", id(one)])] : "The platform gave no id",
     });
+  }
+  const { reach, question } = delivery;
+  if (reach) steps.push({ time: reach.time, tone: toneOf(reach.state), title: "reach", note: ["The platform reports it as ", badge(reach.state), " ", id(reach.code)] });
+  if (question) {
+    const chosen = delivery.buttons?.find((one) => (one.id ?? one.label) === question.id)?.label ?? question.id;
+    steps.push({ tone: toneOf(question.state), title: "question", note: [badge(question.state), question.id && [" ", id(question.sender_id), " chose ", h("bdi", null, chosen)]] });
   }
   if (delivery.status !== "sent") {
     const note = [words(delivery.reason), delivery.next_at && ` due ${ago(delivery.next_at)}`];
