@@ -173,6 +173,8 @@ type Retention struct {
 	Traces   time.Duration `yaml:"traces"`
 	Sessions time.Duration `yaml:"sessions"`
 	Media    time.Duration `yaml:"media"`
+	// Raw is how long accepted events are kept after they are read, for whatif.
+	Raw time.Duration `yaml:"raw"`
 }
 
 // Agent is the settings of one agent.

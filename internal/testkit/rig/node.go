@@ -32,11 +32,10 @@ var binaryDir string
 
 // Main runs a package's tests, and then removes the binary that they built.
 func Main(m *testing.M) {
-	code := m.Run()
+	m.Run() // whose result is the exit code once TestMain returns
 	if binaryDir != "" {
 		os.RemoveAll(binaryDir)
 	}
-	os.Exit(code)
 }
 
 var build = sync.OnceValues(func() (path string, err error) {
