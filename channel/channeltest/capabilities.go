@@ -12,18 +12,13 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-var capabilities = []schemas.Capability{
-	schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent,
-	schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
-}
-
 var errNoID = errors.New("send answered with no message id, so nothing can refer to the message")
 
 func (s *suite) declared(context.Context) error {
 	p := s.profile
 	for _, c := range p.Capabilities {
-		if !slices.Contains(capabilities, c) {
-			return fmt.Errorf("%q is not one of %q", c, capabilities)
+		if !slices.Contains(schemas.Capabilities(), c) {
+			return fmt.Errorf("%q is not one of %q", c, schemas.Capabilities())
 		}
 	}
 	switch lacking := channel.Lacks(s.Adapter, p.Capabilities); {
@@ -47,7 +42,7 @@ func (s *suite) replyTo(ctx context.Context) error {
 	if id == "" {
 		return unverified(errNoID.Error()) // inbound messages may still have ids to anchor to
 	}
-	p := s.probe()
+	p := s.newPart()
 	p.ReplyToID, p.Reply.ReplyToID = id, id
 	shown, err := s.post(ctx, p)
 	if err == nil && shown.ReplyToID != id {
@@ -60,7 +55,7 @@ func (s *suite) thread(ctx context.Context) error {
 	if s.ThreadID == "" {
 		return unverified("no thread was given to post in")
 	}
-	p := s.probe()
+	p := s.newPart()
 	p.ThreadID, p.Reply.ThreadID = s.ThreadID, s.ThreadID
 	shown, err := s.post(ctx, p)
 	if err == nil && shown.ThreadID != s.ThreadID {
@@ -69,36 +64,9 @@ func (s *suite) thread(ctx context.Context) error {
 	return err
 }
 
-// media accepts an attachment in a message of its own, as some platforms have no captions.
-func (s *suite) media(ctx context.Context) error {
-	if s.Media == (schemas.Media{}) {
-		return unverified("no attachment was given to send")
-	}
-	p := s.probe()
-	p.Media = []schemas.Media{s.Media}
-	// Visible may show only the latest messages, so count from one that has just been sent.
-	before, _, err := s.target(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := s.post(ctx, p); err != nil {
-		return err
-	}
-	return s.see(ctx, func(shown []Message) error {
-		attached := 0
-		for _, m := range shown[position(shown, before.mark)+1:] {
-			attached += m.Media
-		}
-		if attached != 1 {
-			return fmt.Errorf("%d attachments show, not 1", attached)
-		}
-		return nil
-	})
-}
-
 func (s *suite) silent(ctx context.Context) error {
 	for _, silent := range []bool{true, false} {
-		p := s.probe()
+		p := s.newPart()
 		p.Silent = silent
 		shown, err := s.post(ctx, p)
 		if err != nil {
@@ -149,8 +117,8 @@ func (s *suite) edit(ctx context.Context) error {
 		return errNoID
 	}
 	// A preview is edited several times, and a crash repeats the last edit.
-	middle, final := s.probe(), s.probe()
-	for i, p := range []probe{middle, final, final} {
+	middle, final := s.newPart(), s.newPart()
+	for i, p := range []markedPart{middle, final, final} {
 		p.DeliveryID, p.MessageID = first.DeliveryID, id
 		if _, err := succeed(ctx, []string{"edit", "a second edit", "an edit that changes nothing"}[i], s.Adapter.(channel.Editor).Edit, p.Part); err != nil {
 			return err
@@ -181,7 +149,7 @@ func (s *suite) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := s.probe()
+	p := s.newPart()
 	p.DeliveryID, p.MessageID, p.Text = doomed.DeliveryID, id, ""
 	remove := func(ctx context.Context, part schemas.Part) (channel.Result, error) {
 		return channel.Result{}, s.Adapter.(channel.Deleter).Delete(ctx, part)
@@ -203,7 +171,7 @@ func (s *suite) remove(ctx context.Context) error {
 // settled is how long ago a reconciled part is said to have been tried first.
 const settled = 5 * time.Minute
 
-func (s *suite) lookFor(ctx context.Context, p probe) (answer, error) {
+func (s *suite) lookFor(ctx context.Context, p markedPart) (answer, error) {
 	p.FirstAttemptAt = time.Now().Add(-settled)
 	a, err := once(ctx, patience, s.Adapter.(channel.Reconciler).Reconcile, p.Part)
 	if a.absent || a.RetryAfterMS > 0 || a.Scope != "" { // the search itself was refused
@@ -213,7 +181,7 @@ func (s *suite) lookFor(ctx context.Context, p probe) (answer, error) {
 }
 
 // wantFound lets reconcile be unsure for a while about a visible part, but never wrong.
-func (s *suite) wantFound(ctx context.Context, p probe, id string) (err error) {
+func (s *suite) wantFound(ctx context.Context, p markedPart, id string) (err error) {
 	var a answer
 	_ = eventually(ctx, func() error {
 		if a, err = s.lookFor(ctx, p); err == nil && a.Status == schemas.AttemptUnknown {
@@ -241,7 +209,7 @@ func (s *suite) reconcile(ctx context.Context) error {
 		return err
 	}
 	// The same text under another key: people do get the same reply twice.
-	never := s.probe()
+	never := s.newPart()
 	never.Text = sent.Text
 	a, err := s.lookFor(ctx, never)
 	if err != nil {

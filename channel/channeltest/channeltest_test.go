@@ -3,6 +3,7 @@ package channeltest_test
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,12 +16,14 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 // board is a platform and its adapter in one. It has every capability, and at most one flaw.
 type board struct {
-	flaw string
+	flaw  string
+	files channel.Files
 
 	mu           sync.Mutex
 	shown        []channeltest.Message
@@ -33,7 +36,7 @@ func (b *board) has(flaw string) bool { return b.flaw == flaw }
 
 func (b *board) Profile() channel.Profile {
 	p := channel.Profile{IdempotentFor: time.Hour, MaxLength: 200, Capabilities: []schemas.Capability{
-		"reply_to", "thread", "media", "silent", "typing", "edit", "delete", "reconcile",
+		"reply_to", "thread", "media", "silent", "typing", "edit", "delete", "reconcile", "buttons", "react", "mention", "template",
 	}}
 	if b.has("invents a capability") {
 		p.Capabilities = append(p.Capabilities, "teleport")
@@ -51,7 +54,26 @@ func (b *board) Ping(context.Context) error {
 func (b *board) post(p schemas.Part) string {
 	b.posts++
 	m := channeltest.Message{ID: strconv.Itoa(b.posts), Text: p.Text, ThreadID: p.ThreadID, ReplyToID: p.ReplyToID, Media: len(p.Media), Silent: p.Silent}
+	m.Buttons, m.Mentions = slices.Clone(p.Buttons), p.Mentions
+	if p.Upload != "" {
+		m.Files = []channeltest.File{{Name: p.Media[0].Name, Data: []byte(p.Upload)}}
+	}
+	if p.Template != nil && !b.has("ignores templates") {
+		m.Template = p.Template.Name
+	}
 	switch b.flaw {
+	case "drops buttons":
+		m.Buttons = nil
+	case "mentions nobody":
+		m.Mentions = nil
+	case "lets the text mention":
+		if strings.Contains(p.Text, "@everyone") {
+			m.Mentions = []string{"everyone"}
+		}
+	case "renames files":
+		for i := range m.Files {
+			m.Files[i].Name = "file"
+		}
 	case "drops the anchor":
 		m.ReplyToID = ""
 	case "drops the thread":
@@ -159,6 +181,9 @@ func (b *board) Edit(_ context.Context, p schemas.Part) (channel.Result, error) 
 		return channel.Result{}, channel.Rejected("not_modified", nil)
 	default:
 		m.Text = p.Text
+		if !b.has("keeps buttons in an edit") {
+			m.Buttons = p.Buttons
+		}
 	}
 	return channel.Result{}, nil
 }
@@ -169,6 +194,48 @@ func (b *board) Delete(_ context.Context, p schemas.Part) error {
 	b.shown = slices.DeleteFunc(b.shown, func(m channeltest.Message) bool {
 		return m.ID == p.MessageID && !b.has("deletes nothing") || b.has("deletes everything")
 	})
+	return nil
+}
+
+func (b *board) Probe(context.Context) error {
+	if b.has("probes by posting") {
+		b.post(schemas.Part{Text: "are you there?"})
+	}
+	return nil
+}
+
+// Upload's handle is the file's bytes.
+func (b *board) Upload(ctx context.Context, p schemas.Part) (string, error) {
+	if p.Media[0].ID == "" {
+		return "", nil
+	}
+	if b.has("shows an upload") {
+		b.post(p)
+	}
+	file, err := b.files.Open(ctx, p.Media[0].ID)
+	if err != nil {
+		return "", err
+	}
+	data, err := io.ReadAll(file)
+	return string(data), err
+}
+
+// Fetch takes the handle for the file's bytes.
+func (b *board) Fetch(_ context.Context, file schemas.Media) (io.ReadCloser, error) {
+	if b.has("fetches a login page") {
+		file.Handle = "<html>"
+	}
+	return io.NopCloser(strings.NewReader(file.Handle)), nil
+}
+
+func (b *board) React(_ context.Context, p schemas.Part) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	m := &b.shown[slices.IndexFunc(b.shown, func(m channeltest.Message) bool { return m.ID == p.MessageID })]
+	if m.Reactions != nil && b.has("refuses a repeated reaction") {
+		return channel.Rejected("already_reacted", nil)
+	}
+	m.Reactions = []string{p.Emoji}
 	return nil
 }
 
@@ -185,9 +252,19 @@ func (b *board) Admit(phase channel.Phase, to channel.Destination) error {
 }
 
 func config(flaw string) channeltest.Config {
-	b := &board{flaw: flaw, byKey: map[string]string{}}
+	b := &board{flaw: flaw, byKey: map[string]string{}, files: new(filetest.Store).For("test", "main")}
 	return channeltest.Config{
 		Adapter: b, To: "c1", ThreadID: "t1", Media: schemas.Media{Path: "a.png"}, RejectedTo: "gone", DeniedTo: "denied",
+		Files: b.files, Person: "ada", Template: &schemas.Template{Name: "welcome", Language: "en"},
+		Click: func(_ context.Context, _ string, button schemas.PartButton) (schemas.Event, error) {
+			if b.has("reports a click by its label") {
+				button.Token = button.Label
+			}
+			return schemas.Event{ID: "click", Kind: schemas.KindInteraction, Sender: schemas.Sender{ID: "ada"}, Interaction: &schemas.Interaction{Token: button.Token}}, nil
+		},
+		PostFile: func(_ context.Context, file channeltest.File) (schemas.Event, error) {
+			return schemas.Event{Media: []schemas.Media{{Name: file.Name, Handle: string(file.Data)}}}, nil
+		},
 		Typing:         func(string) bool { return b.typing },
 		LoseNextAnswer: func() { b.lose = true },
 		Visible: func(context.Context, string) ([]channeltest.Message, error) {
@@ -225,11 +302,22 @@ func TestEachFlawFailsItsProof(t *testing.T) {
 		"finalizes with a second send":  "send",
 		"reorders":                      "parts",
 		"deduplicates by delivery":      "parts",
-		"deduplicates by text":          "parts reconcile",
+		"deduplicates by text":          "parts stored_file reconcile",
 		"truncates":                     "max_length",
 		"drops the anchor":              "reply_to",
 		"drops the thread":              "thread",
-		"drops media":                   "media",
+		"drops media":                   "media stored_file",
+		"probes by posting":             "probe",
+		"shows an upload":               "stored_file",
+		"renames files":                 "stored_file",
+		"fetches a login page":          "fetch",
+		"drops buttons":                 "buttons",
+		"reports a click by its label":  "buttons",
+		"keeps buttons in an edit":      "buttons",
+		"refuses a repeated reaction":   "react",
+		"mentions nobody":               "mention",
+		"lets the text mention":         "mention",
+		"ignores templates":             "template",
 		"always notifies":               "silent",
 		"never notifies":                "silent",
 		"never types":                   "typing",

@@ -13,17 +13,19 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/filetest"
 )
 
 const testChannel, testAccount = "test", "main"
 
 // Account returns the account test.main with the options in a YAML text, for a
-// connector's Open. An unknown key makes Decode fail. It logs to the test.
+// connector's Open. An unknown key makes Decode fail. It logs to the test, and
+// has a store of files in memory.
 func Account(t testing.TB, yaml string) channel.Account {
 	out := &testOutput{t: t}
 	t.Cleanup(out.end)
 	log := slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	return channel.Account{Channel: testChannel, Name: testAccount, Options: options(yaml), Log: log}
+	return channel.Account{Channel: testChannel, Name: testAccount, Options: options(yaml), Log: log, Files: new(filetest.Store).For(testChannel, testAccount)}
 }
 
 type options string

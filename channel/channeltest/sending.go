@@ -33,9 +33,23 @@ func (s *suite) ping(ctx context.Context) error {
 	return errors.Join(outcome, fault)
 }
 
+func (s *suite) probePostsNothing(ctx context.Context) error {
+	shown, err := s.shownDuring(ctx, func() error {
+		outcome, fault := guard(ctx, patience, s.Adapter.(channel.Prober).Probe)
+		if errors.Is(outcome, errors.ErrUnsupported) {
+			return unverified("it can't probe, so a reply will test whether the platform is back")
+		}
+		return errors.Join(outcome, fault)
+	})
+	if err == nil && len(shown) > 0 {
+		return errors.New("the probe posted a message")
+	}
+	return err
+}
+
 func (s *suite) plainSend(ctx context.Context) error {
 	const beyondASCII = "ünï 日本 🚀"
-	p := s.probe()
+	p := s.newPart()
 	p.Text = s.render(p.mark + " " + beyondASCII)
 	a, err := s.send(ctx, p)
 	if err != nil {
@@ -55,10 +69,10 @@ func (s *suite) plainSend(ctx context.Context) error {
 
 // parts catches an adapter that deduplicates by delivery or by text instead of by key.
 func (s *suite) parts(ctx context.Context) error {
-	first, twin, last := s.probe(), s.probe(), s.probe()
+	first, twin, last := s.newPart(), s.newPart(), s.newPart()
 	twin.Text = first.Text
 	var ids []string
-	for i, p := range []probe{first, twin, last} {
+	for i, p := range []markedPart{first, twin, last} {
 		p.DeliveryID, p.Part.Part, p.Parts = first.DeliveryID, i, 3
 		a, err := s.send(ctx, p)
 		if err != nil {
@@ -79,7 +93,7 @@ func (s *suite) parts(ctx context.Context) error {
 }
 
 func (s *suite) longest(ctx context.Context) error {
-	p := s.probe()
+	p := s.newPart()
 	// One long word fills a part to the limit. A platform may wrap it, so only the letter is counted.
 	const letter = "Q"
 	p.Text = s.render(p.mark + strings.Repeat(letter, min(cmp.Or(s.profile.MaxLength, defaultMaxLength), schemas.MaxReplyBytes)))
@@ -91,7 +105,7 @@ func (s *suite) longest(ctx context.Context) error {
 }
 
 func (s *suite) idempotency(ctx context.Context) error {
-	p := s.probe()
+	p := s.newPart()
 	first, err := s.send(ctx, p)
 	if err != nil {
 		return err
@@ -111,7 +125,7 @@ func (s *suite) rejected(ctx context.Context) error {
 	if s.RejectedTo == "" {
 		return unverified("no destination was given that the platform refuses")
 	}
-	p := s.probe()
+	p := s.newPart()
 	p.To, p.Reply.To = s.RejectedTo, s.RejectedTo
 	a, err := attempt(ctx, patience, s.Adapter.Send, p.Part)
 	if err == nil && a.Status != schemas.AttemptRejected {
@@ -121,7 +135,7 @@ func (s *suite) rejected(ctx context.Context) error {
 }
 
 func (s *suite) deadline(ctx context.Context) error {
-	p := s.probe()
+	p := s.newPart()
 	p.Deadline = time.Now().Add(-time.Minute)
 	// A Go adapter is told by its context. Ending that of a remote one would keep the part from it.
 	var limit time.Duration
@@ -168,7 +182,7 @@ func (s *suite) lostAnswer(ctx context.Context) error {
 	if s.LoseNextAnswer == nil {
 		return unverified("there is no way to make the platform lose an answer")
 	}
-	p := s.probe()
+	p := s.newPart()
 	s.LoseNextAnswer()
 	a, err := once(ctx, shortPatience, s.Adapter.Send, p.Part)
 	if err != nil {

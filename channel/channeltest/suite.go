@@ -43,8 +43,8 @@ func newSuite(c Config) *suite {
 	return s
 }
 
-// probe is a part whose text holds a mark that no other message has.
-type probe struct {
+// markedPart is a part whose text holds a mark that no other message has.
+type markedPart struct {
 	schemas.Part
 	mark string
 }
@@ -52,8 +52,8 @@ type probe struct {
 // newMark has only letters and digits, which no markup changes.
 func newMark() string { return "cw" + strings.ToLower(rand.Text()[:10]) }
 
-func (s *suite) probe() probe {
-	p := probe{mark: newMark(), Part: schemas.Part{
+func (s *suite) newPart() markedPart {
+	p := markedPart{mark: newMark(), Part: schemas.Part{
 		DeliveryID: uuid.NewString(), Parts: 1, Key: uuid.NewString(), Attempt: 1, To: s.To, Reply: schemas.ReplyPlan{To: s.To},
 	}}
 	p.Text = s.render(p.mark + " is a chatweir check")
@@ -155,7 +155,7 @@ func succeed(ctx context.Context, name string, call op, part schemas.Part) (answ
 	return a, err
 }
 
-func (s *suite) send(ctx context.Context, p probe) (answer, error) {
+func (s *suite) send(ctx context.Context, p markedPart) (answer, error) {
 	return succeed(ctx, "send", s.Adapter.Send, p.Part)
 }
 
@@ -200,7 +200,8 @@ func marked(shown []Message, mark string) []Message {
 func (s *suite) find(ctx context.Context, mark string) (found Message, err error) {
 	var matches []Message
 	err = s.see(ctx, func(shown []Message) error {
-		if matches = marked(shown, mark); len(matches) == 0 {
+		matches = marked(shown, mark)
+		if len(matches) == 0 {
 			return errors.New("the part does not show on the platform")
 		}
 		return nil
@@ -220,12 +221,13 @@ func (s *suite) count(ctx context.Context, mark string) (n int, err error) {
 	if s.Visible == nil {
 		return 0, errBlind
 	}
-	later := s.probe()
+	later := s.newPart()
 	if _, err := s.send(ctx, later); err != nil {
 		return 0, fmt.Errorf("afterwards, %w", err)
 	}
 	err = s.see(ctx, func(shown []Message) error {
-		if n = len(marked(shown, mark)); len(marked(shown, later.mark)) == 0 {
+		n = len(marked(shown, mark))
+		if len(marked(shown, later.mark)) == 0 {
 			return errors.New("a later part does not show on the platform")
 		}
 		return nil
@@ -241,8 +243,8 @@ func (s *suite) wantCount(ctx context.Context, mark string, want int, after stri
 	return err
 }
 
-// post sends a probe and returns it as the far side shows it.
-func (s *suite) post(ctx context.Context, p probe) (Message, error) {
+// post sends a part and returns it as the far side shows it.
+func (s *suite) post(ctx context.Context, p markedPart) (Message, error) {
 	if _, err := s.send(ctx, p); err != nil {
 		return Message{}, err
 	}
@@ -250,8 +252,8 @@ func (s *suite) post(ctx context.Context, p probe) (Message, error) {
 }
 
 // target sends a message for a later op to refer to.
-func (s *suite) target(ctx context.Context) (probe, string, error) {
-	p := s.probe()
+func (s *suite) target(ctx context.Context) (markedPart, string, error) {
+	p := s.newPart()
 	a, err := s.send(ctx, p)
 	if err != nil {
 		return p, "", err
@@ -260,4 +262,31 @@ func (s *suite) target(ctx context.Context) (probe, string, error) {
 		return p, "", err
 	}
 	return p, a.id(), nil
+}
+
+// shownDuring returns the messages that act adds. Since the far side may lag,
+// or show only its latest messages, it sends one before and one after.
+func (s *suite) shownDuring(ctx context.Context, act func() error) (added []Message, err error) {
+	if s.Visible == nil {
+		return nil, cmp.Or(act(), error(errBlind))
+	}
+	before, after := s.newPart(), s.newPart()
+	if _, err := s.post(ctx, before); err != nil {
+		return nil, err
+	}
+	if err := act(); err != nil {
+		return nil, err
+	}
+	if _, err := s.send(ctx, after); err != nil {
+		return nil, fmt.Errorf("afterwards, %w", err)
+	}
+	err = s.see(ctx, func(shown []Message) error {
+		start, end := position(shown, before.mark)+1, position(shown, after.mark)
+		if end < start {
+			return errors.New("a later part does not show on the platform")
+		}
+		added = shown[start:end]
+		return nil
+	})
+	return added, err
 }

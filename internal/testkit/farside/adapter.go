@@ -23,11 +23,19 @@ const patience = 30 * time.Second
 // Open opens an account with the options in a YAML text, until the test ends.
 func Open(t testing.TB, connector channel.Connector, options string) channel.Adapter {
 	t.Helper()
-	adapter, err := connector.Open(channeltest.Account(t, options))
+	return OpenAccount(t, connector, channeltest.Account(t, options))
+}
+
+// OpenAccount is [Open] for a test that needs the account itself, as for its Files.
+func OpenAccount(t testing.TB, connector channel.Connector, account channel.Account) channel.Adapter {
+	t.Helper()
+	adapter, err := connector.Open(account)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { adapter.(io.Closer).Close() })
+	if closer, ok := adapter.(io.Closer); ok {
+		t.Cleanup(func() { closer.Close() })
+	}
 	return adapter
 }
 

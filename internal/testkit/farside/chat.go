@@ -42,17 +42,30 @@ func (c *Chat) Commit(r *http.Request, to string, m channeltest.Message) {
 	}
 }
 
-// Edit replaces a message's text, and returns the one before.
-func (c *Chat) Edit(to, id, text string) (before string, found bool) {
+// Change applies change to a message, and reports whether there is one with that id.
+func (c *Chat) Change(to, id string, change func(*channeltest.Message)) (found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, m := range c.shown[to] {
-		if m.ID == id {
-			c.shown[to][i].Text = text
-			return m.Text, true
-		}
+	at := slices.IndexFunc(c.shown[to], func(m channeltest.Message) bool { return m.ID == id })
+	if at >= 0 {
+		change(&c.shown[to][at])
 	}
-	return "", false
+	return at >= 0
+}
+
+// Edit replaces a message's text, and returns the one before.
+func (c *Chat) Edit(to, id, text string) (before string, found bool) {
+	found = c.Change(to, id, func(m *channeltest.Message) { before, m.Text = m.Text, text })
+	return before, found
+}
+
+// React puts the bot's emoji on a message, unless it is there.
+func (c *Chat) React(to, id, emoji string) (found bool) {
+	return c.Change(to, id, func(m *channeltest.Message) {
+		if !slices.Contains(m.Reactions, emoji) {
+			m.Reactions = append(slices.Clip(m.Reactions), emoji)
+		}
+	})
 }
 
 // Delete removes a message.
@@ -111,7 +124,8 @@ func (c *Chat) Scripted(w http.ResponseWriter) bool {
 		return false
 	}
 	next := c.script[0]
-	if c.script = c.script[1:]; next.status == 0 {
+	c.script = c.script[1:]
+	if next.status == 0 {
 		return false
 	}
 	w.Header().Set("Retry-After", "7")

@@ -2,9 +2,7 @@ package servertest
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +10,9 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -19,6 +20,8 @@ import (
 type Bot struct {
 	channel.Adapter
 	*channeltest.Inbox
+	// Files is the account's store of files.
+	Files    channel.Files
 	t        testing.TB
 	refusals atomic.Int32
 }
@@ -31,17 +34,14 @@ func NewBot(t testing.TB, connector channel.Connector, options string) *Bot {
 	return b
 }
 
-// Reopen replaces the adapter and keeps the inbox, as a restart does.
+// Reopen replaces the adapter and keeps the inbox and the files, as a restart does.
 func (b *Bot) Reopen(connector channel.Connector, options string) {
 	b.t.Helper()
-	adapter, err := connector.Open(channeltest.Account(b.t, options))
-	if err != nil {
-		b.t.Fatal(err)
+	account := channeltest.Account(b.t, options)
+	if b.Files != nil {
+		account.Files = b.Files
 	}
-	if closer, ok := adapter.(io.Closer); ok {
-		b.t.Cleanup(func() { closer.Close() })
-	}
-	b.Adapter = adapter
+	b.Adapter, b.Files = farside.OpenAccount(b.t, connector, account), account.Files
 }
 
 // Start calls Receive, and again whenever it returns, until stop is called or the test ends.
@@ -83,7 +83,7 @@ func (b *Bot) Accept(ctx context.Context, checkpoint []byte, events ...channel.R
 // AwaitCheckpoint returns once there is a checkpoint.
 func (b *Bot) AwaitCheckpoint() {
 	b.t.Helper()
-	Until(b.t, "a checkpoint", func() bool {
+	wait.Until(b.t, "a checkpoint", func() bool {
 		checkpoint, _ := b.Checkpoint(b.t.Context())
 		return checkpoint != nil
 	})
@@ -113,7 +113,8 @@ func (b *Bot) Next() schemas.Event {
 func (b *Bot) Expect(texts ...string) (last schemas.Event) {
 	b.t.Helper()
 	for _, text := range texts {
-		if last = b.Next(); last.Text != text {
+		last = b.Next()
+		if last.Text != text {
 			b.t.Fatalf("the next event says %q, want %q", last.Text, text)
 		}
 	}
@@ -133,7 +134,8 @@ func Outcome(result channel.Result, err error) string {
 func CheckEvents(t testing.TB, events []schemas.Event, err error) {
 	t.Helper()
 	for _, e := range events {
-		if _, unwritable := json.Marshal(e); err != nil || unwritable != nil || e.ID == "" || e.Sender.ID == "" || e.Conversation.ID == "" || e.Conversation.Kind == "" {
+		_, unwritable := web.Marshal(e)
+		if err != nil || unwritable != nil || e.ID == "" || e.Sender.ID == "" && e.Kind == "" || e.Conversation.ID == "" || e.Conversation.Kind == "" {
 			t.Errorf("Ingest = %+v, %v; as JSON: %v", e, err, unwritable)
 		}
 	}

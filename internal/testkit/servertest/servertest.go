@@ -16,9 +16,9 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("CHATWEIR_TEST_ALL") == "1" {
-		t.Fatalf("%s is not on PATH: .ci/install-servers installs it", name)
+		t.Fatalf("%s is not on PATH: .ci/real installs it", name)
 	} else if err != nil {
-		t.Skipf("%s is not on PATH: .ci/install-servers installs it", name)
+		t.Skipf("%s is not on PATH: .ci/real installs it", name)
 	}
 	return path
 }
