@@ -49,6 +49,8 @@ type Type struct {
 	Open func(Config) (Agent, error)
 	// Transcript is the default of the key `transcript`.
 	Transcript int
+	// Starter is what `chatweir init` writes for an agent of this type.
+	Starter channel.Starter
 }
 
 // Config is what a [Type] is told about the agent that it opens.

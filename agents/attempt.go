@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -33,8 +34,9 @@ type Attempt struct {
 	// Store makes a checkpoint durable, together with the report so far. With a nil Store, nothing is kept.
 	Store func(checkpoint []byte) error
 
-	mu     sync.Mutex
-	report Report
+	mu           sync.Mutex
+	report       Report
+	interruption Interruption
 }
 
 // Report is what an agent has said about an attempt, beside its payloads.
@@ -48,7 +50,24 @@ type Report struct {
 	Transcriptions map[string]string
 	// Memo is nil unless SetMemo was called.
 	Memo *[]byte
+	// Heartbeat is the silence that ExpectHeartbeats named, or 0.
+	Heartbeat time.Duration
 }
+
+// Interruption is why chatweir ended an attempt's context.
+type Interruption int
+
+// The reasons to end an attempt.
+const (
+	// NotInterrupted is also given when another node takes over, and then the same attempt comes again.
+	NotInterrupted Interruption = iota
+	// Unwanted means that the run is over, as after /stop. Work that goes on elsewhere should be cancelled.
+	Unwanted
+	// TimedOut means that the agent was silent for too long. A later attempt may follow.
+	TimedOut
+	// Stopping means that the service is stopping. A later attempt will follow.
+	Stopping
+)
 
 type attemptKey struct{}
 
@@ -125,6 +144,26 @@ func (a *Attempt) AddTranscription(mediaID, text string) {
 		}
 		r.Transcriptions[mediaID] = text
 	})
+}
+
+// ExpectHeartbeats says that, from the next piece that is streamed, this much silence means that the agent has died.
+// It can shorten the time-out but not lengthen it.
+func (a *Attempt) ExpectHeartbeats(silence time.Duration) {
+	a.change(func(r *Report) { r.Heartbeat = silence })
+}
+
+// Interrupt is called by chatweir before it ends the attempt's context.
+func (a *Attempt) Interrupt(why Interruption) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.interruption = why
+}
+
+// Interruption returns why the attempt's context has ended.
+func (a *Attempt) Interruption() Interruption {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.interruption
 }
 
 // Report returns a copy of what has been reported so far.
