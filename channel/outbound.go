@@ -66,7 +66,7 @@ type Captioner interface {
 
 // Prober is an adapter that can tell, without posting anything, whether its platform is back.
 // While an account is away, its replies wait and Probe is called in their place. Without
-// it one reply at a time is the probe, and may end in doubt.
+// it a [Checker] is asked. With neither, one reply at a time is the probe, and may end in doubt.
 type Prober interface {
 	// Probe returns nil if a send could work now, and [errors.ErrUnsupported] if it can't tell.
 	// It should take the same way to the platform as a send. Its error is shown to

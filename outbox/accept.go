@@ -2,9 +2,11 @@ package outbox
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -12,6 +14,9 @@ import (
 )
 
 func (m *machine) Record(tx step.Tx, r *record.Record) error {
+	if r.Kind == record.Update {
+		return m.takeUpdate(tx, r)
+	}
 	if r.Replies.IsZero() {
 		return nil
 	}
@@ -38,7 +43,9 @@ func (m *machine) take(tx step.Tx, r *record.Record, reply *record.Reply) error 
 	case record.StartTyping:
 		m.startTyping(tx, fromReply(tx, r, reply))
 	case record.StopTyping:
-		return m.stopTyping(tx, r.Ref)
+		m.stopTyping(tx, r.Ref)
+	default:
+		return fmt.Errorf("the reply op %.32q: %w", reply.Op, step.ErrLaterFormat)
 	}
 	return nil
 }
@@ -46,27 +53,35 @@ func (m *machine) take(tx step.Tx, r *record.Record, reply *record.Reply) error 
 // Fail keeps the record's new replies as failed rows, which a replay can send.
 // What ends a preview or typing is tried again alone, since nothing else would end those.
 func (m *machine) Fail(tx step.Tx, r *record.Record, cause error) error {
+	if r.Replies.IsZero() {
+		return nil
+	}
 	failure := state{Status: schemas.Failed, Reason: schemas.ReasonInternalError, Error: fit.Text(cause.Error(), maxErrorBytes)}
 	replies, unreadable := r.Replies.Get()
 	if unreadable != nil {
 		replies = new([]record.Reply)
 		for _, id := range r.Deliveries {
-			note(tx, &delivery{id: id, body: fromReply(tx, r, &record.Reply{}).body, state: failure}, string(schemas.Failed))
+			emitEvent(tx, &delivery{id: id, body: fromReply(tx, r, &record.Reply{}).body, state: failure}, string(schemas.Failed))
 		}
 	}
 	for i := range *replies {
 		reply := &(*replies)[i]
 		closes := reply.Op == record.Discard || reply.Op == record.StopTyping || (reply.Op == record.Deliver && tx.Get(statePrefix+reply.DeliveryID) != nil)
-		if closes && tx.Try(func(tx step.Tx) error { return m.take(tx, r, reply) }) == nil {
-			continue
+		if closes {
+			err := tx.Try(func(tx step.Tx) error { return m.take(tx, r, reply) })
+			if err == nil {
+				continue
+			}
 		}
 		if reply.Op == record.Deliver {
 			d := fromReply(tx, r, reply)
-			if d.state = failure; tx.Get(statePrefix+d.id) == nil {
+			d.state = failure
+			if tx.Get(statePrefix+d.id) == nil {
+				feedEnd(tx, d)
 				m.saveBody(tx, d)
 				m.save(tx, d)
 			}
-			note(tx, d, string(schemas.Failed))
+			emitEvent(tx, d, string(schemas.Failed))
 		}
 	}
 	return nil
@@ -76,9 +91,8 @@ func fromReply(tx step.Tx, r *record.Record, reply *record.Reply) *delivery {
 	d := &delivery{id: reply.DeliveryID, body: body{
 		Channel: r.Channel, Account: cmp.Or(reply.Account, r.Account), Plan: reply.Plan,
 		Ref: r.Ref, MessageID: r.MessageID, SenderID: r.SenderID, SessionKey: r.SessionKey, Traceparent: r.Traceparent,
-		Accepted: r.Accepted, Created: at(tx.Now()),
-		Text: reply.Payload.Text, Media: reply.Payload.Media, Silent: reply.Payload.Silent,
-		FromAgent: reply.FromAgent, Context: reply.ChannelContext,
+		Accepted: r.Accepted, Created: toMillis(tx.Now()),
+		Payload: reply.Payload, Agent: r.Agent, FromAgent: reply.FromAgent, Context: reply.ChannelContext,
 	}}
 	if d.id == "" {
 		d.id = tx.NewID()
@@ -104,16 +118,25 @@ func (m *machine) deliver(tx step.Tx, d *delivery) error {
 	}
 	a := m.account(tx, d.group())
 	if refusal := m.admit(tx, a, channel.Live, d); refusal != nil {
-		turnAway(tx, d, refusal)
+		m.refuseLive(tx, d, refusal)
 		return nil
 	}
 	return m.create(tx, a, d, time.Time{})
 }
 
-// turnAway reports a live rejection, which makes no row.
-func turnAway(tx step.Tx, d *delivery, why *refusal) {
-	d.Reason, d.Code = schemas.ReasonAdmissionRejected, why.code
-	note(tx, d, string(schemas.Failed))
+// refusedRetention is how long a trace can show why a reply has no row.
+const refusedRetention = 24 * time.Hour
+
+// refuseLive reports a live rejection, which makes no row. Only its cause is kept, for the trace that names it.
+func (m *machine) refuseLive(tx step.Tx, d *delivery, why *refusal) {
+	d.Status, d.Reason, d.Code, d.Error, d.Updated = schemas.Failed, schemas.ReasonAdmissionRejected, why.code, why.detail, d.Created
+	if d.Ref != "" {
+		row := d.row()
+		row.Text, row.Payload = "", schemas.Payload{}
+		m.refused.Put(tx, d.id, codec.Marshal(row))
+	}
+	feedEnd(tx, d)
+	emitEvent(tx, d, string(schemas.Failed))
 }
 
 // create stores an admitted delivery. It joins its lane now, or at due if that is later.
@@ -126,14 +149,14 @@ func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) err
 		due = tx.Now()
 		m.join(tx, d)
 	}
-	d.Expires, d.Fresh = d.Until, at(due)
+	d.Expires, d.Fresh = d.Until, toMillis(due)
 	m.watchExpiry(tx, d.expiry(a.settings))
 	if a.removed {
-		m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
+		m.setStatus(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
 		return nil
 	}
 	d.Boot = m.boot
-	m.become(tx, d, schemas.Queued, "")
+	m.setStatus(tx, d, schemas.Queued, "")
 	if !later {
 		m.keepFresh(d)
 	}
@@ -141,6 +164,6 @@ func (m *machine) create(tx step.Tx, a *account, d *delivery, due time.Time) err
 		return nil
 	}
 	// What can never be sent ends now, and doesn't wait for the connector to be there.
-	_, err := m.dismiss(tx, a, d)
+	_, err := m.endIfUnsendable(tx, a, d)
 	return err
 }

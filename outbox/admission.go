@@ -110,7 +110,7 @@ func loadRules(r step.Reader, key string) (rules, error) {
 }
 
 // setRule puts the call's channel and account under a rule, or takes them out.
-func setRule(r step.Reader, tx step.Tx, call step.Call, key, action string, on bool) (step.Page, error) {
+func (m *machine) setRule(r step.Reader, tx step.Tx, call step.Call, key, action string, on bool) (step.Page, error) {
 	rest := call.Filter
 	rest.Channel, rest.Account, rest.To = "", "", ""
 	if len(call.IDs) > 0 || filters(rest) {
@@ -119,6 +119,10 @@ func setRule(r step.Reader, tx step.Tx, call step.Call, key, action string, on b
 	before, err := loadRules(r, key)
 	if err != nil {
 		return step.Page{}, err
+	}
+	leftOver := slices.ContainsFunc(before, func(r rule) bool { return r.Channel == call.Channel && r.Account == call.Account })
+	if !leftOver && !m.configures(call.Channel, call.Account) { // a rule can be lifted after its account has gone
+		return step.Page{}, step.UsageError("the config has no account " + groupOf(orAll(call.Channel), orAll(call.Account)))
 	}
 	after := before.with(rule{call.Channel, call.Account, on})
 	change := schemas.Change{ID: call.To, Action: action, Channel: call.Channel, Account: call.Account, To: call.To}
@@ -137,6 +141,17 @@ func setRule(r step.Reader, tx step.Tx, call step.Call, key, action string, on b
 	return step.One(&change), nil
 }
 
+// configures reports whether the config has an account of that channel and name. Either may be empty, for any.
+func (m *machine) configures(channelName, account string) bool {
+	cfg := m.env.Roster.Load().Config
+	for name := range cfg.Channels {
+		if (channelName == "" || channelName == name) && (account == "" || cfg.Account(name, account) != nil) {
+			return true
+		}
+	}
+	return channelName == "" && account == ""
+}
+
 func orAll(name string) string {
 	if name == "" {
 		return "*"
@@ -145,14 +160,14 @@ func orAll(name string) string {
 }
 
 // pause is outbox.pause and outbox.resume.
-func pause(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
+func (m *machine) pause(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
 	if call.To != "" {
 		return step.Page{}, step.UsageError(call.Op + " applies to whole accounts; outbox.deny closes one destination")
 	}
 	if call.Op == ops.OutboxPause {
-		return setRule(r, tx, call, pauseKey, "pause", true)
+		return m.setRule(r, tx, call, pauseKey, "pause", true)
 	}
-	return setRule(r, tx, call, pauseKey, "resume", false)
+	return m.setRule(r, tx, call, pauseKey, "resume", false)
 }
 
 // deny is outbox.deny and outbox.allow.
@@ -161,11 +176,11 @@ func (m *machine) deny(r step.Reader, tx step.Tx, now time.Time, call step.Call)
 		return step.Page{}, step.UsageError(call.Op + " needs to")
 	}
 	if call.Op == ops.OutboxAllow {
-		return setRule(r, tx, call, denyPrefix+call.To, "allow", false)
+		return m.setRule(r, tx, call, denyPrefix+call.To, "allow", false)
 	}
 	if tx != nil {
 		m.anyDenied = true
-		m.reviewBy(tx, at(now))
+		m.reviewBy(tx, toMillis(now))
 	}
-	return setRule(r, tx, call, denyPrefix+call.To, "deny", true)
+	return m.setRule(r, tx, call, denyPrefix+call.To, "deny", true)
 }

@@ -6,12 +6,20 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// changeTextBytes is how much of its text the row of an op shows.
+const changeTextBytes = 200
+
 func (d *delivery) change(action, reason, detail string) *schemas.Change {
-	return &schemas.Change{ID: d.id, Action: action, Reason: reason, Detail: detail, Channel: d.Channel, Account: d.Account, To: d.Plan.To}
+	return &schemas.Change{
+		ID: d.id, Action: action, Reason: reason, Detail: detail, Channel: d.Channel, Account: d.Account, To: d.Plan.To,
+		Text: fit.Text(d.Payload.Text, changeTextBytes),
+	}
 }
 
 // skipStatus is the row for a delivery whose status an op doesn't apply to.
@@ -19,17 +27,17 @@ func (d *delivery) skipStatus() *schemas.Change {
 	return d.change(schemas.ActionSkip, string(d.Status), "its status is "+string(d.Status))
 }
 
-// resolve records what an operator found out about a delivery that needs a person.
+// resolve records what an operator found out about a delivery in doubt. It changes no other.
 func (m *machine) resolve(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error) {
 	if len(call.IDs) == 0 || (call.As != schemas.Sent && call.As != schemas.Failed) {
 		return step.Page{}, step.UsageError("outbox.resolve needs ids, and as: sent or failed")
 	}
 	return each(r, call, nil, func(d *delivery) (*schemas.Change, error) {
-		if !troubled(d.Status) || (call.As == schemas.Failed && d.Doubt == nil) {
-			return d.skipStatus(), nil
+		if !needsPerson(d.Status) || d.Doubt == nil {
+			return d.change(schemas.ActionSkip, string(d.Status), "its status is "+string(d.Status)+", and only an unknown delivery can be resolved"), nil
 		}
 		// The operator's word is about the part in doubt. Those that were parked behind it were never tried.
-		doubted := d.Status == schemas.Unknown && d.Doubt.Work != postPreview
+		doubted := d.Doubt.Work != postPreview
 		goesOn := call.As == schemas.Sent && doubted && d.Next+1 < d.Parts
 		change := d.change("resolve", string(call.As), "")
 		if goesOn {
@@ -41,12 +49,13 @@ func (m *machine) resolve(r step.Reader, tx step.Tx, now time.Time, call step.Ca
 
 		a, status := m.account(tx, d.group()), call.As
 		if status == schemas.Sent && doubted {
-			m.taken(tx, a, d, d.Doubt.Work, &outcome{})
+			m.recordVisible(tx, a, d, d.Doubt.Work, &outcome{})
 			d.Dispatched = false // its message_sent went out when it was parked
 		}
-		if d.Doubt = nil; goesOn {
+		d.Doubt = nil
+		if goesOn {
 			m.rejoin(tx, a, d)
-			m.become(tx, d, d.Status, d.Reason)
+			m.setStatus(tx, d, d.Status, d.Reason)
 			return change, nil
 		}
 		if status == schemas.Failed && d.visible() {
@@ -63,6 +72,8 @@ func (m *machine) cancel(r step.Reader, tx step.Tx, _ time.Time, call step.Call)
 	return each(r, call, usual, func(d *delivery) (*schemas.Change, error) {
 		status, change := schemas.Cancelled, d.change("cancel", "", "")
 		switch {
+		case d.undelivered():
+			status, change.Detail = schemas.Sent, "the platform had accepted it, so it stays sent, and is no longer listed as failed"
 		case settled(d.Status):
 			return d.skipStatus(), nil
 		case d.open() != nil || (d.complete() && d.visible()):
@@ -75,7 +86,11 @@ func (m *machine) cancel(r step.Reader, tx step.Tx, _ time.Time, call step.Call)
 		if tx == nil {
 			return change, nil
 		}
-		return change, m.end(tx, m.account(tx, d.group()), d, status, schemas.ReasonCancelled)
+		reason := schemas.ReasonCancelled
+		if d.undelivered() {
+			reason = schemas.ReasonResolved
+		}
+		return change, m.end(tx, m.account(tx, d.group()), d, status, reason)
 	})
 }
 
@@ -89,7 +104,7 @@ func (m *machine) approve(r step.Reader, tx step.Tx, _ time.Time, call step.Call
 			return d.change(schemas.ActionSkip, d.Reason, "it goes on when its account is back in the config"), nil
 		case tx != nil:
 			m.rejoin(tx, m.account(tx, d.group()), d)
-			m.become(tx, d, d.Status, d.Reason)
+			m.setStatus(tx, d, d.Status, d.Reason)
 		}
 		return d.change("approve", "", ""), nil
 	})
@@ -101,7 +116,10 @@ func (m *machine) erase(r step.Reader, tx step.Tx, _ time.Time, call step.Call) 
 	if call.Channel == "" || call.Account == "" || call.Sender == "" {
 		return step.Page{}, step.UsageError("erase needs channel, account and sender")
 	}
-	needle := mention(call.Sender)
+	if tx != nil && m.env.RecordState != nil {
+		queue.OutboxFeed.Trim(tx, m.env.RecordState)
+	}
+	needle := storedForm(call.Sender)
 	return step.Paged(r, call, bodyPrefix, func(id string, body []byte) (*schemas.Change, error) {
 		if !bytes.Contains(body, needle) {
 			return nil, nil
@@ -110,15 +128,25 @@ func (m *machine) erase(r step.Reader, tx step.Tx, _ time.Time, call step.Call) 
 		if err != nil || d.Erased || d.Channel != call.Channel || cmp.Or(d.Origin, d.Account) != call.Account || cmp.Or(d.SenderID, d.Plan.To) != call.Sender {
 			return nil, err
 		}
+		change := d.change("erase", "delivery", "")
+		change.Text = ""
 		if tx != nil {
-			err = m.blank(tx, d)
+			err = m.eraseRow(tx, d)
 		}
-		return d.change("erase", "delivery", ""), err
+		return change, err
 	})
 }
 
-func (m *machine) blank(tx step.Tx, d *delivery) error {
-	d.Erased, d.Text, d.Media, d.Context, d.Error = true, "", nil, nil, ""
+func (m *machine) eraseRow(tx step.Tx, d *delivery) error {
+	step.EraseFiles(tx, d.Payload.Media)
+	d.Payload.Erase()
+	d.Erased, d.Context, d.Error, d.Upload, d.Plan.Handle = true, nil, "", nil, ""
+	for i := range d.LeftOut {
+		d.LeftOut[i].Link = ""
+	}
+	if q := d.Question; q != nil {
+		q.ChoiceID, q.Label, q.Message = "", "", nil
+	}
 	m.saveBody(tx, d)
 	dropChunks(tx, d)
 	if d.Preview != nil {
@@ -135,6 +163,9 @@ func (m *machine) blank(tx step.Tx, d *delivery) error {
 	for _, res := range all {
 		res.Text = ""
 		addResult(tx, d, res)
+	}
+	if d.undelivered() { // nothing is left to replay
+		return m.end(tx, m.account(tx, d.group()), d, schemas.Sent, schemas.ReasonResolved)
 	}
 	// An open attempt gets its outcome first, and the delivery ends before its next.
 	if settled(d.Status) || d.open() != nil || (d.complete() && d.visible()) {

@@ -15,6 +15,10 @@ func (m *machine) finish(tx step.Tx, a *account, d *delivery) error {
 	switch {
 	case d.visible():
 		return m.end(tx, a, d, schemas.Sent, "")
+	case d.discarded() && d.Preview.Discarded == schemas.ReasonTakenOver:
+		return m.end(tx, a, d, schemas.Cancelled, schemas.ReasonTakenOver)
+	case len(d.LeftOut) > 0:
+		return m.failAsLeftOut(tx, a, d)
 	case d.discarded():
 		return m.end(tx, a, d, schemas.Suppressed, d.Preview.Discarded)
 	}
@@ -25,6 +29,8 @@ func (m *machine) finish(tx step.Tx, a *account, d *delivery) error {
 func (m *machine) giveUp(tx step.Tx, a *account, d *delivery, reason string) error {
 	rejected := reason == schemas.ReasonAdmissionRejected
 	switch {
+	case d.Closes != "": // nobody could do anything about it, and a late click is refused
+		return m.end(tx, a, d, schemas.Suppressed, schemas.ReasonButtonsLeft)
 	case d.drafting() && !rejected && reason != schemas.ReasonExpired: // only the preview is lost
 		d.Preview.Off = true
 		return m.proceed(tx, a, d)
@@ -40,32 +46,38 @@ func (m *machine) giveUp(tx step.Tx, a *account, d *delivery, reason string) err
 
 // end gives a delivery its last status, and tells everyone who is owed that.
 func (m *machine) end(tx step.Tx, a *account, d *delivery, status schemas.DeliveryStatus, reason string) error {
-	m.leave(tx, d)
-	d.Status = status
+	m.leaveLane(tx, d)
+	d.Status, d.Reason = status, reason
+	if status == schemas.Sent && reason != schemas.ReasonResolved {
+		d.markUndelivered()
+	}
 	if d.Dispatched {
 		d.Dispatched = false
-		if err := m.tell(tx, a, d); err != nil {
+		if err := m.notifyListeners(tx, a, d); err != nil {
 			return err
 		}
 	}
 	if d.InJob {
 		d.InJob = false
-		if err := countEnd(tx, d); err != nil {
-			return err
-		}
+		countEnd(tx, d)
 	}
-	if d.Boot, d.Expires, d.Fresh = 0, 0, 0; settled(status) {
+	if err := m.replaceButtons(tx, a, d); err != nil {
+		return err
+	}
+	feedEnd(tx, d)
+	d.Boot, d.Expires, d.Fresh = 0, 0, 0
+	if settled(status) {
 		dropChunks(tx, d)
 		d.Hooked, d.Preview = 0, nil
 		m.expireLate(tx, d)
 	}
-	m.become(tx, d, status, reason)
+	m.setStatus(tx, d, status, d.Reason)
 	return nil
 }
 
-// tell publishes message_sent and then calls OnDelivered. They follow the
+// notifyListeners publishes message_sent and then calls OnDelivered. They follow the
 // commit of the end and are not stored, so a crash can lose them but not repeat them.
-func (m *machine) tell(tx step.Tx, a *account, d *delivery) error {
+func (m *machine) notifyListeners(tx step.Tx, a *account, d *delivery) error {
 	if a.settings == nil {
 		return nil
 	}
@@ -85,17 +97,22 @@ func (m *machine) tell(tx step.Tx, a *account, d *delivery) error {
 	}
 
 	// After a rollback the effect is gone and the wake isn't, so the count still comes down.
-	key, log := m.effectKey(), a.roster.Log
+	key, log, files := m.effectKey(), a.roster.Log, filesOf(a.roster, d.Channel, cmp.Or(d.Origin, d.Account))
 	done := func(tx step.Tx) error {
 		tx.Unwake(key)
-		a.telling--
+		a.notifying--
 		return nil
 	}
-	a.telling++
-	limit(tx, key, tx.Now().Add(a.settings.Delivery.Timeout), done)
+	a.notifying++
+	setDeadline(tx, key, tx.Now().Add(a.settings.Delivery.Timeout), done)
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
+		sent.Media = channel.WithDownloadURLs(files, sent.Media)
 		for _, listener := range listeners {
-			if step.Guard(func() error { listener(ctx, sent); return nil }) != nil {
+			panicked := step.Guard(func() error {
+				listener(ctx, sent)
+				return nil
+			})
+			if panicked != nil {
 				log.Error("message_sent or OnDelivered panicked", "delivery_id", sent.DeliveryID)
 			}
 		}
@@ -114,16 +131,18 @@ func messageSent(r step.Reader, d *delivery) (schemas.MessageSent, error) {
 	var texts []string
 	sent.Media = nil
 	for i, res := range all {
-		if i+1 < len(all) && all[i+1].Part == res.Part { // a torn part that was sent again
+		if i+1 < len(all) && all[i+1].Part == res.Part { // a partly visible part that was sent again
 			continue
 		}
 		text, media := content(r, d, res.Part)
-		if text = cmp.Or(res.Text, text); text != "" {
+		text = cmp.Or(res.Text, text)
+		if text != "" {
 			texts = append(texts, text)
 		}
 		sent.Media = append(sent.Media, media...)
 	}
 	sent.Text, sent.Receipt = strings.Join(texts, "\n"), receipt(&d.Plan, all)
+	sent.Payload.Text = sent.Text
 	sent.MessageID = sent.Receipt.PrimaryPlatformMessageID
 	return sent, nil
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
@@ -16,10 +17,12 @@ type flight struct {
 	started time.Time
 	// revision is that of the preview's text when it started.
 	revision int
-	// stray is the preview's Stray before this edit of a draft.
-	stray millis
-	// probe is true if its answer tells whether the account's outage is over.
-	probe bool
+	// unansweredUntil is the preview's UnansweredUntil before this edit of a draft.
+	unansweredUntil millis
+	// call is its number with the peer that it went to: the account's, or a hook's.
+	call queue.Call
+	peer *queue.Peer
+	lane queue.Lane
 }
 
 // effectKey names an effect and its time-out. No other wake starts with its mark.
@@ -28,17 +31,18 @@ func (m *machine) effectKey() string {
 	return string(strconv.AppendUint(append(make([]byte, 0, 16), '#'), m.effects, 36))
 }
 
-func (m *machine) fly(tx step.Tx, a *account, d *delivery, w work) *flight {
-	f := &flight{key: m.effectKey(), id: d.id, ticket: d.Ticket, account: a, work: w, started: tx.Now(), revision: d.revision()}
-	if a.flying++; a.outage != nil && w != prepare {
-		a.probing, f.probe = true, true
+func (m *machine) startFlight(tx step.Tx, a *account, d *delivery, w work) *flight {
+	f := &flight{key: m.effectKey(), id: d.id, ticket: d.Ticket, account: a, work: w, started: tx.Now(), revision: d.revision(), lane: d.lane()}
+	a.flying++
+	if w != prepare {
+		f.peer, f.call = &a.peer, a.peer.Begin(tx)
 	}
 	m.flights[d.id], m.rows[d.id] = f, d
 	return f
 }
 
-// limit cancels a flight at a deadline, and runs late in place of its result.
-func limit(tx step.Tx, key string, deadline time.Time, late step.Step) {
+// setDeadline cancels a flight at a deadline, and runs late in place of its result.
+func setDeadline(tx step.Tx, key string, deadline time.Time, late step.Step) {
 	tx.Wake(key, deadline, func(tx step.Tx) error {
 		tx.Cancel(key)
 		return late(tx)
@@ -47,8 +51,9 @@ func limit(tx step.Tx, key string, deadline time.Time, late step.Step) {
 
 func (m *machine) release(tx step.Tx, f *flight) {
 	tx.Unwake(f.key)
-	if f.account.flying--; f.probe {
-		f.account.probing = false
+	f.account.flying--
+	if f.peer != nil {
+		f.peer.Abandoned(f.call)
 	}
 	if m.flights[f.id] == f {
 		delete(m.flights, f.id)
@@ -56,17 +61,22 @@ func (m *machine) release(tx step.Tx, f *flight) {
 	}
 }
 
-// landing returns the step that ends a flight. It runs fn, unless an operator has ended the delivery meanwhile.
-func (m *machine) landing(f *flight, fn func(step.Tx, *delivery) error) step.Step {
+// endFlight returns the step that ends a flight. It runs fn, unless an operator has ended the delivery meanwhile.
+func (m *machine) endFlight(f *flight, fn func(step.Tx, *delivery) error) step.Step {
 	return func(tx step.Tx) error {
 		d, err := m.cached(tx, f.id)
 		m.release(tx, f)
-		if err != nil || !d.holds(f.ticket) {
-			return err
+		if err == nil && !d.holds(f.ticket) {
+			return nil
 		}
 		if f.account.removed { // the review passes over a delivery in flight
-			m.reviewBy(tx, at(tx.Now()))
+			m.reviewBy(tx, toMillis(tx.Now()))
 		}
-		return fn(tx, d)
+		return m.isolate(tx, f.id, f.lane, func(tx step.Tx) error {
+			if err != nil {
+				return err
+			}
+			return fn(tx, d)
+		})
 	}
 }

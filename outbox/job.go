@@ -10,7 +10,7 @@ import (
 // jobRowsPerStep bounds how many deliveries a job queues in one frame.
 const jobRowsPerStep = 256
 
-// job is a replay. Total is always the sum of the five counts after it.
+// job is a replay. Total is always the sum of the counts after it.
 type job struct {
 	Actor     string  `json:"a,omitempty"`
 	Rate      float64 `json:"r,omitempty"`
@@ -21,8 +21,11 @@ type job struct {
 	Queued    int     `json:"q,omitempty"`
 	Sent      int     `json:"s,omitempty"`
 	Failed    int     `json:"f,omitempty"`
-	Cancelled int     `json:"c,omitempty"`
-	Stopped   bool    `json:"x,omitempty"`
+	Unknown   int     `json:"uk,omitempty"`
+	Cancelled int     `json:"cn,omitempty"`
+	// Left counts the deliveries that were never queued, and kept their status.
+	Left    int  `json:"c,omitempty"`
+	Stopped bool `json:"x,omitempty"`
 	// Head is at or before every id that waits. Scanning from it skips the tombstones of those that went.
 	Head string `json:"h,omitempty"`
 	// Next is when the rate allows another delivery.
@@ -32,7 +35,7 @@ type job struct {
 func joinedKey(name, id string) string { return joinedPrefix + step.Key(name) + id }
 
 func saveJob(tx step.Tx, name string, j *job) {
-	j.Updated = at(tx.Now())
+	j.Updated = toMillis(tx.Now())
 	step.Save(tx, jobPrefix+name, j)
 }
 
@@ -46,27 +49,32 @@ func (j *job) status() string {
 	return "done"
 }
 
-func eachJob(tx step.Tx, visit func(name string, j *job)) error {
-	for key, value := range tx.Scan(jobPrefix, step.End(jobPrefix), step.Ascending) {
-		j, err := step.Parse[job](value)
-		if err != nil {
-			return err
+// loadJob returns nil for a job that is gone or unreadable. Its deliveries can then join another.
+func loadJob(r step.Reader, name string) *job {
+	j, _ := step.Load[job](r, jobPrefix+name)
+	return j
+}
+
+func (m *machine) startJobs(tx step.Tx) {
+	for key := range tx.Scan(jobPrefix, step.End(jobPrefix), step.Ascending) {
+		name := key[len(jobPrefix):]
+		if j := loadJob(tx, name); j != nil {
+			m.wakeJob(tx, name, j)
 		}
-		visit(key[len(jobPrefix):], j)
 	}
-	return nil
 }
 
-func (m *machine) startJobs(tx step.Tx) error {
-	return eachJob(tx, func(name string, j *job) { m.wakeJob(tx, name, j) })
-}
-
-func sweepJobs(tx step.Tx, before time.Time) error {
-	return eachJob(tx, func(name string, j *job) {
-		if j.Waiting+j.Queued == 0 && j.Updated < at(before) {
-			tx.Delete(jobPrefix + name)
+func sweepJobs(tx step.Tx, before time.Time) {
+	for key, value := range tx.Scan(jobPrefix, step.End(jobPrefix), step.Ascending) {
+		j, _ := step.Parse[job](value)
+		if j == nil {
+			joined := joinedKey(key[len(jobPrefix):], "")
+			tx.DeleteRange(joined, step.End(joined))
 		}
-	})
+		if j == nil || (j.Waiting+j.Queued == 0 && j.Updated < toMillis(before)) {
+			tx.Delete(key)
+		}
+	}
 }
 
 func (m *machine) wakeJob(tx step.Tx, name string, j *job) {
@@ -82,25 +90,28 @@ func (m *machine) wakeJob(tx step.Tx, name string, j *job) {
 
 // runJob queues the deliveries that the job's rate now allows, oldest first.
 func (m *machine) runJob(tx step.Tx, name string) error {
-	j, err := step.Load[job](tx, jobPrefix+name)
+	j := loadJob(tx, name)
 	if j == nil || j.Waiting == 0 || tx.Draining() {
-		return err
+		return nil
 	}
 	now, prefix, seen := tx.Now(), joinedKey(name, ""), 0
 	if late := now.Sub(j.Next); late > catchUp || late < 0 {
 		j.Next = now
 	}
 	for key, value := range tx.Scan(prefix+j.Head, step.End(prefix), step.Ascending) {
-		if seen++; seen > jobRowsPerStep || j.Next.After(now) {
+		seen++
+		if seen > jobRowsPerStep || j.Next.After(now) {
 			break
-		}
-		allowed, err := step.Parse[leave](value)
-		if err != nil {
-			return err
 		}
 		tx.Delete(key)
 		j.Head, j.Waiting = key[len(prefix):], j.Waiting-1
-		if err := m.dequeue(tx, j, j.Head, *allowed); err != nil {
+		before := *j
+		err := step.Isolate(tx, func(tx step.Tx) error { return m.dequeue(tx, j, j.Head, value) }, func(step.Tx, error) error {
+			*j = before // the row is rolled back to the end that it had
+			j.Left++
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -110,40 +121,50 @@ func (m *machine) runJob(tx step.Tx, name string) error {
 }
 
 // dequeue replays one delivery of a job, unless things have changed since it joined.
-func (m *machine) dequeue(tx step.Tx, j *job, id string, allowed leave) error {
-	d, err := read(tx, id)
-	if d == nil {
-		j.Cancelled++
+func (m *machine) dequeue(tx step.Tx, j *job, id string, joined []byte) error {
+	allowed, err := step.Parse[permission](joined)
+	if err != nil {
 		return err
 	}
-	switch change, why := m.judge(tx, tx.Now(), d, allowed); {
-	case why != nil:
+	d, err := read(tx, id)
+	if d == nil {
+		j.Left++
+		return err
+	}
+	switch change, why := m.planReplay(tx, tx.Now(), d, *allowed); {
+	case why != nil && !d.undelivered():
 		j.Failed++
 		return m.reject(tx, m.account(tx, d.group()), d, why)
 	case change.Action != actionReplay:
-		j.Cancelled++
+		j.Left++
 	default:
-		if j.Queued++; j.Rate > 0 {
+		j.Queued++
+		if j.Rate > 0 {
 			j.Next = j.Next.Add(interval(j.Rate))
 		}
-		m.again(tx, d, allowed)
+		m.queueForReplay(tx, d, *allowed)
 	}
 	return nil
 }
 
 // countEnd adds a replayed delivery's end to its job.
-func countEnd(tx step.Tx, d *delivery) error {
-	j, err := step.Load[job](tx, jobPrefix+d.Job)
+func countEnd(tx step.Tx, d *delivery) {
+	j := loadJob(tx, d.Job)
 	if j == nil {
-		return err
+		return
 	}
-	if j.Queued--; d.Status == schemas.Sent {
+	j.Queued--
+	switch d.listedAs() {
+	case schemas.Sent:
 		j.Sent++
-	} else {
+	case schemas.Unknown:
+		j.Unknown++
+	case schemas.Cancelled, schemas.Suppressed:
+		j.Cancelled++
+	default:
 		j.Failed++
 	}
 	saveJob(tx, d.Job, j)
-	return nil
 }
 
 // namedJobs makes a page from the jobs that a call names or matches.
@@ -161,7 +182,7 @@ func listJobs(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 	return namedJobs(r, call, func(name string, j *job) *schemas.ReplayJob {
 		return &schemas.ReplayJob{
 			ID: name, Status: j.status(), Actor: j.Actor, Rate: j.Rate, CreatedAt: j.Created.time(), UpdatedAt: j.Updated.time(),
-			Total: j.Total, Waiting: j.Waiting, Queued: j.Queued, Sent: j.Sent, Failed: j.Failed, Cancelled: j.Cancelled,
+			Total: j.Total, Waiting: j.Waiting, Queued: j.Queued, Sent: j.Sent, Failed: j.Failed, Unknown: j.Unknown, Cancelled: j.Cancelled, Left: j.Left,
 		}
 	})
 }
@@ -178,7 +199,7 @@ func cancelJobs(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Pa
 		if tx != nil {
 			prefix := joinedKey(name, "")
 			tx.DeleteRange(prefix, step.End(prefix))
-			j.Stopped, j.Cancelled, j.Waiting = true, j.Cancelled+j.Waiting, 0
+			j.Stopped, j.Left, j.Waiting = true, j.Left+j.Waiting, 0
 			saveJob(tx, name, j)
 		}
 		return &schemas.Change{ID: name, Job: name, Action: "cancel"}

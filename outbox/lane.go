@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -16,7 +17,7 @@ const takesPerPump = 1024
 func (m *machine) Pump(tx step.Tx) (err error) {
 	if now := m.env.Roster.Load(); now != m.roster {
 		m.roster = now
-		m.reviewBy(tx, at(tx.Now()))
+		m.reviewBy(tx, toMillis(tx.Now()))
 	}
 	if data := tx.Get(pauseKey); !bytes.Equal(data, m.pauseData) {
 		if m.pauses, err = loadRules(tx, pauseKey); err != nil {
@@ -25,14 +26,19 @@ func (m *machine) Pump(tx step.Tx) (err error) {
 		m.pauseData = data
 	}
 	if tx.Draining() {
-		return m.drain(tx)
+		m.drain(tx)
+		return nil
 	}
+	m.pumpHooks(tx)
 	for _, group := range m.lanes.Ready() {
-		if err := m.serve(tx, m.account(tx, group)); err != nil {
+		a := m.account(tx, group)
+		if err := m.serve(tx, a); err != nil {
 			return err
 		}
+		a.storeOutage(tx)
 	}
-	return m.pumpTypists(tx)
+	m.pumpTypists(tx)
+	return nil
 }
 
 // The newest freshRows rows stay decoded, since they are the next to be sent unless there is a backlog.
@@ -41,7 +47,7 @@ const freshRows, freshBytes = 2048, 2048
 
 // keepFresh caches a new row.
 func (m *machine) keepFresh(d *delivery) {
-	if len(d.Text)+len(d.Context) <= freshBytes && len(d.Media) == 0 {
+	if d.Payload.Size()+len(d.Context) <= freshBytes {
 		m.rows[d.id], m.fresh = d, append(m.fresh, d.id)
 	}
 	for ; len(m.fresh) > freshRows; m.fresh = m.fresh[1:] {
@@ -52,20 +58,18 @@ func (m *machine) keepFresh(d *delivery) {
 }
 
 // drain lets the calls that can make something visible end, and gives up the rest: the next start repeats them.
-func (m *machine) drain(tx step.Tx) error {
+func (m *machine) drain(tx step.Tx) {
 	if !m.drained {
 		m.drained = true
 		for _, f := range m.flights {
-			if f.work == prepare || f.work == reconcile {
+			if f.work == prepare || f.work == reconcile || f.work == uploadFile {
 				tx.Cancel(f.key)
 				m.release(tx, f)
 			}
 		}
-		if err := m.stopTypists(tx); err != nil {
-			return err
-		}
+		m.stopTypists(tx)
 	}
-	return m.pumpTypists(tx)
+	m.pumpTypists(tx)
 }
 
 // serve starts as many of an account's lanes as its limits allow.
@@ -74,8 +78,8 @@ func (m *machine) serve(tx step.Tx, a *account) error {
 		return nil
 	}
 	for n := range takesPerPump {
-		// Presence is asked only when there is work. Once it has agreed, asking again starts no ping.
-		if !a.free(tx) || (n == 0 && !m.lanes.Waiting(tx, a.group)) || !a.presence.Admit(tx, a.pinger()) {
+		// The peer is asked only when there is work. Once it has agreed, asking again starts no ping.
+		if !a.free(tx) || (n == 0 && !m.lanes.Waiting(tx, a.group)) || !a.ready(tx) {
 			return nil
 		}
 		lane, item, ok := m.lanes.Take(tx, a.group)
@@ -83,16 +87,19 @@ func (m *machine) serve(tx step.Tx, a *account) error {
 			return nil
 		}
 		id, ticket := parseItem(item)
-		d, err := m.cached(tx, id)
+		err := m.isolate(tx, id, lane, func(tx step.Tx) error {
+			d, err := m.cached(tx, id)
+			if err != nil {
+				return err
+			}
+			if !d.holds(ticket) {
+				m.lanes.Done(tx, lane)
+				return nil
+			}
+			d.front = true
+			return m.advance(tx, a, d)
+		})
 		if err != nil {
-			return err
-		}
-		if !d.holds(ticket) {
-			m.lanes.Done(tx, lane)
-			continue
-		}
-		d.front = true
-		if err := m.advance(tx, a, d); err != nil {
 			return err
 		}
 	}
@@ -103,12 +110,16 @@ func (m *machine) serve(tx step.Tx, a *account) error {
 // advance takes the next step of the delivery at the front of a taken lane. It
 // leaves the lane with a flight, parked, back in the line, or done.
 func (m *machine) advance(tx step.Tx, a *account, d *delivery) error {
-	if stopped, err := m.check(tx, a, d); stopped || err != nil {
+	stopped, err := m.check(tx, a, d)
+	if stopped || err != nil {
 		return err
 	}
 	d.Boot = m.boot
+	if d.reportSettlesDoubt() {
+		return m.settleInLane(tx, a, d)
+	}
 	if d.Doubt != nil {
-		if w, ok := d.remedy(a, tx.Now()); ok {
+		if w, ok := d.callForDoubt(a, tx.Now()); ok {
 			return m.call(tx, a, d, w)
 		}
 		return m.park(tx, a, d)
@@ -120,7 +131,8 @@ func (m *machine) advance(tx step.Tx, a *account, d *delivery) error {
 		return m.proceed(tx, a, d)
 	}
 	if d.Parts == 0 && !d.discarded() {
-		if ready, err := m.prepare(tx, a, d); !ready {
+		ready, err := m.prepare(tx, a, d)
+		if !ready {
 			return err
 		}
 	}
@@ -128,14 +140,14 @@ func (m *machine) advance(tx step.Tx, a *account, d *delivery) error {
 }
 
 // check applies what holds whether or not the connector is there: removal,
-// admission, a crash's open attempt, erasure and expiry. It reports whether
+// admission, a crash's open attempt, erasure, a takeover and expiry. It reports whether
 // that stopped the delivery, which must have no flight.
 func (m *machine) check(tx step.Tx, a *account, d *delivery) (stopped bool, err error) {
 	interrupted := d.interrupt(tx.Now())
 	if a.removed {
 		if d.Status != schemas.Held {
 			d.Boot = 0
-			m.become(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
+			m.setStatus(tx, d, schemas.Held, schemas.ReasonAccountRemoved)
 		}
 		return true, nil
 	}
@@ -145,12 +157,14 @@ func (m *machine) check(tx step.Tx, a *account, d *delivery) (stopped bool, err 
 	switch {
 	case d.Erased && !d.complete():
 		return true, m.end(tx, a, d, schemas.Cancelled, schemas.ReasonErased)
+	case m.silenced(tx, d):
+		return m.dropSilenced(tx, a, d)
 	case interrupted:
-		return true, m.pursue(tx, a, d)
+		return true, m.planForDoubt(tx, a, d)
 	case d.expired(a, tx.Now()) && (!d.reconcilable(a) || !d.InLane):
 		return true, m.giveUp(tx, a, d, schemas.ReasonExpired)
 	case d.Status == schemas.Held:
-		m.become(tx, d, schemas.Queued, "")
+		m.setStatus(tx, d, schemas.Queued, "")
 	}
 	return false, nil
 }
@@ -160,7 +174,7 @@ func (d *delivery) idle(a *account) bool {
 	if d.drafting() {
 		return d.Preview.Off || d.Preview.Shown == d.Preview.Revision
 	}
-	return d.complete() && !d.litter(a)
+	return d.complete() && !d.hasPreviewToDelete(a)
 }
 
 // proceed follows a step that left no doubt and no wait.
@@ -171,7 +185,7 @@ func (m *machine) proceed(tx step.Tx, a *account, d *delivery) error {
 	case d.drafting() && d.Erased: // its run's text is no longer taken, so nothing else would end it
 		return m.end(tx, a, d, schemas.Cancelled, schemas.ReasonErased)
 	case d.drafting():
-		m.leave(tx, d)
+		m.leaveLane(tx, d)
 		m.save(tx, d)
 	default:
 		return m.finish(tx, a, d)
@@ -185,7 +199,7 @@ func (d *delivery) item() []byte {
 
 func parseItem(item []byte) (id string, ticket uint64) {
 	ticket, n := binary.Uvarint(item)
-	return string(item[n:]), ticket
+	return string(item[max(n, 0):]), ticket
 }
 
 // holds reports whether d, which may be nil, is in its lane under that ticket.
@@ -193,13 +207,14 @@ func (d *delivery) holds(ticket uint64) bool { return d != nil && d.InLane && d.
 
 // join puts a delivery at the end of its lane.
 func (m *machine) join(tx step.Tx, d *delivery) {
-	d.Ticket, d.InLane, d.Due = d.Ticket+1, true, at(tx.Now())
+	d.Ticket, d.InLane, d.Due = d.Ticket+1, true, toMillis(tx.Now())
 	m.lanes.Push(tx, d.lane(), d.item())
+	feedSent(tx, d)
 }
 
 // rejoin is join for a delivery that had stopped: it gets a fresh expiry and retries, and is admitted anew.
 func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
-	d.Status, d.Reason, d.Hook, d.Retries, d.Boot, d.Fresh = schemas.Queued, "", "", 0, 0, at(tx.Now())
+	d.Status, d.Reason, d.Hook, d.Retries, d.Boot, d.Fresh = schemas.Queued, "", "", 0, 0, toMillis(tx.Now())
 	if d.Doubt == nil {
 		d.Code, d.Error = "", ""
 	}
@@ -213,8 +228,8 @@ func (m *machine) rejoin(tx step.Tx, a *account, d *delivery) {
 	m.join(tx, d)
 }
 
-// leave takes a delivery out of its lane, and lets the next go.
-func (m *machine) leave(tx step.Tx, d *delivery) {
+// leaveLane takes a delivery out of its lane, and lets the next go.
+func (m *machine) leaveLane(tx step.Tx, d *delivery) {
 	m.clearAlarm(tx, d)
 	if lane := d.lane(); d.InLane && (d.front || bytes.Equal(m.lanes.First(tx, lane), d.item())) {
 		m.lanes.Done(tx, lane)
@@ -241,7 +256,7 @@ func (m *machine) sleep(tx step.Tx, d *delivery, until time.Time) {
 // retry reports that a delivery will be tried again after a wait.
 func (m *machine) retry(tx step.Tx, d *delivery, wait time.Duration) {
 	m.sleep(tx, d, tx.Now().Add(wait))
-	m.become(tx, d, schemas.Retrying, "")
+	m.setStatus(tx, d, schemas.Retrying, "")
 }
 
 func (m *machine) setAlarm(tx step.Tx, d *delivery, when time.Time) {
@@ -257,17 +272,20 @@ func (m *machine) clearAlarm(tx step.Tx, d *delivery) {
 	}
 }
 
-// ring ends a delivery's wait: its lane goes back in line, or it joins its lane as it falls due.
-func (m *machine) ring(tx step.Tx, id string) error {
-	d, err := read(tx, id)
-	if d == nil || d.NextAt == 0 {
-		return err
-	}
-	if d.NextAt = 0; d.InLane {
-		m.lanes.Unpark(tx, d.lane())
-	} else {
-		m.join(tx, d)
-	}
-	m.write(tx, d)
-	return nil
+// endWait ends a delivery's wait: its lane goes back in line, or it joins its lane as it falls due.
+func (m *machine) endWait(tx step.Tx, id string) error {
+	return m.isolate(tx, id, queue.Lane{}, func(tx step.Tx) error {
+		d, err := read(tx, id)
+		if d == nil || d.NextAt == 0 {
+			return err
+		}
+		d.NextAt = 0
+		if d.InLane {
+			m.lanes.Unpark(tx, d.lane())
+		} else {
+			m.join(tx, d)
+		}
+		m.write(tx, d)
+		return nil
+	})
 }

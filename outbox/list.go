@@ -22,12 +22,15 @@ func filters(f schemas.Filter) bool {
 	if len(f.Status) == 0 {
 		f.Status = nil
 	}
+	if len(f.Without) == 0 {
+		f.Without = nil
+	}
 	return !reflect.ValueOf(f).IsZero()
 }
 
 func checkStatuses(call step.Call) error {
 	for _, name := range call.Status {
-		if status := schemas.DeliveryStatus(name); !settled(status) && !slices.Contains(counted[:], status) {
+		if !isStatus(schemas.DeliveryStatus(name)) {
 			return step.UsageError(fmt.Sprintf("%q is no status of a delivery: use queued, held, sending, retrying, sent, suppressed, partial_failed, failed, unknown or cancelled", name))
 		}
 	}
@@ -35,8 +38,12 @@ func checkStatuses(call step.Call) error {
 }
 
 func (d *delivery) matches(want schemas.Filter) bool {
+	status := string(d.listedAs())
+	if slices.Contains(want.Status, string(d.Status)) {
+		status = string(d.Status)
+	}
 	return step.Matches(want, schemas.Filter{
-		Status: []string{string(d.Status)}, Channel: d.Channel, Account: d.Account, To: d.Plan.To, Reason: d.Reason, Code: d.Code,
+		Search: d.Payload.Text, Status: []string{status}, Channel: d.Channel, Account: d.Account, To: d.Plan.To, Reason: d.Reason, Code: d.Code,
 		Ref: d.Ref, MessageID: d.MessageID, Sender: d.SenderID, Conversation: cmp.Or(d.Conversation, d.Plan.To),
 	}, d.Updated.time())
 }
@@ -70,13 +77,14 @@ func each[T any](r step.Reader, call step.Call, usual []schemas.DeliveryStatus, 
 	}
 	if len(call.Status) > 0 {
 		return step.Named(r, call, statePrefix, func(id string, state []byte) (*T, error) {
-			if !slices.ContainsFunc(call.Status, func(status string) bool { return bytes.HasPrefix(state, []byte(`{"s":"`+status+`"`)) }) {
+			hasStatus := func(status string) bool { return bytes.HasPrefix(state, []byte(`{"s":"`+status+`"`)) }
+			if !slices.ContainsFunc(call.Status, hasStatus) && !bytes.Contains(state, []byte(schemas.ReasonUndelivered)) {
 				return nil, nil
 			}
 			return filtered(parse(id, r.Get(bodyPrefix+id), state))
 		})
 	}
-	needle := mention(cmp.Or(call.Ref, call.MessageID, call.Sender, call.To, call.Conversation, call.Account, call.Channel))
+	needle := storedForm(cmp.Or(call.Ref, call.MessageID, call.Sender, call.To, call.Conversation, call.Account, call.Channel))
 	return step.Named(r, call, bodyPrefix, func(id string, body []byte) (*T, error) {
 		if !bytes.Contains(body, needle) {
 			return nil, nil
@@ -85,39 +93,117 @@ func each[T any](r step.Reader, call step.Call, usual []schemas.DeliveryStatus, 
 	})
 }
 
-// mention returns bytes that a stored body holds if one of its fields has that value. Looking for them spares most rows a decode.
-func mention(value string) []byte {
+// storedForm returns bytes that a stored body holds if one of its fields has that value. Looking for them spares most rows a decode.
+func storedForm(value string) []byte {
 	if value == "" {
 		return nil
 	}
 	return codec.Marshal(&value)
 }
 
-func (m *machine) list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
-	return each(r, call, nil, func(d *delivery) (*schemas.Delivery, error) {
+func (m *machine) list(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
+	pauses, err := loadRules(r, pauseKey)
+	if err != nil {
+		return step.Page{}, err
+	}
+	page, err := each(r, call, nil, func(d *delivery) (*schemas.Delivery, error) {
+		if d.Closes != "" && d.Status == schemas.Sent && len(call.IDs) == 0 { // the question's own row says it all
+			return nil, nil
+		}
 		all, err := results(r, d)
-		row := &schemas.Delivery{
-			ID: d.id, Status: d.Status, Reason: d.Reason, Code: d.Code, Error: d.Error,
-			Channel: d.Channel, Account: d.Account, To: d.Plan.To, ThreadID: d.Plan.ThreadID,
-			Ref: d.Ref, MessageID: d.MessageID, SenderID: d.SenderID, SessionKey: d.SessionKey,
-			Text: d.Text, Payload: schemas.Payload{Media: d.Media}, Parts: d.Parts, Receipt: receipt(&d.Plan, all), Attempts: make([]schemas.Attempt, len(d.Attempts)),
-			CreatedAt: d.Created.time(), UpdatedAt: d.Updated.time(), NextAt: d.NextAt.time(), ExpiresAt: d.expiry(m.env.Roster.Load().Account(d.Channel, d.Account)).time(),
-		}
-		key := ""
-		for i, a := range d.Attempts {
-			if a.Work != reconcile { // which asks about the key before it
-				key = d.key(a.Work, a.Part)
-			}
-			row.Attempts[i] = schemas.Attempt{
-				Part: a.Part, Key: key, StartedAt: a.Started.time(), EndedAt: a.Ended.time(), Status: a.Status, Code: a.Code, Error: a.Error,
-			}
-			if a.Work != postPreview {
-				row.Attempts[i].Op = string(a.Work)
-			}
-		}
+		row := d.row()
+		row.Receipt, row.WaitsFor = receipt(&d.Plan, all), d.waitsFor(r, pauses)
+		row.ExpiresAt = d.expiry(m.env.Roster.Load().Account(d.Channel, d.Account)).time()
 		fitRow(row)
 		return row, err
 	})
+	if err == nil && !filters(call.Filter) {
+		m.addRefused(r, now, call, &page)
+	}
+	return page, err
+}
+
+// addRefused adds the named replies that admission turned away to the last page of a list.
+func (m *machine) addRefused(r step.Reader, now time.Time, call step.Call, page *step.Page) {
+	if page.Next != nil || len(page.Rows) == len(call.IDs) {
+		return
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(call.IDs))) {
+		if stored, ok := m.refused.Get(r, now, id); ok {
+			page.Rows = append(page.Rows, step.Row{Key: []byte(id), Value: bytes.Clone(stored)})
+		}
+	}
+	slices.SortFunc(page.Rows, func(a, b step.Row) int { return bytes.Compare(a.Key, b.Key) })
+	if call.NewestFirst {
+		slices.Reverse(page.Rows)
+	}
+}
+
+// row returns what operators see of a delivery, as far as the delivery alone tells it.
+func (d *delivery) row() *schemas.Delivery {
+	row := &schemas.Delivery{
+		ID: d.id, Status: d.Status, Reason: d.Reason, Code: d.Code, Error: d.Error,
+		Channel: d.Channel, Account: d.Account, To: d.Plan.To, ThreadID: d.Plan.ThreadID,
+		Ref: d.Ref, MessageID: d.MessageID, SenderID: d.SenderID, SessionKey: d.SessionKey,
+		Text: d.Payload.Text, Payload: d.Payload, Author: d.author(), Parts: d.Parts, Closes: d.Closes,
+		Seen: d.seen(), LeftOut: d.omissions(), Reach: d.reach(), Question: d.Question.row(),
+		Attempts:  make([]schemas.Attempt, len(d.Attempts)),
+		CreatedAt: d.Created.time(), UpdatedAt: d.Updated.time(), NextAt: d.NextAt.time(),
+	}
+	key := ""
+	for i, made := range d.Attempts {
+		switch made.Work {
+		case reconcile: // it asks about the key before it
+		case postPreview, dropPreview:
+			key = d.key(made.Work, made.Part)
+		default:
+			key = partKey(d.id, made.Part, made.Round)
+		}
+		row.Attempts[i] = schemas.Attempt{
+			Part: made.Part, Key: key, StartedAt: made.Started.time(), EndedAt: made.Ended.time(), Status: made.Status, Code: made.Code, Error: made.Error,
+		}
+		switch made.Work {
+		case postPreview:
+		case editButtons:
+			row.Attempts[i].Op = string(editPart)
+		default:
+			row.Attempts[i].Op = string(made.Work)
+		}
+	}
+	return row
+}
+
+func (d *delivery) seen() schemas.Seen {
+	failed := len(d.failedParts())
+	switch {
+	case failed > 0 && failed >= d.Next:
+		return schemas.SeenNothing
+	case d.Status == schemas.Sent && failed == 0 && len(d.LeftOut) == 0:
+		return schemas.SeenAll
+	case d.Status == schemas.Sent || d.visible() || (d.Preview != nil && d.Preview.MessageID != ""):
+		return schemas.SeenPart
+	case d.Doubt != nil || d.open() != nil:
+		return schemas.SeenPerhaps
+	}
+	return schemas.SeenNothing
+}
+
+func (d *delivery) waitsFor(r step.Reader, pauses rules) schemas.Wait {
+	switch {
+	case d.Status.Ended() || d.open() != nil:
+		return ""
+	case d.Reason == schemas.ReasonHeldByHook:
+		return schemas.WaitsForApproval
+	case pauses.on(d.Channel, d.Account):
+		return schemas.WaitsForResume
+	case d.Status == schemas.Held || (d.InLane && r.Get(outagePrefix+d.group()) != nil):
+		return schemas.WaitsForAccount
+	case d.Code == hookFailed:
+		return schemas.WaitsForHook
+	case d.NextAt != 0:
+		return schemas.WaitsForTime
+	}
+	return ""
 }
 
 // maxRowBytes is what a message of 1 MiB has room for behind the other rows of a page.
@@ -164,7 +250,7 @@ func parseCause(key string, count int) *schemas.Cause {
 func countCauses(r step.Reader, call step.Call) (page step.Page, err error) {
 	found := map[string]int{}
 	for key, status := range r.Scan(indexPrefix, step.End(indexPrefix), step.Ascending) {
-		if !troubled(schemas.DeliveryStatus(status)) {
+		if !needsPerson(schemas.DeliveryStatus(status)) {
 			continue
 		}
 		d, err := read(r, key[len(indexPrefix):])
@@ -183,7 +269,8 @@ func countCauses(r step.Reader, call step.Call) (page step.Page, err error) {
 		if call.After != "" && (key == call.After || (key < call.After) != call.NewestFirst) {
 			continue
 		}
-		if step.Add(&page, key, parseCause(key, found[key])); page.Full(call) {
+		step.Add(&page, key, parseCause(key, found[key]))
+		if page.Full(call) {
 			page.Next = []byte(key)
 			break
 		}

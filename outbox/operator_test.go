@@ -34,7 +34,7 @@ func troubled(t *testing.T) (*world, map[string]string) {
 
 func (w *world) jobs() []string {
 	return column(steptest.Rows[schemas.ReplayJob](w.Rig, ops.ReplayList, request{}), func(j schemas.ReplayJob) string {
-		return fmt.Sprint(j.ID, " ", j.Status, " ", j.Total, j.Waiting, j.Queued, j.Sent, j.Failed, j.Cancelled)
+		return fmt.Sprint(j.ID, " ", j.Status, " ", j.Total, j.Waiting, j.Queued, j.Sent, j.Failed, j.Left)
 	})
 }
 
@@ -128,7 +128,7 @@ func TestAReplayIsAPacedDurableJob(t *testing.T) {
 	w.Advance(950 * time.Millisecond)
 	w.want("jobs", w.jobs(), "[ana running 1200 1190 0 10 0 0]")
 	w.Restart()
-	w.do(ops.OutboxResolve, request{IDs: []string{w.list(filter{To: "c15"})[0].ID}, As: "sent"})
+	w.do(ops.OutboxCancel, named(w.list(filter{To: "c15"})[0].ID))
 	w.Advance(time.Second)
 	w.want("oldest first", w.posts[19].to, "c20")
 	w.want("cancel", w.do(ops.ReplayCancel, named("ana")), "[cancel]")
@@ -136,7 +136,7 @@ func TestAReplayIsAPacedDurableJob(t *testing.T) {
 	w.Advance(time.Minute)
 	w.want("jobs", w.jobs(), "[ana cancelled 1200 0 0 20 0 1180]")
 	w.do(ops.OutboxReplay, request{Job: "bo"})
-	w.want("posts, sent", []int{len(w.posts), w.count("sent")}, []int{n - 1, n})
+	w.want("posts, sent", []int{len(w.posts), w.count("sent")}, []int{n - 1, n - 1})
 }
 
 func TestResolveAndCancel(t *testing.T) {
@@ -144,8 +144,8 @@ func TestResolveAndCancel(t *testing.T) {
 	w.want("resolve", w.do(ops.OutboxResolve, request{IDs: []string{id["sent"], id["unknown"]}, As: "failed"}), "[sent skip sent unknown resolve failed]")
 	w.is(id["unknown"], "failed resolved unclassified")
 	w.want("it is now safe to replay", w.do(ops.OutboxReplay, named(id["unknown"])), "[unknown replay resolved]")
-	w.do(ops.OutboxResolve, request{IDs: []string{id["failed"]}, As: "sent"})
-	w.is(id["failed"], "sent resolved gone")
+	w.want("a rejected row", w.do(ops.OutboxResolve, request{IDs: []string{id["failed"]}, As: "sent"}), "[failed skip failed]")
+	w.is(id["failed"], "failed rejected gone")
 	w.shows("failed")
 
 	w.when(to("c1"), 1, w.slowly(time.Second))
@@ -216,8 +216,10 @@ func TestSettledRowsAreForgotten(t *testing.T) {
 	w.want("rows", column(w.list(filter{}), func(d schemas.Delivery) string { return d.To }), "[c50 c90]")
 	w.Restart()
 	w.do(ops.OutboxReplay, request{})
+	w.fed()
 	w.Advance(4 * time.Hour)
-	w.want("keys", len(w.State(record.Outbox)), keys)
+	const feedPositions = 3
+	w.want("keys", len(w.State(record.Outbox)), keys+feedPositions)
 }
 
 func TestResolveNeedsNoAccount(t *testing.T) {

@@ -1,7 +1,3 @@
-// Package outbox is the machine that makes replies visible. It gives every
-// payload a row, a place in its lane and one recorded end, and it commits each
-// attempt before the connector is called, so that a crash can leave a send
-// unknown but never lost or silently doubled.
 package outbox
 
 import (
@@ -27,24 +23,27 @@ type Env struct {
 
 // The outbox's state. A reply that is sent at once leaves only a body, a state and an echo.
 const (
-	bodyPrefix    = "d" // id: what is sent and where; written once
-	statePrefix   = "s" // id: how far it has come
-	chunkPrefix   = "p" // id, number: a rendered part that differs from the body's text
-	spillPrefix   = "r" // id, number: the older results of a delivery with many parts
-	indexPrefix   = "n" // id: the status of a delivery that needs a person, or waits for more than its place
-	delayedPrefix = "z" // account, due, id: the deliveries that are retrying
-	latePrefix    = "x" // time, id: settled rows that the sweep by id won't come to
-	countPrefix   = "a" // account: deliveries by status
-	causePrefix   = "c" // account, status, reason, code: a count
-	outagePrefix  = "h" // account: why the whole account waits
-	denyPrefix    = "y" // destination: rules
-	typingPrefix  = "t" // ref
-	jobPrefix     = "j" // job
-	joinedPrefix  = "w" // job, id: a delivery that waits to be replayed
-	lanePrefix    = "q"
-	alarmPrefix   = "l"
-	echoPrefix    = "e"
-	batchPrefix   = "k"
+	bodyPrefix     = "d" // id: what is sent and where; written once
+	statePrefix    = "s" // id: how far it has come
+	chunkPrefix    = "p" // id, number: a rendered part that differs from the body's text
+	spillPrefix    = "r" // id, number: the older results of a delivery with many parts
+	indexPrefix    = "n" // id: the status of a delivery that needs a person, or waits for more than its place
+	delayedPrefix  = "z" // account, due, id: the deliveries that are retrying
+	latePrefix     = "x" // time, id: settled rows that the sweep by id won't come to
+	countPrefix    = "a" // account: deliveries by status
+	causePrefix    = "c" // account, status, reason, code: a count
+	outagePrefix   = "h" // account: why the whole account waits
+	denyPrefix     = "y" // destination: rules
+	typingPrefix   = "t" // ref
+	jobPrefix      = "j" // job
+	joinedPrefix   = "w" // job, id: a delivery that waits to be replayed
+	lanePrefix     = "q"
+	alarmPrefix    = "l"
+	echoPrefix     = "e"
+	batchPrefix    = "k"
+	earlyPrefix    = "g" // reports on messages whose send has had no answer yet
+	takeoverPrefix = "m" // session: when a person took it over
+	refusedPrefix  = "f" // id: a reply that admission turned away before it had a row
 
 	pauseKey = "P"
 	bootKey  = "B"
@@ -53,16 +52,18 @@ const (
 
 // machine keeps in memory only what a restart can do without: calls under way, and caches.
 type machine struct {
-	env     Env
-	lanes   *queue.Queue
-	alarms  *queue.Schedule
-	echoes  queue.Recent
-	batches queue.Recent
+	env                              Env
+	lanes                            *queue.Queue
+	alarms                           *queue.Schedule
+	echoes                           queue.Recent
+	batches                          queue.Recent
+	earlyReports, takeovers, refused queue.Recent
 
 	// boot counts starts. A row that was admitted in another is put to admission again.
 	boot     uint64
 	roster   *roster.Roster // as Pump last saw it
 	accounts map[string]*account
+	hooks    [len(decidingHooks)]hookPeer
 	flights  map[string]*flight // by delivery id
 	effects  uint64             // numbers the keys of effects
 
@@ -75,8 +76,9 @@ type machine struct {
 
 	pauses    rules
 	pauseData []byte
-	anyDenied bool // false only if no destination is denied
-	drained   bool
+	// These are false only if there is no such entry, which spares each delivery a read.
+	anyDenied, anyEarlyReport, anyTakeover bool
+	drained                                bool
 
 	typists     map[string]*typist
 	typingMoved []string
@@ -91,22 +93,25 @@ func Unit(env Env) step.Unit {
 		env: env, lanes: queue.New(lanePrefix),
 		accounts: map[string]*account{}, flights: map[string]*flight{}, rows: map[string]*delivery{}, typists: map[string]*typist{},
 	}
-	m.alarms = queue.NewSchedule(alarmPrefix, m.ring)
+	m.alarms = queue.NewSchedule(alarmPrefix, m.endWait)
 	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.batches = queue.Recent{Prefix: batchPrefix, Retention: func() time.Duration {
 		keep := env.Roster.Load().Config.Retention
 		return min(keep.Dedupe, keep.Settled) // a key must not outlive the rows that it answers with
 	}}
+	m.earlyReports = queue.Recent{Prefix: earlyPrefix, Retention: func() time.Duration { return earlyReportRetention }}
+	m.takeovers = queue.Recent{Prefix: takeoverPrefix, Retention: func() time.Duration { return takeoverRetention }}
+	m.refused = queue.Recent{Prefix: refusedPrefix, Retention: func() time.Duration { return refusedRetention }}
 
 	unit := step.Unit{
-		Stage: record.Outbox, Machine: m,
+		Stage: record.Outbox, Machine: m, NeededFiles: neededFiles,
 		Commands: map[string]step.Command{ops.Send: m.send},
 		Queries:  map[string]step.Query{ops.Batch: batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
 	}
 	for name, op := range map[string]operation{
 		ops.OutboxReplay: m.replay, ops.ReplayCancel: cancelJobs, ops.Erase: m.erase,
 		ops.OutboxResolve: m.resolve, ops.OutboxCancel: m.cancel, ops.OutboxApprove: m.approve,
-		ops.OutboxPause: pause, ops.OutboxResume: pause, ops.OutboxDeny: m.deny, ops.OutboxAllow: m.deny,
+		ops.OutboxPause: m.pause, ops.OutboxResume: m.pause, ops.OutboxDeny: m.deny, ops.OutboxAllow: m.deny,
 	} {
 		unit.Commands[name] = func(tx step.Tx, call step.Call) (step.Page, error) { return op(tx, tx, tx.Now(), call) }
 		unit.Queries[name] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) { return op(r, nil, now, call) }
@@ -138,9 +143,9 @@ func (m *machine) Start(tx step.Tx) error {
 	m.boot, _ = binary.Uvarint(tx.Get(bootKey))
 	m.boot++
 	tx.Set(bootKey, binary.AppendUvarint(nil, m.boot))
-	for range tx.Scan(denyPrefix, step.End(denyPrefix), step.Ascending) {
-		m.anyDenied = true
-		break
+	m.anyDenied, m.anyEarlyReport, m.anyTakeover = hasKeys(tx, denyPrefix), hasKeys(tx, earlyPrefix+"e"), hasKeys(tx, takeoverPrefix+"e")
+	for i, hook := range decidingHooks {
+		m.hooks[i].Peer = queue.Peer{Key: "hook " + string(hook), Log: m.env.Roster.Load().Log.With("hook", hook)}
 	}
 	for key := range tx.Scan(statePrefix, step.End(statePrefix), step.Descending) {
 		m.newest = key[len(statePrefix):]
@@ -148,11 +153,21 @@ func (m *machine) Start(tx step.Tx) error {
 	}
 	m.lanes.Start(tx)
 	m.alarms.Start(tx)
-	m.echoes.Start(tx)
-	m.batches.Start(tx)
-	m.startSweep(tx)
-	if err := m.stopTypists(tx); err != nil {
-		return err
+	for _, recent := range []queue.Recent{m.echoes, m.batches, m.earlyReports, m.takeovers, m.refused} {
+		recent.Start(tx)
 	}
-	return m.startJobs(tx)
+	if m.env.RecordState != nil {
+		queue.OutboxFeed.Start(tx, m.env.RecordState)
+	}
+	m.startSweep(tx)
+	m.stopTypists(tx)
+	m.startJobs(tx)
+	return nil
+}
+
+func hasKeys(r step.Reader, prefix string) bool {
+	for range r.Scan(prefix, step.End(prefix), step.Ascending) {
+		return true
+	}
+	return false
 }

@@ -23,7 +23,7 @@ func (m *machine) conclude(tx step.Tx, f *flight, d *delivery, o *outcome) error
 		made = *open
 		open.close(now, &o.ConnectorAnswer)
 	} else if f.work == reconcile {
-		d.begin(attempt{Work: reconcile, Part: d.Next, Started: at(f.started)})
+		d.begin(attempt{Work: reconcile, Part: d.Next, Started: toMillis(f.started)})
 		d.open().close(now, &o.ConnectorAnswer)
 	}
 	if f.work != reconcile && f.work != editPreview {
@@ -31,14 +31,10 @@ func (m *machine) conclude(tx step.Tx, f *flight, d *delivery, o *outcome) error
 	}
 
 	refused := o.Status == schemas.AttemptNotDispatched
-	wait := time.Duration(min(max(o.RetryAfterMS, 0), maxRetryAfter.Milliseconds())) * time.Millisecond
+	wait := o.wait()
 	if refused && o.Scope == schemas.ScopeAccount {
-		a.down(tx, cmp.Or(o.Code, string(o.Status)), wait, f.probe)
-		m.retry(tx, d, 0)
+		m.retry(tx, d, 0) // the whole account waits
 		return nil
-	}
-	if f.probe && o.Status != schemas.AttemptUnknown {
-		a.up(tx)
 	}
 	// A request to wait is about this call. From a reconcile, it says nothing of the part.
 	if refused && wait > 0 {
@@ -51,35 +47,62 @@ func (m *machine) conclude(tx step.Tx, f *flight, d *delivery, o *outcome) error
 		return m.reconciled(tx, f, d, o)
 	case f.work == editPreview || f.work == dropPreview:
 		return m.previewChanged(tx, f, d, o)
+	case f.work.repeatable() && o.Status == schemas.AttemptUnknown:
+		return m.retryPart(tx, a, d)
 	case o.Status == schemas.AttemptSent || o.Status == schemas.AttemptPartial:
 		if f.work == postPreview && d.Doubt == nil {
 			d.Preview.Shown = f.revision
 		}
-		return m.shown(tx, a, d, f.work, o)
+		return m.afterVisible(tx, a, d, f.work, o)
 	case o.Status == schemas.AttemptUnknown:
-		d.suspect(made)
-		return m.pursue(tx, a, d)
+		d.putInDoubt(made)
+		if a.away() && (d.Doubt.inWindow(a, now) || a.can(schemas.CanReconcile)) {
+			d.Retries-- // an outage uses no retry, unless each resend could show
+		}
+		return m.planForDoubt(tx, a, d)
 	case d.Doubt != nil: // this attempt shows nothing, but the earlier one still may
-		d.Retries++
+		if !a.away() {
+			d.Retries++
+		}
 		d.Doubt.Refused = !refused
-		return m.pursue(tx, a, d)
+		return m.planForDoubt(tx, a, d)
 	case f.work == postPreview:
 		d.Preview.Off, d.Preview.Posted = true, ""
 		d.startPart()
 	case f.work == editPart:
 		d.Preview.Stale = true
 	case o.Status == schemas.AttemptRejected:
-		d.Dispatched = true
-		return m.giveUp(tx, a, d, schemas.ReasonRejected)
-	case o.Status == schemas.AttemptSuppressed:
-		d.Next++
-		d.startPart()
-	default:
-		if d.Retries++; d.exhausted(a) {
-			return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)
+		d.Dispatched = d.Closes == ""
+		goesOn := m.doWithout(tx, a, d, cmp.Or(o.Code, schemas.ReasonRejected))
+		if !goesOn {
+			return m.giveUp(tx, a, d, schemas.ReasonRejected)
 		}
+	case o.Status == schemas.AttemptSuppressed:
+		d.nextPart()
+	default:
+		return m.retryPart(tx, a, d)
+	}
+	return m.proceed(tx, a, d)
+}
+
+// retryPart follows a failure that left nothing visible. While the account is away it uses no retry.
+func (m *machine) retryPart(tx step.Tx, a *account, d *delivery) error {
+	if a.away() {
+		m.retry(tx, d, a.pauseWhileAway(tx))
+		return nil
+	}
+	d.Retries++
+	if !d.exhausted(a) {
 		m.retry(tx, d, jitter(tx, a.pause(d.Retries-1)))
 		return nil
+	}
+	if d.slot(d.Next).kind == textPart {
+		return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)
+	}
+	// A file or a reaction that keeps failing must not cost the text.
+	goesOn := (d.Next+1 < d.Parts || d.Captioned) && m.doWithout(tx, a, d, cmp.Or(d.Code, schemas.ReasonRetriesExhausted))
+	if !goesOn {
+		return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)
 	}
 	return m.proceed(tx, a, d)
 }
@@ -87,31 +110,35 @@ func (m *machine) conclude(tx step.Tx, f *flight, d *delivery, o *outcome) error
 // exhausted reports whether the part has failed more often than the backoff has entries.
 func (s *state) exhausted(a *account) bool { return s.Retries > len(a.settings.Delivery.Backoff) }
 
-// startPart clears what belonged to the part before.
-func (s *state) startPart() { s.Tries, s.Retries, s.Doubt, s.Torn = 0, 0, nil, false }
-
-// shown follows an answer, to the call w or about it, that says something is visible.
-func (m *machine) shown(tx step.Tx, a *account, d *delivery, w work, o *outcome) error {
-	if m.taken(tx, a, d, w, o); o.Status == schemas.AttemptPartial && w != postPreview {
+// afterVisible follows an answer, to the call w or about it, that says something is visible.
+func (m *machine) afterVisible(tx step.Tx, a *account, d *delivery, w work, o *outcome) error {
+	m.recordVisible(tx, a, d, w, o)
+	if o.Status == schemas.AttemptPartial && w != postPreview {
 		return m.giveUp(tx, a, d, schemas.ReasonPartial)
 	}
 	return m.proceed(tx, a, d)
 }
 
-// taken records that the platform has all or some of a part, or the preview.
-func (m *machine) taken(tx step.Tx, a *account, d *delivery, w work, o *outcome) {
-	m.remember(tx, d, o.MessageIDs)
+// recordVisible records that the platform has all or some of a part, or the preview.
+func (m *machine) recordVisible(tx step.Tx, a *account, d *delivery, w work, o *outcome) {
 	d.Code, d.Error = o.Code, o.Error
+	if w == postPreview || w == editPart || w == editButtons {
+		m.rememberEchoes(tx, d, o.MessageIDs, noPart)
+	}
 	if w == postPreview {
 		d.Preview.posted(o.MessageIDs)
 		d.startPart()
 		return
 	}
-	res := result{Part: d.Next, IDs: o.MessageIDs, Thread: o.ThreadID, Kind: o.kind, Anchored: d.anchored(a), At: at(tx.Now())}
+	res := result{Part: d.Next, IDs: o.MessageIDs, Thread: o.ThreadID, Kind: o.kind, Anchored: d.anchored(a), At: toMillis(tx.Now())}
 	if w == editPart { // an edit may have an id of its own, but the message is the preview
 		res.IDs = []string{d.Preview.MessageID}
 	}
-	if o.Text != "" || len(d.Media) > 0 {
+	if w != editButtons {
+		m.rememberEchoes(tx, d, res.IDs, d.Next)
+		noteButtons(tx, d, res.IDs)
+	}
+	if o.Text != "" || len(d.Payload.Media) > 0 {
 		text, media := content(tx, d, d.Next)
 		if o.Text != text && !d.Erased {
 			res.Text = o.Text
@@ -121,15 +148,15 @@ func (m *machine) taken(tx step.Tx, a *account, d *delivery, w work, o *outcome)
 		}
 	}
 	addResult(tx, d, res)
-	if d.Dispatched = true; o.Status == schemas.AttemptPartial {
-		d.Doubt, d.Torn = nil, true
+	d.Dispatched = d.Closes == ""
+	if o.Status == schemas.AttemptPartial {
+		d.Doubt, d.PartlyVisible = nil, true
 		return
 	}
 	if w == editPart {
 		d.Preview = nil
 	}
-	d.Next++
-	d.startPart()
+	d.nextPart()
 }
 
 // amend replaces the fields of the last result with those that its finalization set.
@@ -140,7 +167,7 @@ func (m *machine) amend(tx step.Tx, d *delivery, late *outcome) {
 	res := &d.Results[len(d.Results)-1]
 	if len(late.MessageIDs) > 0 {
 		res.IDs = late.MessageIDs
-		m.remember(tx, d, res.IDs)
+		m.rememberEchoes(tx, d, res.IDs, res.Part)
 	}
 	res.Thread, res.Kind = cmp.Or(late.ThreadID, res.Thread), cmp.Or(late.kind, res.Kind)
 	if !d.Erased {
@@ -148,10 +175,18 @@ func (m *machine) amend(tx step.Tx, d *delivery, late *outcome) {
 	}
 }
 
-// remember lets [Sent] know our own messages when they come back. Ids may be
+// noPart stands for the part of a preview or an edit, on which no report counts.
+const noPart = -1
+
+// rememberEchoes lets [Sent] know our own messages when they come back. Ids may be
 // unique only within a conversation, so they are kept under the destination,
 // and under another name only if the plan says that it is the same place.
-func (m *machine) remember(tx step.Tx, d *delivery, ids []string) {
+// Each leads to the key of its part, for the platform's reports, of which one may be waiting.
+func (m *machine) rememberEchoes(tx step.Tx, d *delivery, ids []string, part int) {
+	var key []byte
+	if part != noPart {
+		key = []byte(d.key(sendPart, part))
+	}
 	plan := &d.Plan
 	names := [...]string{plan.To, "", ""}
 	if plan.Mode != schemas.ReplyDirect && plan.DeliveryTarget == "" && plan.ReplyTarget == "" {
@@ -165,7 +200,15 @@ func (m *machine) remember(tx step.Tx, d *delivery, ids []string) {
 			continue
 		}
 		for _, id := range ids {
-			m.echoes.Put(tx, step.Key(d.Channel, d.Account, name, id), nil)
+			message := step.Key(d.Channel, d.Account, name, id)
+			m.echoes.Put(tx, message, key)
+			if !m.anyEarlyReport || part == noPart {
+				continue
+			}
+			if report := m.earlyReport(tx, message); report != nil {
+				report.Part = part
+				noteReach(tx, d, *report)
+			}
 		}
 	}
 }

@@ -207,7 +207,7 @@ func TestHooks(t *testing.T) {
 
 func TestAPayloadWaitsForItsHook(t *testing.T) {
 	for name, broken := range map[string]func(context.Context) (schemas.HookAnswer, error){
-		"error":    func(context.Context) (schemas.HookAnswer, error) { return schemas.HookAnswer{}, channel.ErrAbsent },
+		"error":    func(context.Context) (schemas.HookAnswer, error) { return schemas.HookAnswer{}, errLost },
 		"panic":    func(context.Context) (schemas.HookAnswer, error) { panic("boom") },
 		"nonsense": func(context.Context) (schemas.HookAnswer, error) { return schemas.HookAnswer{Action: "maybe"}, nil },
 		"silence":  func(ctx context.Context) (schemas.HookAnswer, error) { return schemas.HookAnswer{}, steptest.Hang(ctx) },

@@ -26,8 +26,8 @@ type preview struct {
 	// Revision counts the changes of the text, and Shown is the last that went out.
 	Revision int `json:"r,omitempty"`
 	Shown    int `json:"s,omitempty"`
-	// Stray is the latest deadline of the edits of drafts that have had no answer. Until it and its grace are over, one may still land.
-	Stray millis `json:"y,omitempty"`
+	// UnansweredUntil is the latest deadline of the edits of drafts that have had no answer. Until it and its grace are over, one may still land.
+	UnansweredUntil millis `json:"y,omitempty"`
 	// Off is true once drafts are no longer shown.
 	Off bool `json:"f,omitempty"`
 	// Stale is true if the message can't become the first part, and goes once the reply is out.
@@ -46,8 +46,8 @@ func (s *state) revision() int {
 	return s.Preview.Revision
 }
 
-// litter reports whether there is a preview to delete.
-func (s *state) litter(a *account) bool {
+// hasPreviewToDelete reports whether there is a preview to delete.
+func (s *state) hasPreviewToDelete(a *account) bool {
 	p := s.Preview
 	return p != nil && p.MessageID != "" && (p.Stale || p.Discarded != "") && a.can(schemas.CanDelete)
 }
@@ -68,6 +68,10 @@ func previews(a *account) bool {
 // nextWork returns the call that a prepared delivery with no doubt makes next.
 func (d *delivery) nextWork(a *account) work {
 	switch p := d.Preview; {
+	case d.Closes != "":
+		return editButtons
+	case !d.drafting() && !d.complete() && d.slot(d.Next).kind == reactionPart:
+		return react
 	case p == nil:
 	case p.Open && p.MessageID == "":
 		return postPreview
@@ -88,23 +92,24 @@ func (d *delivery) nextWork(a *account) work {
 func (m *machine) showPreview(tx step.Tx, draft *delivery) error {
 	a := m.account(tx, draft.group())
 	d, err := read(tx, draft.id)
-	if err != nil || !previews(a) {
+	if err != nil || !previews(a) || draft.Plan.Handle != "" { // an answer by handle may get no id to edit it by
 		return err
 	}
 	if length := a.settings.Delivery.MaxLength; length > 0 {
-		draft.Text = fit.Text(draft.Text, draftBytesPerUnit*max(length, shortText))
+		draft.Payload.Text = fit.Text(draft.Payload.Text, draftBytesPerUnit*max(length, shortText))
 	}
-	if draft.Media = nil; d == nil {
+	draft.Payload = schemas.Payload{Text: draft.Payload.Text, Silent: draft.Payload.Silent}
+	if d == nil {
 		if m.admit(tx, a, channel.Live, draft) != nil { // the reply itself will be reported
 			return nil
 		}
 		draft.Preview = &preview{Open: true, Revision: 1}
 		return m.create(tx, a, draft, time.Time{})
 	}
-	if !d.drafting() || d.Preview.Off || d.Status.Ended() || d.Erased || d.Text == draft.Text {
+	if !d.drafting() || d.Preview.Off || d.Status.Ended() || d.Erased || d.Payload.Text == draft.Payload.Text {
 		return nil
 	}
-	d.Text = draft.Text
+	d.Payload.Text = draft.Payload.Text
 	m.revise(tx, d)
 	if !d.InLane {
 		m.join(tx, d)
@@ -116,14 +121,16 @@ func (m *machine) showPreview(tx step.Tx, draft *delivery) error {
 // revise stores a changed body, to be rendered again.
 func (m *machine) revise(tx step.Tx, d *delivery) {
 	m.saveBody(tx, d)
-	dropChunks(tx, d)
-	d.Parts = 0
+	forgetParts(tx, d)
 	d.Preview.Revision++
 }
 
 // finishPreview gives a previewed delivery its final payload. For any other known row the reply is a repeat.
 func (m *machine) finishPreview(tx step.Tx, d, final *delivery) error {
 	if !d.drafting() || d.Erased {
+		if d.Status == schemas.Cancelled || d.Status == schemas.Suppressed { // the conversation has only now got its entry
+			feedChange(tx, d, d.Status, nil)
+		}
 		return nil
 	}
 	final.Created = d.Created
@@ -151,7 +158,7 @@ func (m *machine) discardPreview(tx step.Tx, id string) error {
 
 func (m *machine) closePreview(tx step.Tx, d *delivery) {
 	d.Preview.Open, d.Retries = false, 0
-	if !d.InLane && d.Reason != schemas.ReasonCancelled {
+	if !d.InLane && d.Reason != schemas.ReasonCancelled && d.Reason != schemas.ReasonTakenOver {
 		boot := d.Boot
 		m.rejoin(tx, m.account(tx, d.group()), d)
 		d.Boot = boot // it was admitted with its first draft
@@ -176,13 +183,14 @@ func (m *machine) suppress(tx step.Tx, a *account, d *delivery, reason string) e
 func (m *machine) previewChanged(tx step.Tx, f *flight, d *delivery, o *outcome) error {
 	a, p := f.account, d.Preview
 	if f.work == editPreview {
-		m.remember(tx, d, o.MessageIDs)
+		m.rememberEchoes(tx, d, o.MessageIDs, noPart)
 		p.Shown, p.Off = f.revision, p.Off || o.Status == schemas.AttemptRejected
 		return m.proceed(tx, a, d)
 	}
 	if o.Status == schemas.AttemptNotDispatched || o.Status == schemas.AttemptUnknown {
 		// The lane waits behind it, so it gets only the first of the retries.
-		if d.Retries++; d.Retries == 1 && !d.exhausted(a) {
+		d.Retries++
+		if d.Retries == 1 && !d.exhausted(a) {
 			m.retry(tx, d, jitter(tx, a.pause(0)))
 			return nil
 		}

@@ -127,7 +127,7 @@ func (w *world) audit() {
 	}
 	w.want("causes", troubles, counts[schemas.Failed]+counts[schemas.PartialFailed]+counts[schemas.Unknown])
 	for _, j := range steptest.Rows[schemas.ReplayJob](w.Rig, ops.ReplayList, request{}) {
-		w.want(fmt.Sprintf("%+v adds up", j), j.Queued+j.Sent+j.Failed+j.Cancelled, j.Total)
+		w.want(fmt.Sprintf("%+v adds up", j), j.Queued+j.Sent+j.Failed+j.Unknown+j.Cancelled+j.Left, j.Total)
 	}
 	for key := range w.State(record.Outbox) {
 		w.want(fmt.Sprintf("%q is left in a lane or alarm", key), strings.HasPrefix(key, "ql") || key[0] == 'l' || key[0] == 'z', false)

@@ -53,18 +53,29 @@ func (m *machine) Report(tx step.Tx, status *schemas.Status) error {
 		}
 		if s.Deliveries[schemas.Queued]+s.Deliveries[schemas.Sending]+s.Deliveries[schemas.Retrying] > 0 {
 			a := m.account(tx, group)
-			if s.Absent = a.presence.Absent(); a.outage != nil {
-				s.WaitingCode = a.outage.Code
+			s.Away, s.HooksAway = a.peer.Away(), m.hooksAway(a)
+			if s.Away != nil && s.Away.Code == schemas.AwayAbsent {
+				s.Absent = true
+			} else if s.Away != nil {
+				s.WaitingCode = s.Away.Code
 			}
-			oldest, err := m.oldest(tx, group)
-			if err != nil {
-				return err
-			}
-			s.Oldest = oldest.time()
+			s.Oldest = m.oldest(tx, group).time()
 		}
 		status.Accounts = append(status.Accounts, s)
 	}
 	return nil
+}
+
+func (m *machine) hooksAway(a *account) (all map[schemas.Hook]*schemas.Away) {
+	for i, hook := range decidingHooks {
+		if away := m.hooks[i].Away(); away != nil && !a.removed && a.hooks(hook) {
+			if all == nil {
+				all = map[schemas.Hook]*schemas.Away{}
+			}
+			all[hook] = away
+		}
+	}
+	return all
 }
 
 type denial struct {
@@ -78,7 +89,8 @@ func readDenials(r step.Reader) (denials []denial, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if denials = append(denials, denial{key[len(denyPrefix):], *rs}); len(denials) == maxDenied {
+		denials = append(denials, denial{key[len(denyPrefix):], *rs})
+		if len(denials) == maxDenied {
 			break
 		}
 	}
@@ -87,7 +99,7 @@ func readDenials(r step.Reader) (denials []denial, err error) {
 
 // oldest returns when the delivery at the front of an account's line became
 // due, or the oldest that is retrying if that is earlier.
-func (m *machine) oldest(tx step.Tx, group string) (due millis, err error) {
+func (m *machine) oldest(tx step.Tx, group string) (due millis) {
 	prefix := delayedPrefix + group + "\x00"
 	for key := range tx.Scan(prefix, step.End(prefix), step.Ascending) {
 		due = millis(step.ParseNumber(key[len(prefix):]))
@@ -95,11 +107,11 @@ func (m *machine) oldest(tx step.Tx, group string) (due millis, err error) {
 	}
 	for lane := range m.lanes.Line(tx, group) {
 		id, ticket := parseItem(m.lanes.First(tx, lane))
-		d, err := read(tx, id)
+		d, _ := read(tx, id) // an unreadable row is set aside when its turn comes
 		if d.holds(ticket) && (due == 0 || d.Due < due) {
 			due = d.Due
 		}
-		return due, err
+		break
 	}
-	return due, nil
+	return due
 }

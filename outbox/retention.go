@@ -13,13 +13,28 @@ const (
 	shortRun = 32
 	// clockSlack is how far ahead an id's time may be before the sweep by id is too late for it.
 	clockSlack = time.Hour
+	// questionSlack is how long after its expiry a question's ending may take to reach the outbox.
+	questionSlack = time.Hour
 )
 
 // aged is what the sweep reads of a state.
 type aged struct {
-	Status  schemas.DeliveryStatus `json:"s"`
-	Updated millis                 `json:"u"`
-	Spilled int                    `json:"sp"`
+	Status   schemas.DeliveryStatus `json:"s"`
+	Updated  millis                 `json:"u"`
+	Spilled  int                    `json:"sp"`
+	Reason   string                 `json:"r"`
+	Question *question              `json:"qu"`
+}
+
+// settledAt returns the time from which a row's retention counts, or zero if it must stay. An open question keeps its row.
+func (row *aged) settledAt() millis {
+	switch {
+	case row == nil || !(&state{Status: row.Status, Reason: row.Reason}).settled():
+		return 0
+	case row.Question != nil && row.Question.State == schemas.QuestionOpen:
+		return max(row.Updated, row.Question.Expires+millis(questionSlack.Milliseconds()))
+	}
+	return row.Updated
 }
 
 // startSweep begins to forget settled rows. Ids are in order of time, so the
@@ -28,23 +43,21 @@ type aged struct {
 func (m *machine) startSweep(tx step.Tx) {
 	m.swept, m.horizon = string(tx.Get(sweptKey)), step.FirstID(tx.Now().Add(clockSlack))
 	retention := func() time.Duration { return m.env.Roster.Load().Config.Retention.Settled }
-	step.Sweep(tx, "sweep", retention, func(tx step.Tx, before time.Time) (bool, error) {
+	step.SweepSettled(tx, "sweep", retention, func(tx step.Tx, before time.Time) (bool, error) {
 		m.horizon = step.FirstID(tx.Now().Add(clockSlack))
-		if more, err := m.sweepRows(tx, before); more || err != nil {
-			return more, err
+		more := m.sweepRows(tx, before) || sweepLate(tx, before)
+		if !more {
+			m.forgetIdle(tx)
+			sweepJobs(tx, before)
 		}
-		if more, err := sweepLate(tx, before); more || err != nil {
-			return more, err
-		}
-		m.forgetIdle(tx)
-		return false, sweepJobs(tx, before)
+		return more, nil
 	})
 }
 
 // expireLate gives a row that settles now an entry, if it needs one.
 func (m *machine) expireLate(tx step.Tx, d *delivery) {
 	if d.id <= m.swept || d.id > m.horizon {
-		markLate(tx, d.id, at(tx.Now()))
+		markLate(tx, d.id, toMillis(tx.Now()))
 	}
 }
 
@@ -52,33 +65,33 @@ func markLate(tx step.Tx, id string, settledAt millis) {
 	tx.Set(latePrefix+step.Number(uint64(settledAt))+id, []byte{1})
 }
 
-func (m *machine) sweepRows(tx step.Tx, before time.Time) (more bool, err error) {
+func (m *machine) sweepRows(tx step.Tx, before time.Time) (more bool) {
 	var run []string
 	seen := 0
 	for key, value := range tx.Scan(statePrefix+m.swept+"\x00", statePrefix+step.FirstID(before), step.Ascending) {
-		row, err := step.Parse[aged](value)
-		if err != nil {
-			return false, err
-		}
+		row, _ := step.Parse[aged](value) // an unreadable row may be unsent, so it stays
+		settledAt := row.settledAt()
 		m.swept = key[len(statePrefix):]
-		if settled(row.Status) && row.Updated < at(before) {
+		if settledAt != 0 && settledAt < toMillis(before) {
 			run = append(run, m.swept)
 			dropSpills(tx, m.swept, row.Spilled)
 		} else {
-			if settled(row.Status) {
-				markLate(tx, m.swept, row.Updated)
+			if settledAt != 0 {
+				markLate(tx, m.swept, settledAt)
 			}
 			forget(tx, run)
 			run = run[:0]
 		}
-		if seen++; seen == sweepRows {
+		seen++
+		if seen == sweepRows {
 			break
 		}
 	}
-	if forget(tx, run); seen > 0 {
+	forget(tx, run)
+	if seen > 0 {
 		tx.Set(sweptKey, []byte(m.swept))
 	}
-	return seen == sweepRows, nil
+	return seen == sweepRows
 }
 
 // forget deletes rows that have no other between them.
@@ -100,21 +113,24 @@ func dropSpills(tx step.Tx, id string, spilled int) {
 	}
 }
 
-func sweepLate(tx step.Tx, before time.Time) (more bool, err error) {
+func sweepLate(tx step.Tx, before time.Time) (more bool) {
 	seen := 0
-	for key := range tx.Scan(latePrefix, latePrefix+step.Number(uint64(max(0, at(before)))), step.Ascending) {
+	for key := range tx.Scan(latePrefix, latePrefix+step.Number(uint64(max(0, toMillis(before)))), step.Ascending) {
 		id := key[len(latePrefix)+8:]
-		row, err := step.Load[aged](tx, statePrefix+id)
-		if err != nil {
-			return false, err
-		}
-		if tx.Delete(key); row != nil {
+		row, _ := step.Load[aged](tx, statePrefix+id)
+		tx.Delete(key)
+		switch settledAt := row.settledAt(); {
+		case settledAt == 0: // it has failed since, and gets another entry when it settles again
+		case settledAt >= toMillis(before):
+			markLate(tx, id, settledAt)
+		default:
 			dropSpills(tx, id, row.Spilled)
 			forget(tx, []string{id})
 		}
-		if seen++; seen == sweepRows {
-			return true, nil
+		seen++
+		if seen == sweepRows {
+			return true
 		}
 	}
-	return false, nil
+	return false
 }

@@ -23,7 +23,7 @@ const (
 // review: it is there for the deliveries that Pump doesn't come to, because
 // their account is paused, absent or removed, or their time hasn't come.
 //
-// A pass runs after a start, a reload and a denial, and when a delivery may have expired.
+// A pass runs after a start, a reload, a denial and a takeover, and when a delivery may have expired.
 type review struct {
 	running bool
 	// due is when the next pass should start, or zero; expiry is the earliest that this pass has seen.
@@ -41,7 +41,8 @@ type review struct {
 // reviewBy asks for a pass that starts no later than when, unless that is zero.
 func (m *machine) reviewBy(tx step.Tx, when millis) {
 	if v := &m.review; when != 0 && (v.due == 0 || when < v.due) {
-		if v.due = when; !v.running {
+		v.due = when
+		if !v.running {
 			tx.Wake(reviewKey, when.time(), m.reviewPage)
 		}
 	}
@@ -69,22 +70,21 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	var page step.Page
 	if call := (step.Call{After: v.after, OpRequest: schemas.OpRequest{Limit: reviewRows}}); v.inIndex {
 		page, err = step.Paged(tx, call, indexPrefix, func(id string, status []byte) (*struct{}, error) {
-			if v.visited++; schemas.DeliveryStatus(status).Ended() {
+			v.visited++
+			if schemas.DeliveryStatus(status).Ended() {
 				return nil, nil
 			}
-			d, err := read(tx, id)
-			if err == nil && !d.InLane && d.Reason != schemas.ReasonHeldByHook {
-				err = m.reviewRow(tx, d)
-			}
-			return &struct{}{}, err
+			return &struct{}{}, m.reviewOutOfLane(tx, id)
 		})
 	} else {
 		page, err = queue.Paged(m.lanes, tx, call, func(e queue.Entry) (*struct{}, error) {
 			v.visited++
-			return &struct{}{}, m.reviewEntry(tx, e)
+			id, _ := parseItem(e.Item)
+			return &struct{}{}, m.isolate(tx, id, e.Lane, func(tx step.Tx) error { return m.reviewEntry(tx, e) })
 		})
 	}
-	if v.after = string(page.Next); v.after != "" || !v.inIndex {
+	v.after = string(page.Next)
+	if v.after != "" || !v.inIndex {
 		v.inIndex = v.inIndex || v.after == ""
 		next := tx.Now()
 		if v.visited > shortBacklog && v.effects != m.effects {
@@ -100,6 +100,19 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	m.watchExpiry(tx, v.expiry)
 	m.reviewBy(tx, due)
 	return err
+}
+
+func (m *machine) reviewOutOfLane(tx step.Tx, id string) error {
+	if !parseBody(tx.Get(bodyPrefix+id), new(body)) { // it has no account to be counted under, and holds up no lane
+		return nil
+	}
+	return m.isolate(tx, id, queue.Lane{}, func(tx step.Tx) error {
+		d, err := read(tx, id)
+		if err != nil || d.InLane || (d.Reason == schemas.ReasonHeldByHook && !m.silenced(tx, d)) {
+			return err
+		}
+		return m.reviewRow(tx, d)
+	})
 }
 
 func (m *machine) reviewEntry(tx step.Tx, e queue.Entry) error {
@@ -124,7 +137,7 @@ func (m *machine) reviewRow(tx step.Tx, d *delivery) error {
 	}
 	if expiry := d.expiry(a.settings); expiry != 0 && !a.removed {
 		// One that is past its expiry and still here is in flight or being reconciled.
-		m.watchExpiry(tx, max(expiry, at(tx.Now().Add(time.Second))))
+		m.watchExpiry(tx, max(expiry, toMillis(tx.Now().Add(time.Second))))
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ const (
 // millis is a Unix time in milliseconds. Zero is no time.
 type millis int64
 
-func at(t time.Time) millis {
+func toMillis(t time.Time) millis {
 	if t.IsZero() {
 		return 0
 	}
@@ -32,7 +32,7 @@ func at(t time.Time) millis {
 }
 
 // notBefore rounds up, so that a wait is never cut short.
-func notBefore(t time.Time) millis { return at(t.Add(time.Millisecond - 1)) }
+func notBefore(t time.Time) millis { return toMillis(t.Add(time.Millisecond - 1)) }
 
 func (ms millis) time() time.Time {
 	if ms == 0 {
@@ -71,9 +71,14 @@ type body struct {
 	// Until is a send request's own expires_at.
 	Until millis `json:"u,omitempty"`
 
-	Text      string          `json:"t,omitempty"`
-	Media     []schemas.Media `json:"md,omitempty"`
-	Silent    bool            `json:"si,omitempty"`
+	Payload schemas.Payload `json:"pl"`
+	// Agent names the agent of the run. Author is a send request's, unless that is just the system.
+	Agent  string          `json:"ag,omitempty"`
+	Author *schemas.Author `json:"au,omitempty"`
+	// Record is true for a send request that joins the session of its destination.
+	Record bool `json:"rc,omitempty"`
+	// Closes is the question whose buttons this delivery replaces, by an edit of the message MessageID.
+	Closes    string          `json:"cl,omitempty"`
 	FromAgent bool            `json:"g,omitempty"`
 	Context   json.RawMessage `json:"x,omitempty"`
 }
@@ -101,10 +106,7 @@ type state struct {
 	// Hooked is how many of the deciding hooks are settled, and Hook the one that stopped it.
 	Hooked int          `json:"k,omitempty"`
 	Hook   schemas.Hook `json:"h,omitempty"`
-	// Parts is 0 until the text is rendered. Chunks is how many are stored; with none, the text is its own one part.
-	Parts     int  `json:"p,omitempty"`
-	Chunks    int  `json:"q,omitempty"`
-	TextFirst bool `json:"f,omitempty"`
+	layout
 
 	// Next is the first part with no receipt. Tries counts its attempts, and Retries those that used a retry.
 	Next     int       `json:"i,omitempty"`
@@ -113,12 +115,22 @@ type state struct {
 	Attempts []attempt `json:"a,omitempty"`
 	Results  []result  `json:"o,omitempty"`
 	Spilled  int       `json:"sp,omitempty"`
-	// Torn is true while part Next is partly visible.
-	Torn bool `json:"to,omitempty"`
+	// PartlyVisible is true while part Next is partly visible.
+	PartlyVisible bool `json:"to,omitempty"`
 	// Dispatched is true while a message_sent is owed.
-	Dispatched bool     `json:"di,omitempty"`
-	Doubt      *doubt   `json:"do,omitempty"`
-	Preview    *preview `json:"pr,omitempty"`
+	Dispatched bool      `json:"di,omitempty"`
+	Doubt      *doubt    `json:"do,omitempty"`
+	Preview    *preview  `json:"pr,omitempty"`
+	Upload     *upload   `json:"up,omitempty"`
+	Question   *question `json:"qu,omitempty"`
+
+	// Reach has the platform's later reports. Round counts the resends that followed a reported failure.
+	Reach  []partReach `json:"rh,omitempty"`
+	Round  int         `json:"ro,omitempty"`
+	Resend *resend     `json:"rs,omitempty"`
+	// Recorded is true once a send request has joined its conversation, and MarkedUnseen while that says it wasn't seen.
+	Recorded     bool `json:"rd,omitempty"`
+	MarkedUnseen bool `json:"mu,omitempty"`
 
 	// Job is the last replay that it joined, and InJob true while that waits for its end.
 	Job    string `json:"j,omitempty"`
@@ -136,12 +148,21 @@ const (
 	editPreview work = "refresh"
 	dropPreview work = "delete"
 	reconcile   work = "reconcile"
+	react       work = "react"
+	editButtons work = "close" // replaces the buttons of a closed question
+	uploadFile  work = "upload"
 	prepare     work = "prepare" // a hook, or rendering
 )
+
+// repeatable reports whether a call does no harm if it is made twice, so that a lost answer leaves no doubt.
+func (w work) repeatable() bool {
+	return w == dropPreview || w == react || w == editButtons || w == uploadFile
+}
 
 type attempt struct {
 	Work    work   `json:"w,omitempty"`
 	Part    int    `json:"p,omitempty"`
+	Round   int    `json:"r,omitempty"`
 	Started millis `json:"b"`
 	// Deadline is kept only while the attempt is open.
 	Deadline millis                `json:"d,omitempty"`
@@ -187,7 +208,15 @@ func (d *delivery) key(w work, part int) string {
 	case editPreview:
 		return d.id + ":preview:" + strconv.Itoa(d.Preview.Revision)
 	}
-	return d.id + ":" + strconv.Itoa(part)
+	return partKey(d.id, part, d.Round)
+}
+
+func partKey(id string, part, round int) string {
+	key := id + ":" + strconv.Itoa(part)
+	if round > 0 {
+		key += ":" + strconv.Itoa(round)
+	}
+	return key
 }
 
 // open returns the attempt that has no outcome yet, or nil.
@@ -203,11 +232,12 @@ func (s *state) begin(a attempt) {
 	if len(s.Attempts) >= maxAttempts {
 		s.Attempts = append(s.Attempts[:1], s.Attempts[2:]...)
 	}
+	a.Round = s.Round
 	s.Attempts = append(s.Attempts, a)
 }
 
 func (a *attempt) close(now time.Time, answer *schemas.ConnectorAnswer) {
-	a.Deadline, a.Ended, a.Status, a.Code, a.Error = 0, at(now), answer.Status, answer.Code, answer.Error
+	a.Deadline, a.Ended, a.Status, a.Code, a.Error = 0, toMillis(now), answer.Status, answer.Code, answer.Error
 }
 
 // visible reports whether any part has a receipt.
@@ -228,7 +258,7 @@ func (s *state) expiry(settings *roster.Account) millis {
 
 func (s *state) expired(a *account, now time.Time) bool {
 	expiry := s.expiry(a.settings)
-	return expiry != 0 && at(now) >= expiry
+	return expiry != 0 && toMillis(now) >= expiry
 }
 
 // settled reports whether a row with this status may be forgotten in time.
@@ -236,8 +266,29 @@ func settled(status schemas.DeliveryStatus) bool {
 	return status == schemas.Sent || status == schemas.Suppressed || status == schemas.Cancelled
 }
 
-// troubled reports whether a status is an end that an operator can replay.
-func troubled(status schemas.DeliveryStatus) bool {
+// listedAs returns the status under which operators find a delivery: one that has failed since it was sent is among the failed.
+func (s *state) listedAs() schemas.DeliveryStatus {
+	if s.undelivered() {
+		return schemas.Failed
+	}
+	return s.Status
+}
+
+func (s *state) settled() bool { return settled(s.listedAs()) }
+
+// statusOfFailure returns the end that is true of what may be visible, for a delivery that can't go on.
+func (s *state) statusOfFailure() schemas.DeliveryStatus {
+	switch {
+	case s.Doubt != nil:
+		return schemas.Unknown
+	case s.visible():
+		return schemas.PartialFailed
+	}
+	return schemas.Failed
+}
+
+// needsPerson reports whether a status is an end that an operator can replay.
+func needsPerson(status schemas.DeliveryStatus) bool {
 	return status == schemas.Failed || status == schemas.PartialFailed || status == schemas.Unknown
 }
 

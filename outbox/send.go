@@ -28,31 +28,24 @@ const (
 	stagePlatform  = "platform_send"
 )
 
-// looseID is an id that may be written as a number, with its digits kept.
-type looseID string
-
-func (id *looseID) UnmarshalJSON(data []byte) error {
-	if data[0] == '-' || (data[0] >= '0' && data[0] <= '9') {
-		*id = looseID(data)
-		return nil
-	}
-	return json.Unmarshal(data, (*string)(id))
-}
-
 func parseRequest(data []byte) (*schemas.SendRequest, error) {
 	if len(data) > maxRequestBytes {
 		return nil, fmt.Errorf("the request is over %d KiB", maxRequestBytes>>10)
 	}
 	var loose struct {
 		schemas.SendRequest
-		To        looseID `json:"to"`
-		ThreadID  looseID `json:"thread_id"`
-		ReplyToID looseID `json:"reply_to_id"`
-		Key       looseID `json:"idempotency_key"`
+		To        schemas.ID `json:"to"`
+		ThreadID  schemas.ID `json:"thread_id"`
+		ReplyToID schemas.ID `json:"reply_to_id"`
+		Key       schemas.ID `json:"idempotency_key"`
+		Author    struct {
+			Kind, Name string
+			ID         schemas.ID
+		} `json:"author"`
 	}
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &loose)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("%s can't be a JSON %s", cmp.Or(strings.TrimPrefix(wrong.Field, "SendRequest."), "the request"), wrong.Value)
+		return nil, fmt.Errorf("%s can't be a JSON %s", cmp.Or(strings.TrimPrefix(strings.TrimPrefix(wrong.Field, "SendRequest."), "Payload."), "the request"), wrong.Value)
 	}
 	if _, ok := errors.AsType[*time.ParseError](err); ok {
 		return nil, errors.New("not_before and expires_at must be RFC 3339 times")
@@ -62,19 +55,35 @@ func parseRequest(data []byte) (*schemas.SendRequest, error) {
 	}
 	r := &loose.SendRequest
 	r.To, r.ThreadID, r.ReplyToID, r.IdempotencyKey = string(loose.To), string(loose.ThreadID), string(loose.ReplyToID), string(loose.Key)
+	kind := schemas.AuthorKind(strings.ToLower(strings.TrimSpace(loose.Author.Kind)))
+	r.Author = schemas.Author{Kind: cmp.Or(kind, schemas.AuthorSystem), ID: string(loose.Author.ID), Name: loose.Author.Name}
+	r.Payload.Text = r.Text
+	hasShorthand := r.Text != "" || !r.Payload.Empty()
 	switch {
 	case strings.TrimSpace(r.To) == "" && r.SessionKey == "":
 		return nil, errors.New("to or session_key is required")
-	case (r.Text == "") == (len(r.Payloads) == 0):
-		return nil, errors.New("one of text and payloads is required")
+	case hasShorthand == (len(r.Payloads) > 0):
+		return nil, errors.New("one of text and payloads is required; media, buttons, react and template go beside text, or in a payload")
+	case !hasShorthand && !r.Payload.OnlyText():
+		return nil, errors.New("with payloads, silent, ask and mentions go in each payload")
+	case r.Author.Kind != schemas.AuthorSystem && r.Author.Kind != schemas.AuthorHuman && r.Author.Kind != schemas.AuthorAgent:
+		return nil, errors.New("author.kind must be system, human or agent")
 	case len(r.Payloads) > maxBatch:
 		return nil, fmt.Errorf("payloads has more than %d entries", maxBatch)
-	case max(len(r.To), len(r.ThreadID), len(r.ReplyToID), len(r.IdempotencyKey), len(r.SessionKey)) > maxIDBytes:
+	case max(len(r.To), len(r.ThreadID), len(r.ReplyToID), len(r.IdempotencyKey), len(r.SessionKey), len(r.Author.ID), len(r.Author.Name)) > maxIDBytes:
 		return nil, fmt.Errorf("an id or key is over %d bytes", maxIDBytes)
 	case !r.ExpiresAt.IsZero() && !r.ExpiresAt.After(r.NotBefore):
 		return nil, errors.New("expires_at must be after not_before")
-	case r.Text != "":
-		r.Payloads = []schemas.Payload{{Text: r.Text}}
+	case hasShorthand:
+		r.Payloads = []schemas.Payload{r.Payload}
+	}
+	for i := range r.Payloads {
+		if err := r.Payloads[i].Check(); err != nil {
+			return nil, err
+		}
+		if r.Payloads[i].React != "" && r.ReplyToID == "" {
+			return nil, errors.New("react needs reply_to_id, the message to put it on")
+		}
 	}
 	return r, nil
 }
@@ -82,11 +91,15 @@ func parseRequest(data []byte) (*schemas.SendRequest, error) {
 // address returns what all the deliveries of a request share.
 func (m *machine) address(now time.Time, call step.Call, request *schemas.SendRequest) (body, error) {
 	b := body{
-		Channel: call.Channel, Account: call.Account, SessionKey: request.SessionKey, Accepted: now.UnixMicro(), Created: at(now),
+		Channel: call.Channel, Account: call.Account, SessionKey: request.SessionKey, Accepted: now.UnixMicro(), Created: toMillis(now),
 		Plan: schemas.ReplyPlan{To: request.To, ThreadID: request.ThreadID, ReplyToID: request.ReplyToID},
 	}
+	b.Record = request.Record == nil || *request.Record
+	if request.Author != (schemas.Author{Kind: schemas.AuthorSystem}) {
+		b.Author = &request.Author
+	}
 	if !request.ExpiresAt.IsZero() {
-		b.Until = max(at(request.ExpiresAt), 1)
+		b.Until = max(toMillis(request.ExpiresAt), 1)
 	}
 	if strings.TrimSpace(request.To) != "" {
 		return b, nil
@@ -125,14 +138,18 @@ func (m *machine) send(tx step.Tx, call step.Call) (step.Page, error) {
 		return refuse(schemas.ReasonInvalid, invalid.Error())
 	}
 
+	if request.Author.Kind == schemas.AuthorHuman && request.SessionKey != "" {
+		m.silenceIfPaused(tx, call, request.SessionKey)
+	}
 	a := m.account(tx, shared.group())
 	why := m.admit(tx, a, channel.Live, &delivery{body: shared})
 	var ids []string
 	for _, payload := range request.Payloads {
 		d := &delivery{id: tx.NewID(), body: shared}
-		d.Text, d.Media, d.Silent = payload.Text, payload.Media, payload.Silent
-		if ids = append(ids, d.id); why != nil {
-			turnAway(tx, d, why)
+		d.Payload = payload
+		ids = append(ids, d.id)
+		if why != nil {
+			m.refuseLive(tx, d, why)
 			answer.PayloadOutcomes = append(answer.PayloadOutcomes, schemas.PayloadOutcome{DeliveryID: d.id, Status: schemas.Failed, Reason: d.Reason})
 		} else if err := m.create(tx, a, d, request.NotBefore); err != nil {
 			return step.Page{}, err
@@ -146,6 +163,14 @@ func (m *machine) send(tx step.Tx, call step.Call) (step.Page, error) {
 		m.batches.Put(tx, key, []byte(strings.Join(ids, " ")))
 	}
 	return answerBatch(tx, ids)
+}
+
+// silenceIfPaused keeps the agent from speaking after a human whose reply has overtaken the news of the takeover.
+func (m *machine) silenceIfPaused(tx step.Tx, call step.Call, sessionKey string) {
+	session, ok := m.env.LastRoute(sessionKey)
+	if ok && session.State == schemas.SessionPaused && session.Channel == call.Channel && session.Account == call.Account {
+		m.silenceAgent(tx, sessionKey, tx.Now().UnixMicro())
+	}
 }
 
 func batch(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
@@ -174,13 +199,13 @@ func answerBatch(r step.Reader, ids []string) (step.Page, error) {
 		}
 		own := receipt(&d.Plan, all)
 		receipts, sent = append(receipts, *cmp.Or(own, &schemas.Receipt{})), sent || own != nil || d.Status == schemas.Sent
-		answer.PayloadOutcomes = append(answer.PayloadOutcomes, schemas.PayloadOutcome{DeliveryID: id, Status: d.Status, Reason: d.Reason, Hook: d.Hook, Receipt: own})
+		answer.PayloadOutcomes = append(answer.PayloadOutcomes, schemas.PayloadOutcome{DeliveryID: id, Status: d.Status, Reason: d.Reason, Hook: d.Hook, Receipt: own, LeftOut: d.omissions()})
 		switch {
 		case !d.Status.Ended():
 			open = true
 		case d.Status == schemas.Unknown:
 			unknown = cmp.Or(unknown, d)
-		case troubled(d.Status) || (d.Status == schemas.Cancelled && d.visible()):
+		case needsPerson(d.Status) || (d.Status == schemas.Cancelled && d.visible()):
 			failed = cmp.Or(failed, d)
 		case d.Status != schemas.Sent:
 			off = cmp.Or(off, d)

@@ -22,11 +22,36 @@ func read(r step.Reader, id string) (*delivery, error) {
 
 func parse(id string, body, state []byte) (*delivery, error) {
 	d := &delivery{id: id}
-	if codec.Unmarshal(body, &d.body) != nil || codec.Unmarshal(state, &d.state) != nil { // the cause would quote message text
+	if !parseBody(body, &d.body) || codec.Unmarshal(state, &d.state) != nil { // the cause would quote message text
 		return nil, fmt.Errorf("delivery %s is unreadable", id)
+	}
+	if !isStatus(d.Status) {
+		return nil, fmt.Errorf("delivery %s has the status %.32q: %w", id, d.Status, step.ErrLaterFormat)
 	}
 	d.filed = d.filing()
 	return d, nil
+}
+
+// parseBody reads a stored body, and reports whether it could. The first format kept three fields of the payload apart.
+func parseBody(data []byte, into *body) bool {
+	var stored struct {
+		body
+		Text   string          `json:"t"`
+		Media  []schemas.Media `json:"md"`
+		Silent bool            `json:"si"`
+	}
+	if codec.Unmarshal(data, &stored) != nil {
+		return false
+	}
+	*into = stored.body
+	if stored.Text != "" || len(stored.Media) > 0 || stored.Silent {
+		into.Payload = schemas.Payload{Text: stored.Text, Media: stored.Media, Silent: stored.Silent}
+	}
+	return true
+}
+
+func isStatus(status schemas.DeliveryStatus) bool {
+	return settled(status) || slices.Contains(counted[:], status)
 }
 
 // cached is read for the steps that are never rolled back.
@@ -44,7 +69,7 @@ func (m *machine) saveBody(tx step.Tx, d *delivery) {
 
 // save writes a row's state as changed now.
 func (m *machine) save(tx step.Tx, d *delivery) {
-	d.Updated = at(tx.Now())
+	d.Updated = toMillis(tx.Now())
 	m.write(tx, d)
 }
 
@@ -88,11 +113,12 @@ type filing struct {
 
 // alwaysIndexed reports whether the index has every delivery of a status.
 func alwaysIndexed(status schemas.DeliveryStatus) bool {
-	return troubled(status) || status == schemas.Held || status == schemas.Retrying
+	return needsPerson(status) || status == schemas.Held || status == schemas.Retrying
 }
 
 func (s *state) filing() filing {
-	return filing{s.Status, s.Reason, s.Code, alwaysIndexed(s.Status) || (!s.Status.Ended() && !s.InLane), s.Due}
+	status := s.listedAs()
+	return filing{status, s.Reason, s.Code, alwaysIndexed(status) || (!status.Ended() && !s.InLane), s.Due}
 }
 
 func delayedKey(group string, due millis, id string) string {
@@ -117,7 +143,7 @@ func parseCounts(data []byte) (c counts) {
 func recount(tx step.Tx, group string, from, to schemas.DeliveryStatus) {
 	key := countPrefix + group
 	c := parseCounts(tx.Get(key))
-	if i := slices.Index(counted[:], from); i >= 0 {
+	if i := slices.Index(counted[:], from); i >= 0 && c[i] > 0 {
 		c[i]--
 	}
 	if i := slices.Index(counted[:], to); i >= 0 {
@@ -135,7 +161,7 @@ func causeKey(d *delivery, f filing) string {
 }
 
 func countCause(tx step.Tx, d *delivery, f filing, by int64) {
-	if !troubled(f.status) {
+	if !needsPerson(f.status) {
 		return
 	}
 	key := causePrefix + causeKey(d, f)
@@ -146,19 +172,25 @@ func countCause(tx step.Tx, d *delivery, f filing, by int64) {
 	}
 }
 
-// note emits a stage event about a delivery.
-func note(tx step.Tx, d *delivery, event string) {
-	tx.Emit(&record.Record{
-		Kind: record.Note, Outcome: event, Reason: d.Reason, Code: d.Code, Deliveries: []string{d.id},
-		Ref: d.Ref, Channel: d.Channel, Account: d.Account, Traceparent: d.Traceparent, Accepted: d.Accepted,
-	})
+// emitEvent emits a stage event about a delivery.
+func emitEvent(tx step.Tx, d *delivery, event string) {
+	if d.Closes == "" || d.Reason != "" { // replacing buttons is news only if it goes wrong
+		tx.Emit(newEvent(d, event))
+	}
 }
 
-// become gives a delivery a status, and reports it.
-func (m *machine) become(tx step.Tx, d *delivery, status schemas.DeliveryStatus, reason string) {
+func newEvent(d *delivery, event string) *record.Record {
+	return &record.Record{
+		Kind: record.Note, Outcome: event, Reason: d.Reason, Code: d.Code, Deliveries: []string{d.id},
+		Ref: d.Ref, Channel: d.Channel, Account: d.Account, Traceparent: d.Traceparent, Accepted: d.Accepted,
+	}
+}
+
+// setStatus gives a delivery a status, and reports it.
+func (m *machine) setStatus(tx step.Tx, d *delivery, status schemas.DeliveryStatus, reason string) {
 	d.Status, d.Reason = status, reason
 	m.save(tx, d)
-	note(tx, d, string(status))
+	emitEvent(tx, d, string(status))
 }
 
 func chunkKey(id string, n int) string { return chunkPrefix + id + step.Number(uint64(n)) }
@@ -172,19 +204,18 @@ func dropChunks(tx step.Tx, d *delivery) {
 	d.Chunks = 0
 }
 
-// content returns what a part holds: one media item, or text.
-func content(r step.Reader, d *delivery, part int) (text string, media []schemas.Media) {
-	chunk, item := part-len(d.Media), part
-	if d.TextFirst {
-		chunk, item = part, part-(d.Parts-len(d.Media))
+// addChunks stores rendered texts behind those that the delivery has.
+func addChunks(tx step.Tx, d *delivery, chunks []string) {
+	for _, text := range chunks {
+		tx.Set(chunkKey(d.id, d.Chunks), []byte(text))
+		d.Chunks++
 	}
-	switch {
-	case item >= 0 && item < len(d.Media):
-		return "", d.Media[item : item+1 : item+1]
-	case d.Chunks == 0:
-		return d.Text, nil
-	}
-	return string(r.Get(chunkKey(d.id, chunk))), nil
+}
+
+// forgetParts makes the delivery be cut into parts anew.
+func forgetParts(tx step.Tx, d *delivery) {
+	dropChunks(tx, d)
+	d.layout = layout{}
 }
 
 // addResult keeps a part's result. Older ones move out of the state, so that

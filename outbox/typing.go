@@ -40,63 +40,63 @@ func (m *machine) startTyping(tx step.Tx, d *delivery) {
 	if a.removed || !a.can(schemas.CanType) || tx.Draining() || m.admit(tx, a, channel.Live, d) != nil {
 		return
 	}
-	step.Save(tx, typingPrefix+d.Ref, &typing{d.Channel, d.Account, d.Plan.To, d.Plan.ThreadID, at(tx.Now().Add(maxTyping))})
+	step.Save(tx, typingPrefix+d.Ref, &typing{d.Channel, d.Account, d.Plan.To, d.Plan.ThreadID, toMillis(tx.Now().Add(maxTyping))})
 	m.typingMoved = append(m.typingMoved, d.Ref)
 }
 
-func (m *machine) stopTyping(tx step.Tx, ref string) error {
+// loadTyping returns a run's row, or nil. One that can't be read is deleted: the platform drops the sign by itself.
+func loadTyping(tx step.Tx, ref string) *typing {
 	row, err := step.Load[typing](tx, typingPrefix+ref)
-	if row != nil {
+	if err != nil {
+		tx.Delete(typingPrefix + ref)
+	}
+	return row
+}
+
+func (m *machine) stopTyping(tx step.Tx, ref string) {
+	if row := loadTyping(tx, ref); row != nil {
 		row.Until = 0
 		step.Save(tx, typingPrefix+ref, row)
 		m.typingMoved = append(m.typingMoved, ref)
 	}
-	return err
 }
 
 // stopTypists stops all typing, at a start and when draining. A run that is called again asks for it anew.
-func (m *machine) stopTypists(tx step.Tx) error {
+func (m *machine) stopTypists(tx step.Tx) {
 	for key := range tx.Scan(typingPrefix, step.End(typingPrefix), step.Ascending) {
 		ref := key[len(typingPrefix):]
 		if m.typists[ref] == nil {
 			m.typists[ref] = &typist{shown: true}
 		}
-		if err := m.stopTyping(tx, ref); err != nil {
-			return err
-		}
+		m.stopTyping(tx, ref)
 	}
-	return nil
 }
 
-func (m *machine) pumpTypists(tx step.Tx) error {
+func (m *machine) pumpTypists(tx step.Tx) {
 	moved := m.typingMoved
 	m.typingMoved = nil
 	for _, ref := range moved {
-		if err := m.pumpTypist(tx, ref); err != nil {
-			return err
-		}
+		m.pumpTypist(tx, ref)
 	}
-	return nil
 }
 
 // pumpTypist makes the call that a run's row asks for.
-func (m *machine) pumpTypist(tx step.Tx, ref string) error {
-	row, err := step.Load[typing](tx, typingPrefix+ref)
-	t, key := m.typists[ref], "typing "+ref
+func (m *machine) pumpTypist(tx step.Tx, ref string) {
+	row, t, key := loadTyping(tx, ref), m.typists[ref], "typing "+ref
 	if row == nil || (t != nil && t.calling) {
-		return err
+		return
 	}
 	if t == nil {
 		t = new(typist)
 		m.typists[ref] = t
 	}
 	a := m.account(tx, groupOf(row.Channel, row.Account))
-	active := at(tx.Now()) < row.Until && !a.removed && !m.pauses.on(a.channel, a.name)
+	active := toMillis(tx.Now()) < row.Until && !a.removed && !m.pauses.on(a.channel, a.name) && !a.peer.Holding()
 	if a.removed || !a.can(schemas.CanType) || (!active && !t.shown) {
 		tx.Unwake(key)
 		tx.Delete(typingPrefix + ref)
 		delete(m.typists, ref)
-		return nil
+		return
 	}
 
 	again := func(step.Tx) error {
@@ -106,14 +106,15 @@ func (m *machine) pumpTypist(tx step.Tx, ref string) error {
 	next := tx.Now().Add(typingPeriod)
 	done := func(absent bool) step.Step {
 		return func(tx step.Tx) error {
-			if t.calling = false; !active {
+			t.calling = false
+			if !active {
 				t.stops++
 				t.shown = absent && t.stops < stopTries && !tx.Draining()
 			}
 			// A change that came during the call is acted on now.
-			if now, err := step.Load[typing](tx, typingPrefix+ref); err != nil || !t.shown || *now != *row {
+			if now := loadTyping(tx, ref); now == nil || !t.shown || *now != *row {
 				tx.Unwake(key)
-				return errors.Join(err, again(tx))
+				return again(tx)
 			}
 			tx.Wake(key, next, again)
 			return nil
@@ -121,9 +122,8 @@ func (m *machine) pumpTypist(tx step.Tx, ref string) error {
 	}
 	typer, request := a.settings.Adapter.(channel.Typer), schemas.Typing{To: row.To, ThreadID: row.Thread, Active: active}
 	t.calling, t.shown = true, true
-	limit(tx, key, next, done(false))
+	setDeadline(tx, key, next, done(false))
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
 		return done(errors.Is(step.Guard(func() error { return typer.Typing(ctx, request) }), channel.ErrAbsent))
 	})
-	return nil
 }

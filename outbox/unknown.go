@@ -28,8 +28,8 @@ type doubt struct {
 	Forced bool `json:"f,omitempty"`
 }
 
-// suspect notes that an attempt ended unknown.
-func (d *delivery) suspect(made attempt) {
+// putInDoubt notes that an attempt ended unknown.
+func (d *delivery) putInDoubt(made attempt) {
 	since, deadline := made.Started, made.Deadline
 	if d.Doubt != nil { // a resend's deadline can be the earlier, as when the window cut it short
 		since, deadline = d.Doubt.Since, max(deadline, d.Doubt.Deadline)
@@ -47,59 +47,65 @@ func (d *delivery) interrupt(now time.Time) bool {
 	}
 	made := *open
 	open.close(now, &schemas.ConnectorAnswer{Status: schemas.AttemptUnknown, Code: "interrupted", Error: "chatweir stopped before the connector answered"})
-	if made.Work == dropPreview { // it does no harm to repeat
+	if made.Work.repeatable() {
 		return false
 	}
 	d.Code, d.Error = open.Code, open.Error
-	d.suspect(made)
+	d.putInDoubt(made)
 	return true
 }
 
-func (u *doubt) windowEnd(a *account) time.Time {
-	return u.Since.time().Add(a.settings.Delivery.IdempotentFor)
+func (doubt *doubt) windowEnd(a *account) time.Time {
+	return doubt.Since.time().Add(a.settings.Delivery.IdempotentFor)
 }
 
 // inWindow reports whether a resend at that time would still be deduplicated, with time left for it to arrive.
-func (u *doubt) inWindow(a *account, when time.Time) bool {
+func (doubt *doubt) inWindow(a *account, when time.Time) bool {
 	margin := min(a.settings.Delivery.IdempotentFor/10, a.settings.Delivery.Timeout)
 	// A time before the attempt means that the clock went back, by who knows how much.
-	return !when.Before(u.Since.time()) && when.Add(margin).Before(u.windowEnd(a))
+	return !when.Before(doubt.Since.time()) && when.Add(margin).Before(doubt.windowEnd(a))
 }
 
 func (d *delivery) reconcilable(a *account) bool {
 	return d.Doubt != nil && d.Doubt.Asked < reconcileTries && a.can(schemas.CanReconcile)
 }
 
-// remedy returns the call that can settle the delivery's doubt at that time, if there is one.
-func (d *delivery) remedy(a *account, when time.Time) (work, bool) {
-	u := d.Doubt
-	mayResend := !u.Refused && !d.exhausted(a) && !d.expired(a, when) && !d.discarded() && (u.Work != editPart || a.can(schemas.CanEdit))
+// callForDoubt returns the call that can settle the delivery's doubt at that time, if there is one.
+func (d *delivery) callForDoubt(a *account, when time.Time) (work, bool) {
+	doubt := d.Doubt
+	mayResend := !doubt.Refused && !d.exhausted(a) && !d.expired(a, when) && !d.discarded() && (doubt.Work != editPart || a.can(schemas.CanEdit))
 	switch {
-	case mayResend && u.inWindow(a, when):
-		return u.Work, true
+	case mayResend && doubt.inWindow(a, when):
+		return doubt.Work, true
 	case d.reconcilable(a):
 		return reconcile, true
 	}
-	return u.Work, mayResend && (u.Forced || a.resendsUnknown())
+	return doubt.Work, mayResend && (doubt.Forced || a.resendsUnknown())
 }
 
-// pursue plans the next step about a doubt.
-func (m *machine) pursue(tx step.Tx, a *account, d *delivery) error {
-	now, u := tx.Now(), d.Doubt
-	w, ok := d.remedy(a, now)
+// planForDoubt plans the next step about a doubt.
+func (m *machine) planForDoubt(tx step.Tx, a *account, d *delivery) error {
+	if d.reportSettlesDoubt() {
+		return m.settleInLane(tx, a, d)
+	}
+	now, doubt := tx.Now(), d.Doubt
+	w, ok := d.callForDoubt(a, now)
 	var wait time.Duration
 	switch {
 	case !ok:
 		return m.park(tx, a, d)
 	case w != reconcile:
 		wait = jitter(tx, a.pause(max(d.Retries-1, 0)))
-		if u.inWindow(a, now) { // the backoff must not sit the window out
-			wait = min(wait, u.windowEnd(a).Sub(now)/2)
+		if a.away() {
+			wait = min(wait, longestPauseWhileAway)
 		}
-	case u.Asked > 0:
-		wait = jitter(tx, a.pause(u.Asked-1))
-		if u.Asked == reconcileTries-1 { // the last try is kept for when its answer can count
-			wait = max(wait, u.certain().Sub(now))
+		if doubt.inWindow(a, now) { // the backoff must not sit the window out
+			wait = min(wait, doubt.windowEnd(a).Sub(now)/2)
+		}
+	case doubt.Asked > 0:
+		wait = jitter(tx, a.pause(doubt.Asked-1))
+		if doubt.Asked == reconcileTries-1 { // the last try is kept for when its answer can count
+			wait = max(wait, doubt.certain().Sub(now))
 		}
 	}
 	m.retry(tx, d, wait)
@@ -107,7 +113,7 @@ func (m *machine) pursue(tx step.Tx, a *account, d *delivery) error {
 }
 
 // certain is the time from which a part that isn't there never will be.
-func (u *doubt) certain() time.Time { return u.Deadline.time().Add(grace) }
+func (doubt *doubt) certain() time.Time { return doubt.Deadline.time().Add(grace) }
 
 // park leaves a doubt that nothing can settle to an operator.
 func (m *machine) park(tx step.Tx, a *account, d *delivery) error {
@@ -116,27 +122,28 @@ func (m *machine) park(tx step.Tx, a *account, d *delivery) error {
 
 // reconciled follows the connector's word on a doubt.
 func (m *machine) reconciled(tx step.Tx, f *flight, d *delivery, o *outcome) error {
-	a, u := f.account, d.Doubt
+	a, doubt := f.account, d.Doubt
 	switch {
 	case o.Status == schemas.AttemptSent || o.Status == schemas.AttemptPartial:
-		return m.shown(tx, a, d, u.Work, o)
+		return m.afterVisible(tx, a, d, doubt.Work, o)
 	case o.Status != schemas.AttemptNotDispatched:
-		u.Asked++
-		return m.pursue(tx, a, d)
-	case f.started.Before(u.certain()): // the send may yet land
-		m.retry(tx, d, u.certain().Sub(tx.Now()))
+		doubt.Asked++
+		return m.planForDoubt(tx, a, d)
+	case f.started.Before(doubt.certain()): // the send may yet land
+		m.retry(tx, d, doubt.certain().Sub(tx.Now()))
 		return nil
-	case u.Work == editPart:
+	case doubt.Work == editPart:
 		// An edit may leave no key to find. It is safe to repeat, but the doubt
 		// stays, so that a refusal doesn't lead to a second message.
-		u.Asked, u.Forced = reconcileTries, true
-		return m.pursue(tx, a, d)
+		doubt.Asked, doubt.Forced = reconcileTries, true
+		return m.planForDoubt(tx, a, d)
 	}
-	switch d.Doubt = nil; {
-	case u.Work == postPreview:
+	d.Doubt = nil
+	switch {
+	case doubt.Work == postPreview:
 		d.Preview.Posted = ""
 		d.startPart()
-	case u.Refused:
+	case doubt.Refused:
 		return m.giveUp(tx, a, d, schemas.ReasonRejected)
 	case d.exhausted(a):
 		return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)

@@ -93,7 +93,7 @@ func TestReconcileHasThreeTries(t *testing.T) {
 
 func TestARefusedRetryKeepsTheDoubt(t *testing.T) {
 	for name, refusal := range map[string]error{"gone": errGone, "busy": errBusy} {
-		w := start(t, "idempotent_for: 1h, backoff: [1s, 1s]")
+		w := start(t, "idempotent_for: 1h, backoff: [1s]")
 		w.script = fail(refusal)
 		w.when(to("c1"), 1, fail(errLost))
 		id := w.say("c1", "a")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -43,13 +44,18 @@ type world struct {
 	ids  int
 	wrap func(step.Machine) step.Machine
 
-	script script
-	away   bool
-	dedupe bool
-	calls  []call
-	posts  []post
-	posted int
-	typing []string
+	files   filetest.Store
+	planted map[string]string
+
+	script  script
+	probe   func() error
+	caption int
+	away    bool
+	dedupe  bool
+	calls   []call
+	posts   []post
+	posted  int
+	typing  []string
 
 	admit    func(channel.Phase, channel.Destination) error
 	hook     func(ctx context.Context, name schemas.Hook, r schemas.HookRequest) (schemas.HookAnswer, error)
@@ -57,6 +63,9 @@ type world struct {
 	sent     []schemas.MessageSent
 	sessions map[string]schemas.Session
 }
+
+// The ops that only tests have.
+const takeFeedOp, plantOp = "test.feed", "test.plant"
 
 // start makes a world whose account demo.main has these delivery keys.
 func start(t testing.TB, delivery string) *world { return startWith(t, account(delivery, "")) }
@@ -68,11 +77,18 @@ func account(delivery, hooks string) string {
 func startWith(t testing.TB, config string) *world {
 	w := new(world)
 	w.load(t, config)
-	w.Rig = steptest.New(t, func(*commit.Store) []step.Unit {
-		unit := outbox.Unit(outbox.Env{Roster: &w.live, LastRoute: func(key string) (schemas.Session, bool) {
+	w.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
+		unit := outbox.Unit(outbox.Env{Roster: &w.live, RecordState: store.Reader(record.Outbox), LastRoute: func(key string) (schemas.Session, bool) {
 			session, ok := w.sessions[key]
 			return session, ok
 		}})
+		unit.Commands[takeFeedOp] = takeFeed
+		unit.Commands[plantOp] = func(tx step.Tx, _ step.Call) (step.Page, error) {
+			for key, value := range w.planted {
+				tx.Set(key, []byte(value))
+			}
+			return step.Page{}, nil
+		}
 		if w.wrap != nil {
 			unit.Machine = w.wrap(unit.Machine)
 		}
@@ -89,8 +105,12 @@ func (w *world) load(t testing.TB, config string) {
 		}
 	}
 	steptest.Load(t, &w.live, roster.Registry{
-		Connectors: map[string]channel.Connector{"fake": {Open: func(a channel.Account) (channel.Adapter, error) { return adapter{w, a.Name}, nil }}},
-		Agents:     map[string]agents.Type{"none": {Open: func(agents.Config) (agents.Agent, error) { return nil, nil }}},
+		Connectors: map[string]channel.Connector{
+			"fake":      {Open: func(a channel.Account) (channel.Adapter, error) { return adapter{w, a.Name}, nil }},
+			"uploading": {Open: func(a channel.Account) (channel.Adapter, error) { return uploader{adapter{w, a.Name}}, nil }},
+		},
+		Files:  &w.files,
+		Agents: map[string]agents.Type{"none": {Open: func(agents.Config) (agents.Agent, error) { return nil, nil }}},
 		Hooks: channel.Hooks{
 			ReplyPayloadSending: decide(schemas.HookReplyPayloadSending), MessageSending: decide(schemas.HookMessageSending),
 			MessageSent: func(_ context.Context, sent schemas.MessageSent) { w.told = append(w.told, "hook "+sent.To) },
@@ -136,6 +156,28 @@ func (a adapter) Delete(ctx context.Context, p schemas.Part) error {
 	return err
 }
 
+func (a adapter) React(ctx context.Context, p schemas.Part) error {
+	_, err := a.do(ctx, "react", p)
+	return err
+}
+
+func (a adapter) MaxCaption(schemas.Media) int { return a.w.caption }
+
+func (a adapter) Probe(context.Context) error {
+	if a.w.probe == nil {
+		return errors.ErrUnsupported
+	}
+	return a.w.probe()
+}
+
+// uploader takes its handles from the codes of the script's results.
+type uploader struct{ adapter }
+
+func (u uploader) Upload(ctx context.Context, p schemas.Part) (string, error) {
+	result, err := u.do(ctx, "upload", p)
+	return result.Code, err
+}
+
 func (a adapter) Typing(ctx context.Context, t schemas.Typing) error {
 	if a.w.away {
 		return channel.ErrAbsent
@@ -167,6 +209,8 @@ func (w *world) obey(c call) (channel.Result, error) {
 	switch {
 	case known >= 0 && (c.op == "reconcile" || (c.op == "send" && w.dedupe)):
 		return channel.Result{MessageIDs: []string{w.posts[known].id}}, nil
+	case c.op == "react":
+		return channel.Result{}, nil
 	case c.op == "reconcile":
 		return channel.Result{}, channel.NotDispatched("not_found", nil)
 	case c.op == "send":
@@ -255,7 +299,7 @@ func (w *world) reply(to, text string) record.Reply {
 
 func (w *world) record(reply record.Reply) *record.Record {
 	to := reply.Plan.To
-	r := &record.Record{Ref: "ref-" + to, Channel: "demo", Account: "main", ConversationID: to, MessageID: "in-" + to, SenderID: "user-" + to, Accepted: w.Now.UnixMicro()}
+	r := &record.Record{Ref: "ref-" + to, Channel: "demo", Account: "main", ConversationID: to, MessageID: "in-" + to, SenderID: "user-" + to, SessionKey: "session-" + to, Accepted: w.Now.UnixMicro()}
 	r.Replies.Set(&[]record.Reply{reply})
 	return r
 }
@@ -353,4 +397,10 @@ func column[T, V any](rows []T, get func(T) V) (values []V) {
 		values = append(values, get(row))
 	}
 	return values
+}
+
+// skip jumps over a long time in which nothing happens, and lets the sweeps run.
+func (w *world) skip(d time.Duration) {
+	w.Now = w.Now.Add(d)
+	w.Advance(2 * time.Minute)
 }

@@ -43,6 +43,16 @@ const (
 	ReasonButtonsLeft       = "buttons_left" // the buttons of a closed question could not be replaced
 )
 
+// DeliveryReasons lists every reason that a delivery's status can have.
+var DeliveryReasons = []string{
+	ReasonRejected, ReasonRetriesExhausted, ReasonExpired, ReasonAdmissionRejected, ReasonUnsupported, ReasonCancelledByHook,
+	ReasonHeldByHook, ReasonAccountRemoved, ReasonNoVisibleResult, ReasonUnconfirmed, ReasonPartial, ReasonResolved, ReasonTakenOver,
+	ReasonUndelivered, ReasonButtonsLeft, ReasonEmpty, ReasonErased, ReasonCancelled, ReasonInvalid, ReasonInternalError,
+}
+
+// EventReach is the outbox's stage event for a platform's report on a sent message. Its reason is the [ReachState].
+const EventReach = "reach"
+
 // Delivery is a row of the outbox: one payload on its way to one destination.
 type Delivery struct {
 	ID       string         `json:"id"`

@@ -28,7 +28,8 @@ const (
 // A [channel.Receiver] is started, and its events are published to the account's
 // raw subject, after Ingest if it is a [channel.Ingester]. Each replica receives,
 // so run one if the platform allows only one. Admit is asked before each send,
-// as the phase live. A late finalization is awaited before the answer.
+// as the phase live. An upload comes before its send, and a late finalization before the answer.
+// A stored file reaches the adapter by its DownloadURL.
 //
 // chatweir doesn't see the adapter's profile, so write that in the account's
 // `delivery` keys. The stages' callbacks and OnDelivered are not called.
@@ -44,6 +45,7 @@ func Adapter(nc *nats.Conn, channelName, account string, adapter channel.Adapter
 		{prefix + "send", queueGroup, c.op(c.send)},
 		{prefix + "edit", queueGroup, c.op(c.edit)},
 		{prefix + "delete", queueGroup, c.op(c.remove)},
+		{prefix + "react", queueGroup, c.op(c.react)},
 		{prefix + "reconcile", queueGroup, c.op(c.reconcile)},
 		{prefix + "ping", queueGroup, s.pong(adapter)},
 	}
@@ -132,12 +134,28 @@ func (c *connector) send(ctx context.Context, part schemas.Part) (channel.Result
 				return channel.Result{}, channel.Rejected(schemas.ReasonAdmissionRejected, err)
 			}
 		}
+		if c.uploads(part) {
+			handle, err := c.adapter.(channel.Uploader).Upload(ctx, part)
+			if err != nil {
+				return channel.Result{}, showedNothing(err)
+			}
+			part.Upload = handle
+		}
 		result, err := c.adapter.Send(ctx, part)
 		if err == nil && result.Finalization != nil {
 			result = c.finalize(ctx, result, part.Deadline)
 		}
 		return result, err
 	})
+}
+
+// showedNothing classifies the error of an upload, which can leave no doubt.
+func showedNothing(err error) error {
+	answer := channel.Answer(channel.Result{}, err)
+	if answer.Status == schemas.AttemptRejected || answer.Status == schemas.AttemptNotDispatched {
+		return err
+	}
+	return channel.NotDispatched(answer.Code, err)
 }
 
 // finalize gets half of the time that is left, so that a failure leaves room to report the early result.
@@ -173,12 +191,22 @@ func (c *connector) remove(ctx context.Context, part schemas.Part) (channel.Resu
 	return c.act(ctx, func() (channel.Result, error) { return channel.Result{}, deleter.Delete(ctx, part) })
 }
 
+func (c *connector) react(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	reactor, ok := c.adapter.(channel.Reactor)
+	if !ok {
+		return channel.Result{}, errUnsupported
+	}
+	return c.act(ctx, func() (channel.Result, error) { return channel.Result{}, reactor.React(ctx, part) })
+}
+
 // reconcile says not_dispatched only when the adapter did, since chatweir then sends again.
 func (c *connector) reconcile(ctx context.Context, part schemas.Part) (result channel.Result, err error) {
 	reconciler, ok := c.adapter.(channel.Reconciler)
 	switch {
 	case !ok:
 		return result, channel.Unknown(errUnsupported.Code, errUnsupported.Err)
+	case c.uploads(part): // the handle, by which the adapter would search, was lost with the answer
+		return result, channel.Unknown("not_searched", errors.New("a send of an uploaded file can't be looked up over NATS"))
 	case c.track(part.Key, 0):
 		return result, channel.Unknown("in_flight", errors.New("a send under this key has not returned"))
 	}
@@ -190,6 +218,11 @@ func (c *connector) reconcile(ctx context.Context, part schemas.Part) (result ch
 		return result, channel.Unknown("not_searched", err)
 	}
 	return result, err
+}
+
+func (c *connector) uploads(part schemas.Part) bool {
+	_, ok := c.adapter.(channel.Uploader)
+	return ok && len(part.Media) > 0
 }
 
 // typing keeps a destination's requests in order, so that a stop never overtakes its start.

@@ -56,6 +56,14 @@ func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
 	return err
 }
 
+func (a *adapter) React(ctx context.Context, part schemas.Part) error {
+	result, err := a.call(ctx, a.prefix+"react", &part)
+	if result.Suppressed {
+		return channel.Rejected(cmp.Or(result.Code, "suppressed"), errors.New("the connector chose not to react"))
+	}
+	return err
+}
+
 // Reconcile returns [channel.ErrAbsent] when nobody was asked, which says nothing about the part.
 func (a *adapter) Reconcile(ctx context.Context, part schemas.Part) (channel.Result, error) {
 	result, err := a.call(ctx, a.prefix+"reconcile", &part)
@@ -104,9 +112,9 @@ func (a *adapter) call(ctx context.Context, subject string, part *schemas.Part) 
 // connectorAnswer reads a [schemas.ConnectorAnswer] as other languages write it.
 type connectorAnswer struct {
 	Status       schemas.AttemptStatus `json:"status"`
-	MessageID    id                    `json:"message_id"`
-	MessageIDs   []id                  `json:"message_ids"`
-	ThreadID     id                    `json:"thread_id"`
+	MessageID    schemas.ID            `json:"message_id"`
+	MessageIDs   []schemas.ID          `json:"message_ids"`
+	ThreadID     schemas.ID            `json:"thread_id"`
 	Text         string                `json:"text"`
 	RetryAfterMS remark                `json:"retry_after_ms"`
 	Scope        string                `json:"scope"`

@@ -20,7 +20,7 @@ func (r *Remote) Hooks() channel.Hooks {
 		MessageSent: func(_ context.Context, sent schemas.MessageSent) {
 			// It is promised at most once, so a failure is not made up for.
 			if err := publish(r, subject, "", "", &sent); errors.Is(err, nats.ErrMaxPayload) {
-				sent.Text, sent.Media, sent.ChannelContext = "", nil, nil
+				sent.Text, sent.Payload, sent.ChannelContext = "", schemas.Payload{}, nil
 				_ = publish(r, subject, "", "", &sent)
 			}
 		},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/text/fit"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 // body returns an answer's JSON without a byte order mark or outer space. A
@@ -41,20 +42,8 @@ func read[T any](data []byte, v *T) error {
 	return errors.New("the answer is not valid JSON")
 }
 
-// id is a JSON string, or a number with its digits kept.
-type id string
-
-func (i *id) UnmarshalJSON(data []byte) error {
-	switch first := data[0]; {
-	case first == '"':
-		return codec.Unmarshal(data, (*string)(i))
-	case first == '-' || '0' <= first && first <= '9':
-		*i = id(data)
-	case first != 'n':
-		return errors.New("not an id")
-	}
-	return nil
-}
+// id is the short name of a field that is read as a string or a number.
+type id = schemas.ID
 
 // remark is a field for people, which is worth having whatever its JSON type.
 type remark string
