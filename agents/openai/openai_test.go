@@ -2,150 +2,151 @@ package openai_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/agents/openai"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 const apiKey = "sk-s3cret-key"
 
-func open(t *testing.T, options string) (agents.Agent, error) {
+func open(t testing.TB, files channel.FileStore, options string) (agents.Agent, error) {
 	account := channeltest.Account(t, options)
-	return openai.Type().Open(agents.Config{Name: "helper", Options: account.Options, Log: account.Log})
+	agent, err := openai.Type().Open(agents.Config{Name: "helper", Options: account.Options, Log: account.Log, Files: files})
+	if err == nil {
+		t.Cleanup(func() { agent.(io.Closer).Close() })
+	}
+	return agent, err
 }
 
 // serve returns an agent whose server is handler.
 func serve(t *testing.T, options string, handler http.HandlerFunc) agents.Agent {
 	t.Helper()
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	agent, err := open(t, fmt.Sprintf("base_url: %s/v1/\nmodel: m\n%s", server.URL, options))
+	return serveWithFiles(t, nil, options, handler)
+}
+
+func serveWithFiles(t *testing.T, files channel.FileStore, options string, handler http.HandlerFunc) agents.Agent {
+	t.Helper()
+	agent, err := open(t, files, fmt.Sprintf("base_url: %s/v1/\nmodel: m\n%s", startModel(t, handler), options))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return agent
 }
 
-func delta(text string) string {
-	return fmt.Sprintf(`data: {"choices":[{"index":0,"delta":{"content":%q},"finish_reason":null}]}`+"\n\n", text)
+// startModel returns the address of a model's server.
+func startModel(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
-func finish(reason string) string {
-	return `data: {"choices":[{"delta":{},"finish_reason":"` + reason + `"}]}` + "\n\n" + `data: {"choices":[],"usage":{}}` + "\n\ndata: [DONE]\n\n"
+func delta(text string) string {
+	quoted, _ := web.Marshal(text)
+	return fmt.Sprintf(`data: {"choices":[{"index":0,"delta":{"content":%s},"finish_reason":null}]}`+"\n\n", quoted)
 }
+
+// finish ends a stream, which then counts 10 tokens read and 2 written.
+func finish(reason string) string {
+	return `data: {"choices":[{"delta":{},"finish_reason":"` + reason + `"}]}` + "\n\n" +
+		`data: {"choices":[],"usage":{"prompt_tokens":10,"completion_tokens":2}}` + "\n\ndata: [DONE]\n\n"
+}
+
+func says(text string) string { return delta(text) + finish("stop") }
 
 var hello = &schemas.Context{BodyForAgent: "hello", Body: "[irc Ada] Ada: hello", Conversation: schemas.Conversation{Kind: schemas.Direct}}
 
-func run(t *testing.T, agent agents.Agent, request *schemas.Context) (text string, err error) {
-	_, err = agent.Run(t.Context(), request, func(delta string) error {
-		text += delta
+// outcome is all that came of one attempt.
+type outcome struct {
+	// streamed is what was streamed, and text the reply that the chat would get.
+	streamed, text string
+	payloads       []schemas.Payload
+	agents.Report
+	err error
+}
+
+// class says what chatweir does after an attempt.
+func (o outcome) class() string {
+	retry, isRetry := errors.AsType[*agents.RetryError](o.err)
+	switch {
+	case o.err == nil && o.CutOff:
+		return "cut off"
+	case o.err == nil:
+		return "answered"
+	case !isRetry:
+		return "failed"
+	case retry.Tries > 0:
+		return fmt.Sprint(retry.Tries, " tries")
+	}
+	return "passing"
+}
+
+func run(t *testing.T, agent agents.Agent, request *schemas.Context) outcome {
+	return runAttempt(t.Context(), agent, request, new(agents.Attempt))
+}
+
+func runAttempt(ctx context.Context, agent agents.Agent, request *schemas.Context, attempt *agents.Attempt) (o outcome) {
+	o.payloads, o.err = agent.Run(agents.WithAttempt(ctx, attempt), request, func(delta string) error {
+		o.streamed += delta
 		return nil
 	})
-	return text, err
+	o.text, o.Report = o.streamed, attempt.Report()
+	if len(o.payloads) > 0 {
+		o.text = o.payloads[0].Text
+	}
+	return o
 }
 
-func TestAnswers(t *testing.T) {
-	const sse, whole = "text/event-stream", "application/json"
-	for name, tc := range map[string]struct {
-		status            int
-		contentType, body string
-		text, err         string
-		retry             bool
-	}{
-		"a stream":               {200, sse, ": wait\n\n" + delta("a") + delta(" b") + finish("stop"), "a b", "", false},
-		"BOM and CRLF":           {200, sse, "\uFEFF" + strings.ReplaceAll(delta("a")+finish("stop"), "\n", "\r\n"), "a", "", false},
-		"no blank lines":         {200, sse, strings.ReplaceAll(delta("a")+finish("stop"), "\n\n", "\n"), "a", "", false},
-		"an event on two lines":  {200, sse, strings.Replace(delta("a"), ",", ",\ndata:", 1) + finish("stop"), "a", "", false},
-		"no stream":              {200, whole, `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}]}`, "a", "", false},
-		"a refusal":              {200, sse, `data: {"choices":[{"delta":{"refusal":"No."}}]}` + "\n\n" + finish("stop"), "No.", "", false},
-		"the token limit":        {200, sse, delta("a") + finish("length"), "a", "", false},
-		"no tokens for text":     {200, sse, finish("length"), "", "max_tokens", false},
-		"the filter":             {200, sse, delta("a") + finish("content_filter"), "a", "content filter", false},
-		"a tool call":            {200, sse, finish("tool_calls"), "", "called a tool", false},
-		"a stream that stops":    {200, sse, delta("a"), "a", "finish_reason", true},
-		"done and not finished":  {200, sse, delta("a") + "data: [DONE]\n\n", "a", "finish_reason", true},
-		"a broken event":         {200, sse, delta("a") + "data: {\n\n" + finish("stop"), "a", "not JSON", true},
-		"an error in the stream": {200, sse, delta("a") + `data: {"error":{"message":"overloaded"}}` + "\n\n", "a", "overloaded", true},
-		"a 400 in the stream":    {200, sse, `data: {"error":{"code":400,"message":"too long"}}` + "\n\n", "", "too long", false},
-		"a rate limit":           {429, whole, `{"error":{"code":"rate_limit_exceeded"}}`, "", "429", true},
-		"no quota":               {429, whole, `{"error":{"code":"insufficient_quota"}}`, "", "insufficient_quota", false},
-		"a bad key":              {401, whole, `{"error":{"message":"bad key ` + apiKey + `","code":null}}`, "", "check api_key", false},
-		"a long context":         {400, whole, `{"error":{"code":"context_length_exceeded"}}`, "", "lower transcript", false},
-		"an error as text":       {404, whole, `{"error":"no such model"}`, "", "no such model", false},
-		"a proxy's page":         {502, "text/html", `<html>`, "", "502", true},
-		"a redirect":             {307, "text/html", ``, "", "307", false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			calls := 0
-			text, err := run(t, serve(t, "api_key: "+apiKey, func(w http.ResponseWriter, _ *http.Request) {
-				calls++
-				w.Header().Set("Content-Type", tc.contentType)
-				w.Header().Set("Location", "/elsewhere")
-				w.WriteHeader(tc.status)
-				fmt.Fprint(w, tc.body)
-			}), hello)
-			said := fmt.Sprint(err)
-			if text != tc.text || (err == nil) != (tc.err == "") || !strings.Contains(said, tc.err) || agents.IsRetry(err) != tc.retry {
-				t.Errorf("got %q and %v (retry %v), want %q and %q (retry %v)", text, err, agents.IsRetry(err), tc.text, tc.err, tc.retry)
-			}
-			if calls != 1 || strings.Contains(said, apiKey) {
-				t.Errorf("%d calls, and the error %q", calls, said)
-			}
-		})
-	}
+// completion is a request as the server reads it.
+type completion struct {
+	Messages []struct {
+		Role       string         `json:"role"`
+		Content    jsontext.Value `json:"content"`
+		ToolCallID string         `json:"tool_call_id"`
+	} `json:"messages"`
+	Tools []struct {
+		Function struct {
+			Name string `json:"name"`
+		} `json:"function"`
+	} `json:"tools"`
+	ToolChoice string `json:"tool_choice"`
+	body       string
 }
 
-func TestRequests(t *testing.T) {
-	t.Setenv("OPENAI_API_KEY", "from-the-environment")
-	image := schemas.Media{Kind: "image", URL: "https://t.example/a.png"}
-	for name, tc := range map[string]struct {
-		options             string
-		request             *schemas.Context
-		authorization, want string
-	}{
-		"the least": {"", hello, "", `{"model":"m","stream":true,"messages":[{"role":"user","content":"hello"}]}`},
-		"a session": {
-			"api_key: k\nsystem_prompt: Be brief.\ntemperature: 0\nmax_tokens: 9",
-			&schemas.Context{
-				Body: "Ada: why?", BodyForAgent: "why?", Conversation: schemas.Conversation{Kind: schemas.Group}, Media: []schemas.Media{image},
-				Transcript:   []schemas.TranscriptEntry{{Role: "user", Text: "a"}, {Role: "assistant"}, {Role: "user", Text: "b"}, {Role: "assistant", Text: "c"}},
-				Supplemental: &schemas.Supplemental{Quote: &schemas.Excerpt{Text: "x\ny", Sender: schemas.Sender{Name: "Bo"}}},
-			},
-			"Bearer k", `{"model":"m","stream":true,"temperature":0,"max_tokens":9,"messages":[
-				{"role":"system","content":"Be brief."},{"role":"user","content":"a\n\nb"},{"role":"assistant","content":"c"},
-				{"role":"user","content":"[In reply to a message from \"Bo\"]\n> x\n> y\n\nAda: why?\n[An attachment that you can't open: image]"}]}`,
-		},
-		"vision": {
-			"vision: true\nheaders: {Authorization: Token t}", &schemas.Context{Media: []schemas.Media{image}}, "Token t",
-			`{"model":"m","stream":true,"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"https://t.example/a.png"}}]}]}`,
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			_, err := run(t, serve(t, tc.options, func(w http.ResponseWriter, r *http.Request) {
-				var got, want any
-				err := errors.Join(json.NewDecoder(r.Body).Decode(&got), json.Unmarshal([]byte(tc.want), &want))
-				if diff := cmp.Diff(want, got); err != nil || diff != "" || r.URL.Path != "/v1/chat/completions" || r.Header.Get("Authorization") != tc.authorization {
-					t.Errorf("%s with %q: %v\n%s", r.URL, r.Header.Get("Authorization"), err, diff)
-				}
-				fmt.Fprint(w, finish("stop"))
-			}), tc.request)
-			if err != nil {
-				t.Error(err)
-			}
-		})
+func readCompletion(t *testing.T, r *http.Request) (c completion) {
+	body, err := io.ReadAll(r.Body)
+	if err := errors.Join(err, web.Unmarshal(body, &c)); err != nil {
+		t.Error(err)
 	}
+	c.body = string(body)
+	return c
+}
+
+// last returns the role and the text of the last message.
+func (c completion) last() (role, text string) {
+	m := c.Messages[len(c.Messages)-1]
+	if web.Unmarshal(m.Content, &text) != nil {
+		text = string(m.Content)
+	}
+	return m.Role, text
+}
+
+func refuse(w http.ResponseWriter, status int, body string) {
+	w.WriteHeader(status)
+	fmt.Fprint(w, body)
 }
 
 // Each server here never ends its answer, so only the agent can end the run.
@@ -157,10 +158,9 @@ func TestPiecesArriveAsTheyAreWritten(t *testing.T) {
 		"text":                     {200, delta("a"), "a"},
 		"reasoning is a heartbeat": {200, `data: {"choices":[{"delta":{"reasoning_content":"hm"}}]}` + "\n\n", ""},
 		"so is a comment":          {200, ": working\n\n", ""},
-		"so is a Retry-After":      {429, "{}", ""},
+		"so is reasoning in tags":  {200, delta("<think>hm"), ""},
 	} {
 		agent := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Retry-After", "3600")
 			w.WriteHeader(tc.status)
 			fmt.Fprint(w, tc.body)
 			w.(http.Flusher).Flush()
@@ -173,7 +173,8 @@ func TestPiecesArriveAsTheyAreWritten(t *testing.T) {
 			cancel()
 			return nil
 		})
-		if cancel(); got != tc.want || !errors.Is(err, context.Canceled) {
+		cancel()
+		if got != tc.want || !errors.Is(err, context.Canceled) {
 			t.Errorf("%s: streamed %q, then %v", name, got, err)
 		}
 	}
@@ -187,9 +188,50 @@ func TestAStreamErrorEndsTheRun(t *testing.T) {
 	}
 }
 
-func TestALostAnswerIsWorthARetry(t *testing.T) {
-	if _, err := run(t, serve(t, "", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), hello); !agents.IsRetry(err) {
-		t.Errorf("Run = %v", err)
+func TestAServerThatIsDownIsPassing(t *testing.T) {
+	hangsUp := serve(t, "", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	refuses, err := open(t, nil, "model: m\nbase_url: "+gone.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, agent := range []agents.Agent{hangsUp, refuses} {
+		if got := run(t, agent, hello); got.class() != "passing" {
+			t.Errorf("Run = %v", got.err)
+		}
+	}
+}
+
+func TestRetryAfterIsPassedOn(t *testing.T) {
+	got := run(t, serve(t, "", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "90")
+		refuse(w, http.StatusTooManyRequests, "{}")
+	}), hello)
+	if retry, ok := errors.AsType[*agents.RetryError](got.err); !ok || retry.After != 90*time.Second {
+		t.Errorf("Run = %#v", got.err)
+	}
+}
+
+func TestUsage(t *testing.T) {
+	got := run(t, serve(t, "", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, says("a")) }), hello)
+	if got.Usage != (schemas.Usage{InputTokens: 10, OutputTokens: 2}) {
+		t.Errorf("the usage is %+v", got.Usage)
+	}
+
+	refusals := 0
+	strict := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(readCompletion(t, r).body, "stream_options") {
+			refusals++
+			refuse(w, http.StatusUnprocessableEntity, `{"detail":[{"type":"extra_forbidden","loc":["body","stream_options"]}]}`)
+			return
+		}
+		fmt.Fprint(w, says("a"))
+	})
+	for range 2 {
+		if got := run(t, strict, hello); got.text != "a" || refusals != 1 {
+			t.Errorf("a server that refuses stream_options gave %q and %v, after %d refusals", got.text, got.err, refusals)
+		}
 	}
 }
 
@@ -207,8 +249,17 @@ func TestCheck(t *testing.T) {
 }
 
 func TestOptions(t *testing.T) {
-	for options, want := range map[string]string{`{api_key: k}`: "model:", `{model: m}`: "api_key:", `{model: m, base_url: localhost}`: "base_url:"} {
-		if _, err := open(t, options); err == nil || !strings.Contains(err.Error(), want) {
+	const good = "model: m\napi_key: k\n"
+	for options, want := range map[string]string{
+		`{api_key: k}`: "model:", `{model: m}`: "api_key:", `{model: m, base_url: localhost}`: "base_url:",
+		good + `headers: {"X Y": z}`:                      "headers:",
+		good + `max_steps: 0`:                             "max_steps:",
+		good + `transcribe: {base_url: whisper}`:          "transcribe.base_url:",
+		good + `tools: {shop: {allow: [a]}}`:              "tools.shop.url:",
+		good + `tools: {shop: {url: "http://t.example"}}`: "tools.shop.allow:",
+		good + `tools: {shop: {url: "http://t.example", allow: [refund], approve: [refnud]}}`: "tools.shop.approve:",
+	} {
+		if _, err := open(t, nil, options); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("Open(%s) = %v, want %q", options, err, want)
 		}
 	}

@@ -2,115 +2,288 @@ package openai
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// noText stands for an empty message, which servers refuse.
-const noText = "[A message without text]"
+const (
+	roleSystem, roleUser, roleAssistant, roleTool = "system", "user", "assistant", "tool"
 
-// completion is the request. What the user did not set is left out, since models refuse keys that they don't take.
-type completion struct {
-	Model               string    `json:"model"`
-	Messages            []message `json:"messages"`
-	Stream              bool      `json:"stream"`
-	Temperature         *float64  `json:"temperature,omitempty"`
-	MaxTokens           int       `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int       `json:"max_completion_tokens,omitempty"`
-	ReasoningEffort     string    `json:"reasoning_effort,omitempty"`
-}
+	// noText stands for an empty message, which servers refuse.
+	noText = "[A message without text]"
+	// noOpening goes before a conversation that the bot's side began, since many chat templates want the user first.
+	noOpening = "[The conversation begins]"
 
-type message struct {
-	Role    schemas.Role `json:"role"`
-	Content content      `json:"content"`
-}
+	// longestExtra and shortestExtra bound, in bytes, each text that is not a
+	// message to or from the model: a quote, chatter, a file or a tool's result.
+	longestExtra, shortestExtra = 100 << 10, 200
+)
 
-type content struct {
+// entry is one message of the conversation, with what it refers to.
+type entry struct {
+	role string
+	// before holds what leads up to the text: chatter, quotes, or a note on the author.
+	before []excerpt
 	text   string
-	images []string
+	files  []*attachment
 }
 
-// MarshalJSON writes a plain string where it can, as some servers take nothing else.
-func (c content) MarshalJSON() ([]byte, error) {
-	if len(c.images) == 0 {
-		return json.Marshal(c.text)
-	}
-	type piece struct {
-		Type  string            `json:"type"`
-		Text  string            `json:"text,omitempty"`
-		Image map[string]string `json:"image_url,omitempty"`
-	}
-	var pieces []piece
-	if c.text != "" {
-		pieces = append(pieces, piece{Type: "text", Text: c.text})
-	}
-	for _, address := range c.images {
-		pieces = append(pieces, piece{Type: "image_url", Image: map[string]string{"url": address}})
-	}
-	return json.Marshal(pieces)
+// excerpt is a text that the model gets only as context, so it may be cut.
+type excerpt struct {
+	heading, text string
+	files         []*attachment
 }
 
-func (a *agent) completion(request *schemas.Context) completion {
-	var messages []message
-	add := func(role schemas.Role, c content) {
-		// Many chat templates demand that roles alternate, which a silent reply would break.
-		switch last := len(messages) - 1; {
-		case c.text == "" && c.images == nil:
-		case last >= 0 && messages[last].Role == role:
-			messages[last].Content = content{strings.TrimSpace(messages[last].Content.text + "\n\n" + c.text), c.images}
-		default:
-			messages = append(messages, message{role, c})
-		}
+// attachments returns the entry's own files and those of its excerpts.
+func (e *entry) attachments() []*attachment {
+	all := slices.Clone(e.files)
+	for _, x := range e.before {
+		all = append(all, x.files...)
 	}
-	add("system", content{text: a.SystemPrompt})
-	for _, entry := range request.Transcript {
-		if entry.Role == schemas.RoleUser {
-			entry.Text = cmp.Or(entry.Text, noText)
-		}
-		add(entry.Role, content{text: entry.Text})
-	}
-	add(schemas.RoleUser, a.question(request))
-	return completion{
-		Model: a.Model, Messages: messages, Stream: true, Temperature: a.Temperature,
-		MaxTokens: a.MaxTokens, MaxCompletionTokens: a.MaxCompletionTokens, ReasoningEffort: a.ReasoningEffort,
-	}
+	return all
 }
 
-// question is the message to answer, with what it refers to.
-func (a *agent) question(request *schemas.Context) (c content) {
-	var lines []string
-	excerpt := func(what string, e *schemas.Excerpt) {
-		if e != nil && e.Text != "" {
-			if name := cmp.Or(e.Sender.Name, e.Sender.Username, e.Sender.ID); name != "" {
-				what += fmt.Sprintf(" from %q", name)
-			}
-			lines = append(lines, "["+what+"]\n> "+strings.ReplaceAll(e.Text, "\n", "\n> ")+"\n")
+// prompt is all that the model may be told in a run. It shrinks when the server refuses it.
+type prompt struct {
+	system  string
+	earlier []entry
+	current entry
+	// extraLimit is the length to which texts that are only context are cut.
+	extraLimit int
+}
+
+func newPrompt(system string, request *schemas.Context) *prompt {
+	p := &prompt{system: system, extraLimit: longestExtra}
+	pending := map[string]bool{}
+	for _, h := range request.History {
+		pending[h.MessageID] = h.MessageID != ""
+	}
+	for _, t := range request.Transcript {
+		if !t.Overheard || !pending[t.MessageID] { // Chatter that is in both is told once.
+			p.addEarlier(t)
 		}
 	}
-	if s := request.Supplemental; s != nil {
-		excerpt("In a thread that began with a message", s.ThreadStarter)
-		excerpt("In reply to a message", s.Quote)
-		excerpt("A forwarded message", s.Forwarded)
+	p.current = entry{role: roleUser, before: excerptsOf(request.Supplemental), text: currentText(request), files: attachmentsOf(request.Media)}
+	for _, h := range request.History {
+		p.earlier = append(p.earlier, overheard(speaker(h.Sender)+h.Text))
 	}
-	// In a group the model has to know who speaks, and what was said since its last reply.
+	return p
+}
+
+func (p *prompt) addEarlier(t schemas.TranscriptEntry) {
+	e := entry{role: roleUser, before: excerptsOf(t.Supplemental), text: t.Text, files: attachmentsOf(t.Media)}
+	switch {
+	case t.Role == schemas.RoleAssistant:
+		if t.Author.Kind == schemas.AuthorHuman {
+			// The note is on the user's side, or the model would learn to sign its own replies so.
+			note := "[The next reply was written not by you but by a person on your side" + byName(t.Author.Name) + "]"
+			p.earlier = append(p.earlier, entry{role: roleUser, text: note})
+		}
+		e = entry{role: roleAssistant, text: t.Text}
+	case t.Overheard:
+		e = overheard(t.Text)
+	case e.text == "" && len(e.files) == 0:
+		e.text = noText
+	}
+	p.earlier = append(p.earlier, e)
+}
+
+func overheard(text string) entry {
+	return entry{role: roleUser, before: []excerpt{{heading: "Said in the chat, not to you", text: text}}}
+}
+
+// speaker is what goes before a text in a group, as the transcript has it.
+func speaker(s schemas.Sender) string {
+	return strings.Join(strings.Fields(cmp.Or(s.Name, s.Username, s.Tag, s.ID, "Someone")), " ") + ": "
+}
+
+func byName(name string) string {
+	if name == "" {
+		return ""
+	}
+	return fmt.Sprintf(", %q", name)
+}
+
+// currentText is the message to answer. In a group it says who speaks.
+func currentText(request *schemas.Context) string {
 	text := request.BodyForAgent
-	if request.Conversation.Kind != schemas.Direct {
-		text = cmp.Or(request.Body, text)
+	if request.Conversation.Kind == schemas.Group || request.Conversation.Kind == schemas.Channel {
+		text = strings.TrimSpace(speaker(request.Sender) + text)
 	}
-	lines = append(lines, text)
-	for _, media := range request.Media {
-		isImage := media.Kind == "image" || strings.HasPrefix(media.ContentType, "image/")
-		if a.Vision && isImage && (strings.HasPrefix(media.URL, "https://") || strings.HasPrefix(media.URL, "http://") || strings.HasPrefix(media.URL, "data:image/")) {
-			c.images = append(c.images, media.URL)
-		} else {
-			lines = append(lines, fmt.Sprintf("[An attachment that you can't open: %s]", cmp.Or(media.Kind, media.ContentType, "file")))
+	note := ""
+	switch {
+	case request.Interaction != nil && request.Interaction.Expired:
+		note = "[Your question expired with no answer]"
+	case request.Reaction != nil && !strings.Contains(text, request.Reaction.Emoji):
+		note = "[A reaction to your message: " + request.Reaction.Emoji + "]"
+	case request.Edited:
+		note = "[An earlier message, now edited]"
+	}
+	return strings.Trim(note+"\n"+text, "\n")
+}
+
+func excerptsOf(s *schemas.Supplemental) (excerpts []excerpt) {
+	if s == nil {
+		return nil
+	}
+	add := func(heading string, e *schemas.Excerpt) {
+		if e == nil || e.Text == "" && len(e.Media) == 0 {
+			return
+		}
+		if name := cmp.Or(e.Sender.Name, e.Sender.Username, e.Sender.ID); name != "" {
+			heading += fmt.Sprintf(" from %q", name)
+		}
+		excerpts = append(excerpts, excerpt{heading, e.Text, attachmentsOf(e.Media)})
+	}
+	add("In a thread that began with a message", s.ThreadStarter)
+	add("In reply to a message", s.Quote)
+	add("A forwarded message", s.Forwarded)
+	return excerpts
+}
+
+// messages renders the prompt, followed by the tools that this run has called.
+func (p *prompt) messages(steps []toolStep, inline *inlineFiles) []message {
+	var messages []message
+	add := func(role string, c content) {
+		last := len(messages) - 1
+		switch {
+		case c.text == "" && len(c.files) == 0:
+		case last >= 0 && messages[last].Role == role: // Many chat templates demand that roles alternate.
+			previous := messages[last].Content
+			messages[last].Content = content{strings.Trim(previous.text+"\n\n"+c.text, "\n"), append(previous.files, c.files...)}
+		default:
+			if role == roleAssistant && (last < 0 || messages[last].Role == roleSystem) {
+				messages = append(messages, message{Role: roleUser, Content: content{text: noOpening}})
+			}
+			messages = append(messages, message{Role: role, Content: c})
 		}
 	}
-	if c.text = strings.Trim(strings.Join(lines, "\n"), "\n"); c.text == "" && c.images == nil {
-		c.text = noText
+	add(roleSystem, content{text: p.system})
+	for _, e := range p.earlier {
+		add(e.role, p.render(e, inline))
 	}
+	current := p.render(p.current, inline)
+	if len(current.files) == 0 {
+		current.text = cmp.Or(current.text, noText)
+	}
+	add(roleUser, current)
+	for _, step := range steps {
+		messages = append(messages, step.messages(p.extraLimit)...)
+	}
+	return messages
+}
+
+func (p *prompt) render(e entry, inline *inlineFiles) (c content) {
+	var lines []string
+	addFiles := func(files []*attachment) {
+		for _, file := range files {
+			if file.isInline() {
+				c.files = append(c.files, file.part(inline))
+			} else {
+				lines = append(lines, file.asText(p.extraLimit))
+			}
+		}
+	}
+	for _, x := range e.before {
+		lines = append(lines, "["+x.heading+"]")
+		if x.text != "" {
+			lines = append(lines, quoted(shorten(x.text, p.extraLimit)))
+		}
+		addFiles(x.files)
+		lines = append(lines, "")
+	}
+	if e.text != "" {
+		lines = append(lines, e.text)
+	}
+	addFiles(e.files)
+	c.text = strings.Trim(strings.Join(lines, "\n"), "\n")
 	return c
+}
+
+func quoted(text string) string { return "> " + strings.ReplaceAll(text, "\n", "\n> ") }
+
+// shorten cuts text to about limit bytes, and tells the model so.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit] + "\n[The rest is left out]"
+}
+
+// dropOldest leaves out the oldest third of the earlier conversation, and leaves no
+// reply without its question. The latest exchange goes last. It reports whether there was any.
+func (p *prompt) dropOldest() bool {
+	if len(p.earlier) == 0 {
+		return false
+	}
+	sizes, total := make([]int, len(p.earlier)), 0
+	for i, e := range p.earlier {
+		sizes[i] = len(p.render(e, &inlineFiles{}).text)
+		total += sizes[i]
+	}
+	keepFrom, dropped := len(p.earlier), 0
+	for i := 1; i < len(p.earlier); i++ {
+		dropped += sizes[i-1]
+		if p.earlier[i].role == roleUser {
+			keepFrom = i
+			if dropped >= total/3 {
+				break
+			}
+		}
+	}
+	p.earlier = p.earlier[keepFrom:]
+	return true
+}
+
+// shortenExtras halves the longest of the texts that are only context. It reports whether any was long enough.
+func (p *prompt) shortenExtras(steps []toolStep) bool {
+	longest := 0
+	for _, x := range p.current.before {
+		longest = max(longest, len(x.text))
+	}
+	for _, file := range p.current.attachments() {
+		longest = max(longest, len(file.Text))
+	}
+	for _, step := range steps {
+		for _, call := range step.Calls {
+			longest = max(longest, len(call.Result))
+		}
+	}
+	longest = min(longest, p.extraLimit)
+	if longest <= shortestExtra {
+		return false
+	}
+	p.extraLimit = max(longest/2, shortestExtra)
+	return true
+}
+
+// dropFiles puts notes in the place of some inline files, those first that matter
+// least: an old picture that the server refuses must not cost the new one. It reports whether there were any.
+func (p *prompt) dropFiles() bool {
+	var earlier []*attachment
+	for _, e := range p.earlier {
+		earlier = append(earlier, e.attachments()...)
+	}
+	current := p.current.attachments()
+	// Many servers take images and no documents.
+	documents := slices.DeleteFunc(slices.Concat(earlier, current), func(a *attachment) bool { return a.form != asDocument })
+	for _, files := range [][]*attachment{documents, earlier, current} {
+		found := false
+		for _, file := range files {
+			if file.isInline() {
+				file.form, found = asNote, true
+			}
+		}
+		if found {
+			return true
+		}
+	}
+	return false
 }

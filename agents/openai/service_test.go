@@ -1,30 +1,35 @@
 package openai_test
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(shopVariable) != "" {
+		_ = new(shop).server().Run(context.Background(), &mcp.StdioTransport{}) // It ends when the agent hangs up.
+		return
+	}
+	rig.Main(m)
+}
 
 func TestService(t *testing.T) {
 	// The model repeats the whole conversation, and its first stream breaks off.
 	var calls atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request struct{ Messages []struct{ Content string } }
-		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-			t.Error(err)
-		}
-		for _, m := range request.Messages {
-			fmt.Fprint(w, delta("("+m.Content+")"))
+		for _, m := range readCompletion(t, r).Messages {
+			fmt.Fprint(w, delta("("+strings.Trim(string(m.Content), `"`)+")"))
 		}
 		if calls.Add(1) > 1 {
 			fmt.Fprint(w, finish("stop"))
@@ -41,7 +46,8 @@ channels: {demo: {main: {dm: {policy: open}}}}
 	if got := platform.Texts("ada"); !slices.Equal(got, []string{"(rules)(one)", "(rules)(one)((rules)(one))(two)"}) {
 		t.Errorf("the chat has %q", got)
 	}
-	if node.Stop(); strings.Contains(node.Log(), apiKey) {
+	node.Stop()
+	if strings.Contains(node.Log(), apiKey) {
 		t.Error("the log holds the key")
 	}
 }

@@ -14,7 +14,8 @@ type Proxy struct {
 	// Address is where clients connect.
 	Address string
 
-	trap atomic.Pointer[trap]
+	// trap looks for its marker in requests, and answerTrap in answers.
+	trap, answerTrap atomic.Pointer[trap]
 
 	mu      sync.Mutex
 	sockets []net.Conn
@@ -74,6 +75,14 @@ func (p *Proxy) arm(marker string, hangUp bool) <-chan struct{} {
 	return next.answered
 }
 
+// StallAfter lets an answer through up to the end of the next marker, and nothing
+// more on its connection. The channel is closed when that has happened.
+func (p *Proxy) StallAfter(marker string) <-chan struct{} {
+	next := &trap{marker: []byte(marker), answered: make(chan struct{})}
+	p.answerTrap.Store(next)
+	return next.answered
+}
+
 // Cut ends every connection.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
@@ -106,6 +115,13 @@ func (p *Proxy) forward(group *sync.WaitGroup, client, server net.Conn) {
 	})
 	pipe(server, func(data []byte) (int, error) {
 		caught := sprung.Load()
+		if armed := p.answerTrap.Load(); caught == nil && armed != nil {
+			if before, _, found := bytes.Cut(data, armed.marker); found && p.answerTrap.CompareAndSwap(armed, nil) {
+				sprung.Store(armed)
+				caught = armed
+				_, _ = client.Write(data[:len(before)+len(armed.marker)]) // A client that has left misses nothing.
+			}
+		}
 		if caught == nil {
 			return client.Write(data)
 		}

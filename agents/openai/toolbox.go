@@ -1,0 +1,162 @@
+package openai
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/chatweir/chatweir/channel/web"
+)
+
+// toolbox holds an agent's MCP servers.
+type toolbox struct {
+	servers []*toolServer
+}
+
+// notInFunctionName matches what OpenAI refuses in the name of a function, though MCP allows it in that of a tool.
+var notInFunctionName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+const maxFunctionName = 64
+
+func newToolbox(servers map[string]toolServerOptions, client *http.Client, log *slog.Logger) (*toolbox, error) {
+	box := new(toolbox)
+	taken := map[string]bool{handoffTool: true}
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		s, err := newToolServer(name, servers[name], client, log)
+		if err != nil {
+			return nil, fmt.Errorf("tools.%s.%w", name, err)
+		}
+		for _, toolName := range slices.Compact(slices.Sorted(slices.Values(s.Allow))) {
+			function := functionName(toolName)
+			if taken[function] {
+				function = functionName(name + "_" + toolName)
+			}
+			if taken[function] {
+				return nil, fmt.Errorf("tools.%s.allow: the model could not tell %q from another tool", name, toolName)
+			}
+			taken[function], s.functions[toolName] = true, function
+		}
+		box.servers = append(box.servers, s)
+	}
+	return box, nil
+}
+
+func functionName(toolName string) string {
+	name := notInFunctionName.ReplaceAllString(toolName, "_")
+	return name[:min(len(name), maxFunctionName)]
+}
+
+// tool is an allowed tool of a server that is connected.
+type tool struct {
+	server        *toolServer
+	session       *mcp.ClientSession
+	name          string
+	definition    functionDefinition
+	needsApproval bool
+}
+
+// list returns the allowed tools by the names that the model knows them by, and a sentence for each that its server lacks.
+func (b *toolbox) list(ctx context.Context) (tools map[string]tool, missing []string, err error) {
+	tools = map[string]tool{}
+	for _, s := range b.servers {
+		session, offered, err := s.list(ctx)
+		if err != nil {
+			return nil, nil, fmt.Errorf("the tool server %s is down: %w", s.name, web.Redact(err, s.secrets...))
+		}
+		for _, name := range s.Allow {
+			found, ok := offered[name]
+			if !ok {
+				missing = append(missing, fmt.Sprintf("the tool server %s has no tool %q", s.name, name))
+				continue
+			}
+			tools[s.functions[name]] = tool{
+				server: s, session: session, name: name, needsApproval: slices.Contains(s.Approve, name),
+				definition: functionDefinition{Name: s.functions[name], Description: found.Description, Parameters: parametersOf(found)},
+			}
+		}
+	}
+	return tools, missing, nil
+}
+
+// parametersOf returns a tool's schema as models' servers take it: some refuse "$schema", and some an object with no properties.
+func parametersOf(t *mcp.Tool) jsontext.Value {
+	schema := map[string]jsontext.Value{"type": jsontext.Value(`"object"`), "properties": jsontext.Value(`{}`)}
+	// The schema came as JSON, so these can't fail. One that is no object leaves the defaults.
+	if data, _ := web.Marshal(t.InputSchema); jsontext.Value(data).Kind() == '{' {
+		_ = web.Unmarshal(data, &schema)
+	}
+	delete(schema, "$schema")
+	data, _ := web.Marshal(schema)
+	return data
+}
+
+func (b *toolbox) close() {
+	for _, s := range b.servers {
+		s.close()
+	}
+}
+
+// errNotCalled marks the error of a call that provably had no effect.
+var errNotCalled = errors.New("the call did not reach the tool")
+
+type toolResult struct {
+	text    string
+	isError bool
+}
+
+// call makes one call. After any error but [errNotCalled], it may have had its effect.
+func (t tool) call(ctx context.Context, arguments jsontext.Value) (toolResult, error) {
+	ctx, delivery := watchDelivery(ctx)
+	result, err := t.session.CallTool(ctx, &mcp.CallToolParams{Name: t.name, Arguments: arguments})
+	if err == nil {
+		return readResult(result), nil
+	}
+	refused, isAnswer := errors.AsType[*jsonrpc.Error](err)
+	switch {
+	case isAnswer && slices.Contains([]int64{jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams}, refused.Code):
+		return toolResult{text: refused.Message, isError: true}, nil
+	case delivery.wasTurnedAway():
+		t.server.disconnect(t.session)
+		return toolResult{}, fmt.Errorf("the tool server %s is down: %w: %w", t.server.name, errNotCalled, web.Redact(err, t.server.secrets...))
+	}
+	return toolResult{}, err
+}
+
+func readResult(result *mcp.CallToolResult) toolResult {
+	if result.NeedsInput() {
+		return toolResult{text: "It needs more input, of a kind that can't be given in this chat.", isError: true}
+	}
+	var pieces []string
+	for _, item := range result.Content {
+		switch item := item.(type) {
+		case *mcp.TextContent:
+			pieces = append(pieces, item.Text)
+		case *mcp.ResourceLink:
+			pieces = append(pieces, fmt.Sprintf("[A link to %q: %s]", item.Name, item.URI))
+		case *mcp.EmbeddedResource:
+			if item.Resource != nil && item.Resource.Text != "" {
+				pieces = append(pieces, item.Resource.Text)
+			} else {
+				pieces = append(pieces, "[A file that you can't open]")
+			}
+		default:
+			pieces = append(pieces, "[An image or a recording that you can't open]")
+		}
+	}
+	if len(pieces) == 0 && result.StructuredContent != nil {
+		data, _ := web.Marshal(result.StructuredContent) // It came as JSON.
+		pieces = append(pieces, string(data))
+	}
+	return toolResult{text: cmp.Or(strings.Join(pieces, "\n"), "[No output]"), isError: result.IsError}
+}
