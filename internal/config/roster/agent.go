@@ -8,7 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -95,7 +95,7 @@ func (r *Roster) openAgent(name string, settings *config.Agent, before *Roster) 
 		r.agents[name] = agent
 		return nil
 	}
-	err := step.Guard(func() (err error) {
+	err := guard.Call(func() (err error) {
 		agent.Runner, err = kind.Open(agents.Config{Name: name, Options: settings.Options, Files: r.Files, Log: r.Log.With("agent", name)})
 		return err
 	})
@@ -117,7 +117,7 @@ func (r *Roster) closeAgents(other *Roster) {
 			continue
 		}
 		agent.runs.whenIdle(func() {
-			if err := step.Guard(closer.Close); err != nil {
+			if err := guard.Call(closer.Close); err != nil {
 				r.Log.Warn("an agent did not close", "agent", name, "error", err)
 			}
 		})

@@ -16,7 +16,7 @@ import (
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -129,11 +129,11 @@ func (r *Roster) openAccount(address Address, settings *config.Account, before *
 	a := &Account{Account: *settings, Channel: address.Channel, Name: address.Account}
 	if old := before.find(address); a.SameAdapter(old) {
 		a.Adapter, a.Ingester = old.Adapter, old.Ingester
-	} else if err := step.Guard(func() error { return r.openAdapter(a) }); err != nil {
+	} else if err := guard.Call(func() error { return r.openAdapter(a) }); err != nil {
 		return nil, err
 	}
 	if profiler, ok := a.Adapter.(channel.Profiler); ok {
-		if err := step.Guard(func() error { a.Delivery = a.Delivery.WithProfile(profiler.Profile()); return nil }); err != nil {
+		if err := guard.Call(func() error { a.Delivery = a.Delivery.WithProfile(profiler.Profile()); return nil }); err != nil {
 			return nil, err
 		}
 	}
@@ -249,7 +249,7 @@ func (r *Roster) Close(other *Roster) {
 	for _, accounts := range []map[Address]*Account{r.named, r.other} {
 		for address, account := range accounts {
 			if closer := account.closer(); closer != nil && !account.SameAdapter(other.find(address)) {
-				if err := step.Guard(closer.Close); err != nil {
+				if err := guard.Call(closer.Close); err != nil {
 					r.Log.Warn("an adapter did not close", "channel", address.Channel, "account", address.Account, "error", err)
 				}
 			}
