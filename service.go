@@ -52,5 +52,10 @@ func (s *Service) NATSURL() string { return s.node.NATSURL() }
 // HTTPAddr returns the host and port of a started service's console, metrics and health checks.
 func (s *Service) HTTPAddr() string { return s.node.HTTPAddr() }
 
+// PublicURL returns the address of an account's path on a started service's public port, or "" if it has none.
+func (s *Service) PublicURL(channel, account string) string {
+	return s.node.PublicURL(channel, account)
+}
+
 // Client returns a client of a started service, on the service's own connection.
 func (s *Service) Client() *Client { return &Client{s.node.Client()} }

@@ -22,7 +22,7 @@ const (
 func (b Budgets) fitInto(room int64) Budgets {
 	const leastBudget = 1 << 20
 	weights := map[*int64]int64{&b.Disk: 10, &b.Events: 1, &b.Media: 5}
-	for {
+	for len(weights) > 0 {
 		var total int64
 		for _, weight := range weights {
 			total += weight
@@ -42,6 +42,7 @@ func (b Budgets) fitInto(room int64) Budgets {
 		room -= *modest
 		delete(weights, modest)
 	}
+	return b
 }
 
 // fitBudgets sets Budgets to what the disk of an embedded server can hold.

@@ -1,16 +1,12 @@
 package streams
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -90,17 +86,43 @@ func TestPartitionHashIsTheServers(t *testing.T) {
 	}
 }
 
-func TestEventJSONIsTheStandardOne(t *testing.T) {
-	full := schemas.StageEvent{Time: time.Unix(1, 5000).UTC(), Deliveries: []string{"a", "b"}, DurationMS: new(int64(0))}
-	for field, value := range reflect.ValueOf(&full).Elem().Fields() {
-		if value.Kind() == reflect.String {
-			value.SetString(field.Name + "\"\\\n é")
+func TestAStoreOfAnEarlierFormatIsMarkedWithThePresentOne(t *testing.T) {
+	bus := mustOpen(t, "")
+	format := func(set string) string {
+		raw, err := bus.JS.Stream(t.Context(), bus.Space.RawStream())
+		if err != nil {
+			t.Fatal(err)
 		}
+		config := raw.CachedInfo().Config
+		had := config.Metadata[names.MetaFormat]
+		config.Metadata[names.MetaFormat] = set
+		if _, err := bus.JS.UpdateStream(t.Context(), config); err != nil {
+			t.Fatal(err)
+		}
+		return had
 	}
-	for _, event := range []schemas.StageEvent{{}, full} {
-		want, err := json.Marshal(event)
-		if got := appendEvent(nil, &event); err != nil || string(got) != string(want) {
-			t.Errorf("got  %s\nwant %s", got, want)
+	present, id := format("1"), bus.StoreID
+	if err := bus.ensureStreams(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got := format(present); got != present || present == "1" || bus.StoreID != id {
+		t.Errorf("the store %s is now %s of format %s, want format %s", id, bus.StoreID, got, present)
+	}
+}
+
+func TestBudgetsFitTheDisk(t *testing.T) {
+	const m = 1 << 20
+	for _, tc := range []struct {
+		wanted, want Budgets
+		room         int64
+	}{
+		{Budgets{100 * m, 10 * m, 50 * m}, Budgets{100 * m, 10 * m, 50 * m}, 160 * m},
+		{Budgets{1000 * m, 100 * m, 500 * m}, Budgets{100 * m, 10 * m, 50 * m}, 160 * m},
+		{Budgets{40 * m, 1000 * m, 5000 * m}, Budgets{40 * m, 20 * m, 100 * m}, 160 * m},
+		{Budgets{1000 * m, 100 * m, 500 * m}, Budgets{m, m, m}, 0},
+	} {
+		if got := tc.wanted.fitInto(tc.room); got != tc.want {
+			t.Errorf("%v in %d is %v, want %v", tc.wanted, tc.room, got, tc.want)
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/operator/console"
-	"github.com/chatweir/chatweir/streams/files"
 )
 
 // serveHTTP serves the console, its API, the metrics and the health checks at http.listen, until the returned function is called.
@@ -41,13 +41,10 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 	handler := console.New(console.Options{
 		API: n.admin, Config: n.config, NotReady: n.whyNotReady, NATS: n.bus.Conn.Opts, Node: n.name,
 		OpenAPI: n.openAPI, Metrics: n.metrics.Handler(), OpenSandbox: n.openSandbox,
+		Files: &n.files, SignedFiles: &n.files, ReplyWindow: n.replyWindow,
 	})
-	// A signed address needs no token, and is reached by whatever name http.url has.
-	routes := http.NewServeMux()
-	routes.Handle(files.Path, &n.files)
-	routes.Handle("/", handler)
 	server := &http.Server{
-		Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 	}
 	done := make(chan struct{})
@@ -58,4 +55,16 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 		}
 	}()
 	return func() { server.Close(); <-done; handler.Close() }, nil
+}
+
+// replyWindow returns how long after someone's last message an account's platform takes free-form replies, or 0 for always.
+func (n *Node) replyWindow(channelName, name string) time.Duration {
+	account := n.roster.Load().Account(channelName, name)
+	if account == nil {
+		return 0
+	}
+	if limited, ok := account.Adapter.(channel.ReplyWindower); ok {
+		return limited.ReplyWindow()
+	}
+	return 0
 }

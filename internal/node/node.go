@@ -25,6 +25,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/node/client"
+	"github.com/chatweir/chatweir/internal/node/ingress"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/telemetry"
 	"github.com/chatweir/chatweir/streams"
@@ -43,18 +44,19 @@ type Node struct {
 	finals  client.Finals
 
 	// These are set by Start.
-	started  time.Time
-	bus      *streams.Bus
-	admin    *admin.Server
-	cache    *pebble.Cache
-	metrics  *telemetry.Metrics
-	tracing  *telemetry.Tracing // nil when it is off
-	listener net.Listener
-	httpAddr atomic.Pointer[net.TCPAddr]
-	httpTLS  atomic.Pointer[tls.Config]
-	stop     context.CancelCauseFunc
-	done     chan struct{}
-	err      error
+	started             time.Time
+	bus                 *streams.Bus
+	admin               *admin.Server
+	cache               *pebble.Cache
+	metrics             *telemetry.Metrics
+	tracing             *telemetry.Tracing // nil when it is off
+	listener            net.Listener
+	httpAddr            atomic.Pointer[net.TCPAddr]
+	ingress             atomic.Pointer[ingress.Server]
+	httpTLS, ingressTLS atomic.Pointer[tls.Config]
+	stop                context.CancelCauseFunc
+	done                chan struct{}
+	err                 error
 
 	// settled is true once the node has claimed what it can, and starting counts the claimed partitions that don't run yet.
 	settled              atomic.Bool
@@ -63,8 +65,9 @@ type Node struct {
 	up                   chan struct{} // closed when it is first ready
 	upOnce               sync.Once
 
-	mu    sync.Mutex // held during a reload
-	ended bool
+	mu     sync.Mutex // held during a reload
+	mounts map[roster.Address]*mounted
+	ended  bool
 	// owned is changed under both mu and ownedMu, so that a probe never waits for a reload.
 	owned   map[int]*partition
 	ownedMu sync.Mutex
@@ -231,6 +234,11 @@ func (n *Node) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer stopHTTP()
+	closeIngress, err := n.openIngress()
+	if err != nil {
+		return err
+	}
+	defer closeIngress()
 
 	defer context.AfterFunc(ctx, func() {
 		n.stopping.Store(true)

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/codec"
@@ -162,16 +160,8 @@ type inbox struct {
 }
 
 func (in inbox) Accept(ctx context.Context, checkpoint []byte, events ...channel.Raw) error {
-	for _, raw := range events {
-		header := nats.Header{names.MetaHeader: {string(codec.Marshal(&raw.Meta))}}
-		err := in.client.PublishWith(ctx, in.Channel, in.Account, raw.Data, header)
-		if errors.Is(err, nats.ErrMaxPayload) {
-			// Refusing it would stop the receiver here for good. Its start is past the limit of an event too, so it is quarantined.
-			err = in.client.PublishWith(ctx, in.Channel, in.Account, raw.Data[:min(len(raw.Data), schemas.MaxEventBytes+1)], header)
-		}
-		if err != nil {
-			return err
-		}
+	if err := in.client.Accept(ctx, in.Channel, in.Account, events...); err != nil {
+		return err
 	}
 	if checkpoint == nil {
 		return nil

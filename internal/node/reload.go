@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
@@ -45,6 +46,10 @@ func (n *Node) reload() error {
 	if err != nil {
 		return err
 	}
+	ingressTLS, err := console.ServerTLS(cfg.Ingress.TLS)
+	if err != nil {
+		return fmt.Errorf("ingress: %w", err)
+	}
 	next, err := roster.New(cfg, old.Registry, old)
 	if err != nil {
 		return err
@@ -55,7 +60,12 @@ func (n *Node) reload() error {
 			return err
 		}
 	}
+	if err := n.mount(next); err != nil {
+		next.Close(old)
+		return errors.Join(err, n.bus.Reload(old.Config))
+	}
 	n.roster.Store(next)
+	n.ingressTLS.Store(ingressTLS)
 	n.httpTLS.Store(secure)
 	for _, p := range n.owned {
 		p.receivers.match(next)

@@ -22,6 +22,7 @@ func Isolated(cfg *config.Config, dir string) *config.Config {
 	isolated := *cfg
 	isolated.Path, isolated.DataDir, isolated.Partitions, isolated.Tracing = "", dir, 1, config.Tracing{}
 	isolated.NATS, isolated.HTTP = config.NATS{Listen: "127.0.0.1:0", Replicas: 1}, config.HTTP{Listen: "127.0.0.1:0"}
+	isolated.Ingress = config.Ingress{Listen: "127.0.0.1:0"}
 	return &isolated
 }
 

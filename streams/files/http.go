@@ -9,7 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
 // Path is where a node serves its [Store].
@@ -55,18 +56,35 @@ func (s *Store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	target, account, refusal := s.checkAddress(strings.TrimPrefix(r.URL.Path, Path))
 	switch uploading := target == uploadTarget; {
 	case refusal != "":
-		http.Error(w, refusal, http.StatusForbidden)
+		answer(w, http.StatusForbidden, failure{refusal})
 	case uploading && (r.Method == http.MethodPost || r.Method == http.MethodPut):
-		channel.ReceiveFile(w, r, account)
+		if file, err := web.ReceiveFile(w, r, account); err != nil {
+			answer(w, web.FileStatus(err), failure{err.Error()})
+		} else {
+			answer(w, http.StatusOK, file)
+		}
 	case uploading:
 		w.Header().Set("Allow", "POST, PUT")
-		http.Error(w, "POST the file to this address", http.StatusMethodNotAllowed)
+		answer(w, http.StatusMethodNotAllowed, failure{"POST the file to this address"})
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
-		channel.ServeFile(w, r, account, target)
+		if err := web.ServeFile(w, r, account, target); err != nil {
+			answer(w, web.FileStatus(err), failure{err.Error()})
+		}
 	default:
 		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "this address is for GET", http.StatusMethodNotAllowed)
+		answer(w, http.StatusMethodNotAllowed, failure{"this address is for GET"})
 	}
+}
+
+type failure struct {
+	Error string `json:"error"`
+}
+
+func answer[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(codec.Marshal(&body), '\n')) // the client has gone
 }
 
 // checkAddress returns what an address gives access to, or why it gives none.

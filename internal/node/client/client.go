@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	sdk "github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -44,11 +45,26 @@ func checkAddress(channel, account string) error {
 
 // Publish stores one raw message, and returns once it is on disk.
 func (c *Client) Publish(ctx context.Context, channel, account string, message []byte) error {
-	return c.PublishWith(ctx, channel, account, message, nats.Header{})
+	return c.publish(ctx, channel, account, message, nats.Header{})
 }
 
-// PublishWith is Publish with headers.
-func (c *Client) PublishWith(ctx context.Context, channel, account string, message []byte, header nats.Header) error {
+// Accept stores a connector's raw events, each as one payload of its platform.
+func (c *Client) Accept(ctx context.Context, channelName, account string, events ...sdk.Raw) error {
+	for _, raw := range events {
+		header := nats.Header{names.MetaHeader: {string(codec.Marshal(&raw.Meta))}}
+		err := c.publish(ctx, channelName, account, raw.Data, header)
+		if errors.Is(err, nats.ErrMaxPayload) {
+			// Refusing it would have the platform offer it for ever. Its start is past the limit of an event too, so it is quarantined.
+			err = c.publish(ctx, channelName, account, raw.Data[:min(len(raw.Data), schemas.MaxEventBytes+1)], header)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) publish(ctx context.Context, channel, account string, message []byte, header nats.Header) error {
 	if err := checkAddress(channel, account); err != nil {
 		return err
 	}
@@ -69,7 +85,7 @@ func (c *Client) Run(ctx context.Context, channel, account string, raw []byte) (
 		return schemas.Trace{}, errors.New("the event is empty")
 	}
 	return c.outcome(ctx, channel, account, func(ref string) error {
-		return c.PublishWith(ctx, channel, account, raw, nats.Header{names.RefHeader: {ref}, names.MetaHeader: {"{}"}})
+		return c.publish(ctx, channel, account, raw, nats.Header{names.RefHeader: {ref}, names.MetaHeader: {"{}"}})
 	})
 }
 
