@@ -2,7 +2,6 @@ package slack
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -10,9 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
-	"github.com/chatweir/chatweir/schemas"
 )
 
 const (
@@ -21,8 +21,7 @@ const (
 	// maxMissed bounds the messages of one conversation that a backfill holds, and so takes.
 	maxMissed = 5000
 	// orderWait leaves time to acknowledge an event within Slack's three seconds.
-	orderWait  = 2 * time.Second
-	retryAfter = 5 * time.Second
+	orderWait = time.Second
 )
 
 // checkpoint says that every message up to Until, by Slack's clock, is stored.
@@ -48,7 +47,7 @@ func (s *session) findGap(ctx context.Context) error {
 		return fmt.Errorf("read the checkpoint: %w", err)
 	}
 	var last checkpoint
-	if json.Unmarshal(data, &last) != nil || last.BotUserID != s.self.UserID || s.Backfill == 0 {
+	if web.Unmarshal(data, &last) != nil || last.BotUserID != s.self.UserID || s.Backfill == 0 {
 		// A new bot must not answer what was said before it came.
 		s.gap.since = s.openedAtSlack
 		s.gap.filled.Store(true)
@@ -68,7 +67,7 @@ func (s *session) advance(ctx context.Context, alive time.Time) error {
 	if until.Before(s.gap.since) {
 		until = s.gap.since
 	}
-	data, err := json.Marshal(checkpoint{s.self.UserID, until.UTC()})
+	data, err := web.Marshal(checkpoint{s.self.UserID, until.UTC()})
 	if err == nil {
 		err = s.inbox.Accept(ctx, data)
 	}
@@ -80,7 +79,8 @@ func (s *session) advance(ctx context.Context, alive time.Time) error {
 
 // fillGap reads history until it has succeeded. Live events flow meanwhile.
 func (s *session) fillGap(ctx context.Context) error {
-	for wait := retryAfter; !s.gap.filled.Load(); wait = min(2*wait, 5*time.Minute) {
+	pauses := web.NewBackoff(5*time.Second, 5*time.Minute)
+	for !s.gap.filled.Load() {
 		err := s.fillAll(ctx)
 		if err == nil {
 			s.gap.filled.Store(true)
@@ -89,7 +89,7 @@ func (s *session) fillGap(ctx context.Context) error {
 		if ctx.Err() == nil {
 			s.log.Warn("the backfill failed, and will be tried again", "error", err)
 		}
-		if err := web.Sleep(ctx, wait); err != nil {
+		if err := web.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return err
 		}
 	}
@@ -118,9 +118,9 @@ func (s *session) fillAll(ctx context.Context) (failed error) {
 	return failed
 }
 
-// skipRefused logs and drops an error that no retry would mend.
+// skipRefused logs and drops an error that no retry would cure.
 func (s *session) skipRefused(err error, where string) error {
-	if failure(err).Status != schemas.AttemptRejected {
+	if !web.IsRejected(err) {
 		return err
 	}
 	s.log.Warn("messages from the downtime can't be fetched", "conversation", where, "error", err)
@@ -130,8 +130,10 @@ func (s *session) skipRefused(err error, where string) error {
 // fillBefore lets a conversation's missed messages go ahead of a live one, if
 // they come quickly. Otherwise they follow it, by fillGap.
 func (s *session) fillBefore(ctx context.Context, payload []byte) {
-	var p struct{ Event message }
-	if s.gap.filled.Load() || json.Unmarshal(payload, &p) != nil || p.Event.Channel == "" {
+	var p struct {
+		Event message `json:"event"`
+	}
+	if s.gap.filled.Load() || web.Unmarshal(payload, &p) != nil || p.Event.Channel == "" {
 		return
 	}
 	if _, waited := s.gap.waited.LoadOrStore(p.Event.Channel, nil); !waited {
@@ -144,7 +146,7 @@ func (s *session) fillBefore(ctx context.Context, payload []byte) {
 // missed is a message from history.
 type missed struct {
 	at   time.Time
-	data json.RawMessage
+	data jsontext.Value
 }
 
 // fill stores what a conversation got since the gap began, oldest first.
@@ -183,7 +185,7 @@ func (s *session) history(ctx context.Context, id string) (found []missed, err e
 		more = true
 		for _, data := range p.Messages {
 			var m message
-			_ = json.Unmarshal(data, &m) // Ingest reports what is wrong with it
+			_ = web.Unmarshal(data, &m) // Ingest reports what is wrong with it
 			if !inThread && m.Subtype != "thread_broadcast" && parseTS(m.LatestReply).After(s.gap.since) {
 				threads = append(threads, m.TS)
 			}

@@ -2,14 +2,15 @@ package slack
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -32,17 +33,27 @@ func (a *adapter) Reconcile(ctx context.Context, part schemas.Part) (channel.Res
 
 // search returns neither ids nor an error only if the part is provably absent.
 func (a *adapter) search(ctx context.Context, part schemas.Part) (result channel.Result, err error) {
-	if slices.ContainsFunc(part.Media, func(m schemas.Media) bool { return m.Path != "" }) {
-		return result, errors.New("a message with files carries no key to look for")
-	}
 	if _, sending := a.sending.Load(part.Key); sending {
 		return result, errors.New("the part is still being sent")
 	}
+	if hasFile(part) {
+		return a.findShare(ctx, part)
+	}
+	result, err = a.searchHistory(ctx, part)
+	if len(result.MessageIDs) == 0 && part.ThreadID != "" && (err == nil || refusedWith(err, threadRefusals...)) {
+		// Send posts to the channel if Slack refuses the thread.
+		part.ThreadID = ""
+		return a.searchHistory(ctx, part)
+	}
+	return result, err
+}
+
+func (a *adapter) searchHistory(ctx context.Context, part schemas.Part) (result channel.Result, err error) {
 	me, err := a.identify(ctx)
 	if err != nil {
 		return result, err
 	}
-	conversation, err := a.conversation(ctx, part.To)
+	conversation, err := a.conversationID(ctx, part.To)
 	if err != nil {
 		return result, err
 	}
@@ -62,9 +73,9 @@ func (a *adapter) search(ctx context.Context, part schemas.Part) (result channel
 		for _, data := range p.Messages {
 			var m struct {
 				message
-				Metadata json.RawMessage `json:"metadata"`
+				Metadata jsontext.Value `json:"metadata"`
 			}
-			if err := json.Unmarshal(data, &m); err != nil {
+			if err := web.Unmarshal(data, &m); err != nil {
 				doubt = fmt.Errorf("%s: a message is not readable", method)
 			}
 			// A thread's first message comes along whatever its age.
@@ -72,7 +83,7 @@ func (a *adapter) search(ctx context.Context, part schemas.Part) (result channel
 				continue
 			}
 			var mark metadata
-			_ = json.Unmarshal(m.Metadata, &mark) // it is no mark of ours if it doesn't fit
+			_ = web.Unmarshal(m.Metadata, &mark) // it is no mark of ours if it doesn't fit
 			switch {
 			case mark.Type == partEvent && mark.Payload.Key == part.Key:
 				result = channel.Result{MessageIDs: []string{m.TS}, ThreadID: part.ThreadID}

@@ -2,18 +2,15 @@ package slack
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strconv"
+	"regexp"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -29,44 +26,67 @@ type metadata struct {
 	} `json:"event_payload"`
 }
 
-// Send posts a part with one visible call. Media with a URL become links.
+// threadRefusals say that a message can't have replies. A thread's readers are its channel's, so the answer goes there.
+var threadRefusals = []string{"cannot_reply_to_message", "restricted_action_non_threadable_channel", "thread_not_found", "invalid_thread_ts"}
+
+// Send posts a part with one visible call. Media with only a URL becomes a link.
+// A refusal proves that nothing was posted, so a call that follows one can't double a message.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
 	a.sending.Store(part.Key, nil)
 	defer a.sending.Delete(part.Key)
 
-	text := part.Text
-	var files []*os.File
-	for _, m := range part.Media {
-		if m.Path != "" {
-			file, err := web.OpenMedia(a.MediaDir, m)
-			if err != nil {
-				return channel.Result{}, err
-			}
-			defer file.Close()
-			files = append(files, file)
+	text, err := textOf(part)
+	if err != nil {
+		return channel.Result{}, err
+	}
+	post := a.postMessage
+	if hasFile(part) {
+		post = a.share
+	}
+	result, err := post(ctx, part, text)
+	if part.ThreadID != "" && refusedWith(err, threadRefusals...) {
+		part.ThreadID = ""
+		result, err = post(ctx, part, text)
+	}
+	if part.Reply.Handle != "" && !hasFile(part) && refusedWith(err, "channel_not_found", "not_in_channel") {
+		return channel.Result{}, a.respond(ctx, part.Reply.Handle, response{Type: "in_channel", Text: text, Blocks: buttonBlocks(text, part.Buttons)})
+	}
+	return result, err
+}
+
+var userID = regexp.MustCompile(`^[UW][A-Z0-9]+$`)
+
+// textOf returns the part's text with its mentions and links.
+func textOf(part schemas.Part) (string, error) {
+	text := markup.Mention(markup.Slack, part.Text, part.Mentions, func(id string) string {
+		if !userID.MatchString(id) {
+			return ""
+		}
+		return "<@" + id + ">"
+	})
+	for _, item := range part.Media {
+		if web.IsLocal(item) {
 			continue
 		}
-		link, err := web.MediaURL(m)
+		link, err := web.MediaURL(item)
 		if err != nil {
-			return channel.Result{}, err
+			return "", err
 		}
 		text = strings.TrimPrefix(text+"\n<"+strings.ReplaceAll(link, "&", "&amp;")+">", "\n")
 	}
-	fields := url.Values{}
+	return text, nil
+}
+
+func (a *adapter) postMessage(ctx context.Context, part schemas.Part, text string) (channel.Result, error) {
+	mark := metadata{Type: partEvent}
+	mark.Payload.Key = part.Key
+	fields := url.Values{"channel": {part.To}, "text": {text}, "metadata": {encode(mark)}}
 	if part.ThreadID != "" {
 		fields.Set("thread_ts", part.ThreadID)
 	}
-	if len(files) > 0 {
-		fields.Set("initial_comment", text)
-		return a.share(ctx, part.To, files, fields)
+	if len(part.Buttons) > 0 {
+		fields.Set("blocks", encode(buttonBlocks(text, part.Buttons)))
 	}
-
-	mark := metadata{Type: partEvent}
-	mark.Payload.Key = part.Key
-	encoded, _ := json.Marshal(mark) // strings always encode
-	fields.Set("metadata", string(encoded))
-	fields.Set("channel", part.To)
-	fields.Set("text", text)
 	var posted struct {
 		status
 		TS      string `json:"ts"`
@@ -83,96 +103,80 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	return channel.Result{MessageIDs: []string{posted.TS}, ThreadID: posted.Message.ThreadTS}, nil
 }
 
-// share uploads the files, which shows nothing, and then posts them as one
-// message. Slack makes that message later, so the receipt holds the files' ids.
-func (a *adapter) share(ctx context.Context, to string, files []*os.File, fields url.Values) (channel.Result, error) {
-	conversation, err := a.conversation(ctx, to)
-	if err != nil {
-		return channel.Result{}, err
-	}
-	type reference struct {
-		ID string `json:"id"`
-	}
-	var references []reference
-	result := channel.Result{Kind: "media", ThreadID: fields.Get("thread_ts")}
-	for _, file := range files {
-		id, err := a.upload(ctx, file)
-		if err != nil {
-			return channel.Result{}, unseen(err)
-		}
-		references, result.MessageIDs = append(references, reference{id}), append(result.MessageIDs, id)
-	}
-	encoded, _ := json.Marshal(references) // strings always encode
-	fields.Set("files", string(encoded))
-	fields.Set("channel_id", conversation)
-	if err := a.call(ctx, "files.completeUploadExternal", fields, new(status)); err != nil {
-		return channel.Result{}, err
-	}
-	return result, nil
+// encode writes a form's field whose value is JSON. It is for types that always encode.
+func encode[T any](value T) string {
+	data, _ := web.Marshal(value)
+	return string(data)
 }
 
-func (a *adapter) upload(ctx context.Context, file *os.File) (id string, err error) {
-	info, err := file.Stat()
-	if err != nil {
-		return "", err
-	}
-	if info.Size() == 0 {
-		return "", channel.Rejected("bad_media", errors.New("an empty file can't be sent to Slack"))
-	}
-	var slot struct {
-		status
-		URL string `json:"upload_url"`
-		ID  string `json:"file_id"`
-	}
-	fields := url.Values{"filename": {filepath.Base(file.Name())}, "length": {strconv.FormatInt(info.Size(), 10)}}
-	if err := a.call(ctx, "files.getUploadURLExternal", fields, &slot); err != nil {
-		return "", err
-	}
+// response is a message for a response_url.
+type response struct {
+	// Type is in_channel, or ephemeral for a message that only one person sees.
+	Type            string  `json:"response_type"`
+	Text            string  `json:"text"`
+	Blocks          []block `json:"blocks,omitempty"`
+	ReplaceOriginal bool    `json:"replace_original"`
+}
+
+// respond posts to the address that came with a command or a click. Slack takes
+// five messages there within half an hour, and gives them no ids.
+func (a *adapter) respond(ctx context.Context, address string, body response) error {
 	// The address is its own credential, so the token stays away from it.
-	req, err := web.NewRequest(ctx, http.MethodPost, slot.URL, "application/octet-stream", io.NewSectionReader(file, 0, info.Size()))
+	req, err := web.NewJSON(ctx, http.MethodPost, address, body)
 	if err != nil {
-		return "", err
-	}
-	req.ContentLength = info.Size()
-	response, err := web.Do(a.client, req)
-	if err == nil && !response.OK() {
-		err = fmt.Errorf("upload a file: Slack answered %d", response.Status)
-	}
-	return slot.ID, err
-}
-
-// unseen is for the error of a step that shows nothing, however it ends.
-func unseen(err error) error {
-	if s := failure(err).Status; s == schemas.AttemptRejected || s == schemas.AttemptNotDispatched {
 		return err
 	}
-	return channel.NotDispatched("not_prepared", errors.New(err.Error()))
+	if !a.isOwn(req.URL, "hooks") {
+		return channel.Rejected("bad_response_url", errors.New("the response_url is not at Slack"))
+	}
+	answer, err := web.Do(a.client, req)
+	if err != nil {
+		return err
+	}
+	// The body is "ok", an error's bare code, or either in JSON.
+	var s status
+	if web.Unmarshal(answer.Body, &s) != nil {
+		s.Error = strings.TrimSpace(string(answer.Body))
+	}
+	switch {
+	case s.Error == "expired_url", s.Error == "used_url":
+		return channel.Rejected(s.Error, errors.New("the bot is not in that conversation, and Slack takes no more answers to the command"))
+	case answer.OK() && (s.Error == "" || s.Error == "ok"):
+		return nil
+	}
+	return web.Classify(answer, fmt.Errorf("response_url: Slack answered %d %.60q", answer.Status, s.Error))
 }
 
-// conversation returns the id of the conversation with to. Only chat.postMessage takes a user's id for it.
-func (a *adapter) conversation(ctx context.Context, to string) (string, error) {
-	if !strings.HasPrefix(to, "U") && !strings.HasPrefix(to, "W") {
+// conversationID returns the id of the conversation with to. Only chat.postMessage takes a user's id for it.
+func (a *adapter) conversationID(ctx context.Context, to string) (string, error) {
+	if !userID.MatchString(to) {
 		return to, nil
 	}
 	var opened struct {
 		status
-		Channel struct {
-			ID string `json:"id"`
-		} `json:"channel"`
+		Channel named `json:"channel"`
 	}
-	if err := a.call(ctx, "conversations.open", url.Values{"users": {to}}, &opened); err != nil {
-		return "", unseen(err)
-	}
-	return opened.Channel.ID, nil
+	err := a.call(ctx, "conversations.open", url.Values{"users": {to}}, &opened)
+	return opened.Channel.ID, web.Invisible(err)
 }
 
+// Edit replaces a message's text and its buttons.
 func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	conversation, err := a.conversation(ctx, part.To)
+	text, err := textOf(part)
 	if err != nil {
 		return channel.Result{}, err
 	}
-	// Unlike a post, an update is by default parsed as if a person had typed it.
-	fields := url.Values{"channel": {conversation}, "ts": {part.MessageID}, "text": {part.Text}, "parse": {"none"}}
+	conversation, err := a.conversationID(ctx, part.To)
+	if err != nil {
+		return channel.Result{}, err
+	}
+	fields := url.Values{
+		"channel": {conversation}, "ts": {part.MessageID}, "text": {text},
+		// Only an empty list removes the blocks that a message has.
+		"blocks": {encode(buttonBlocks(text, part.Buttons))},
+		// Unlike a post, an update is by default parsed as if a person had typed it.
+		"parse": {"none"},
+	}
 	if err := a.call(ctx, "chat.update", fields, new(status)); err != nil {
 		return channel.Result{}, err
 	}
@@ -180,12 +184,12 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
-	conversation, err := a.conversation(ctx, part.To)
+	conversation, err := a.conversationID(ctx, part.To)
 	if err != nil {
 		return err
 	}
 	err = a.call(ctx, "chat.delete", url.Values{"channel": {conversation}, "ts": {part.MessageID}}, new(status))
-	if failure(err).Code == "message_not_found" {
+	if refusedWith(err, "message_not_found") {
 		return nil
 	}
 	return err

@@ -19,9 +19,19 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+const cloudURL = "https://slack.com/api"
+
 // Connector returns the connector slack, whose raw events are Events API payloads.
 func Connector() channel.Connector {
-	return channel.Connector{Name: "slack", Open: open, Format: format}
+	return channel.Connector{
+		Name: "slack", Open: open, Format: format,
+		Starter: channel.Starter{
+			Keys: "token: ${SLACK_BOT_TOKEN} # the Bot User OAuth Token, xoxb-…\n" +
+				"app_token: ${SLACK_APP_TOKEN} # an app-level token for Socket Mode, xapp-…",
+			Groups:  "channel ids",
+			Samples: map[string]string{"token": "xoxb-sample", "app_token": "xapp-sample"},
+		},
+	}
 }
 
 type options struct {
@@ -39,15 +49,17 @@ type adapter struct {
 	ingester
 	options
 	client *http.Client
+	files  channel.Files
 	log    *slog.Logger
 
 	me atomic.Pointer[identity]
+	channelTypes channelTypes
 	// sending holds the keys of the parts whose Send has not returned.
 	sending sync.Map
 }
 
 func open(account channel.Account) (channel.Adapter, error) {
-	o := options{BaseURL: "https://slack.com/api", Receive: true, Backfill: 24 * time.Hour}
+	o := options{BaseURL: cloudURL, Receive: true, Backfill: 24 * time.Hour}
 	err := account.Options.Decode(&o)
 	if err != nil {
 		return nil, err
@@ -62,7 +74,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if o.Receive && !isToken(o.AppToken, "xapp-") {
 		return nil, errors.New("app_token: want an app-level token with the scope connections:write, which starts with xapp-; or set receive: false")
 	}
-	return &adapter{ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, client: web.NewClient(), log: account.Log}, nil
+	return &adapter{ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, client: web.NewClient(), files: account.Files, log: account.Log}, nil
 }
 
 func isToken(token, prefix string) bool {
@@ -82,7 +94,10 @@ func format(account channel.Account) (channel.Ingester, error) {
 
 func (a *adapter) Profile() channel.Profile {
 	return channel.Profile{
-		Capabilities: []schemas.Capability{schemas.CanThread, schemas.CanMedia, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile},
+		Capabilities: []schemas.Capability{
+			schemas.CanThread, schemas.CanMedia, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
+			schemas.CanButtons, schemas.CanReact, schemas.CanMention,
+		},
 		Markup:       markup.Slack, MaxLength: 3900, LaneRate: 1,
 	}
 }
@@ -102,6 +117,11 @@ func (a *adapter) Check(ctx context.Context) error {
 	}
 	_, err := a.openSocket(ctx)
 	return err
+}
+
+// Probe asks who the bot is, which takes the same way and token as a send.
+func (a *adapter) Probe(ctx context.Context) error {
+	return a.call(ctx, "auth.test", nil, new(status))
 }
 
 // identity is the answer of auth.test.

@@ -2,7 +2,6 @@ package slack
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/chatweir/chatweir/channel"
@@ -35,7 +35,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	for {
 		began := time.Now()
 		err := a.listen(ctx, inbox)
-		wait := failure(err).RetryAfter
+		wait := web.Failure(err).RetryAfter
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -126,7 +126,7 @@ type envelope struct {
 	Type    string          `json:"type"`
 	ID      string          `json:"envelope_id"`
 	Reason  string          `json:"reason"`
-	Payload json.RawMessage `json:"payload"`
+	Payload jsontext.Value `json:"payload"`
 }
 
 func (s *session) meta() map[string]string {
@@ -136,14 +136,13 @@ func (s *session) meta() map[string]string {
 // read stores each payload and only then acknowledges it. After a crash in
 // between, Slack's retry or the backfill brings it again.
 func (s *session) read(ctx context.Context) error {
-	meta := s.meta()
 	for {
 		_, frame, err := s.conn.Read(ctx)
 		if err != nil {
 			return fmt.Errorf("read the socket: %w", err)
 		}
 		var e envelope
-		unreadable := json.Unmarshal(frame, &e) != nil
+		unreadable := web.Unmarshal(frame, &e) != nil
 		switch {
 		case e.Type == "disconnect" && e.Reason == "link_disabled":
 			return errors.New("the app has Socket Mode turned off")
@@ -155,6 +154,10 @@ func (s *session) read(ctx context.Context) error {
 			e.Payload = frame // stored as it is, for the operator to find
 		}
 		s.fillBefore(ctx, e.Payload)
+		meta := s.meta()
+		if channelType := s.channelTypeOf(ctx, e.Payload); channelType != "" {
+			meta[metaChannelType] = channelType
+		}
 		if err := s.inbox.Accept(ctx, nil, channel.Raw{Data: e.Payload, Meta: meta}); err != nil {
 			return fmt.Errorf("store an event: %w", err)
 		}
