@@ -1,9 +1,7 @@
 package discord
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
-	"github.com/chatweir/chatweir/schemas"
 )
 
 const (
@@ -39,10 +36,7 @@ type client struct {
 
 // call sends body and reads into answer. Either may be nil.
 func (c *client) call(ctx context.Context, method, path string, body, answer any) error {
-	req, err := web.NewRequest(ctx, method, c.base+path, "", nil)
-	if body != nil {
-		req, err = web.NewJSON(ctx, method, c.base+path, body)
-	}
+	req, err := web.NewJSON(ctx, method, c.base+path, body)
 	if err != nil {
 		return err
 	}
@@ -67,17 +61,19 @@ func (c *client) do(req *http.Request, answer any) error {
 	}
 	switch {
 	case !response.OK():
-		failure := refusal(response)
-		if failure.WholeAccount {
-			route = everyRoute
+		failure := classify(response)
+		if response.Status == http.StatusTooManyRequests {
+			if failure.WholeAccount {
+				route = everyRoute
+			}
+			c.spend(route, failure.RetryAfter)
 		}
-		c.spend(route, failure.RetryAfter)
 		return web.Redact(failure, c.token)
 	case err != nil || answer == nil:
 		return err
 	}
-	if err := json.Unmarshal(response.Body, answer); err != nil {
-		return channel.Unknown("bad_answer", fmt.Errorf("read Discord's answer: %w", err))
+	if err := web.Unmarshal(response.Body, answer); err != nil {
+		return channel.Unknown("unreadable_answer", fmt.Errorf("read Discord's answer: %w", err))
 	}
 	return nil
 }
@@ -106,55 +102,13 @@ func (c *client) spend(route string, wait time.Duration) {
 	c.spent[route] = now.Add(wait)
 }
 
-const codeUnknownMessage = "unknown_message"
-
-var codes = map[int]string{
-	10003: "unknown_channel", 10008: codeUnknownMessage, 10013: "unknown_user", 40005: "too_large",
-	50001: "missing_access", 50006: "empty_message", 50007: "dms_closed", 50013: "missing_permissions",
-	50035: "invalid_body", 50083: "thread_archived",
-}
-
-func refusal(response *web.Response) *channel.SendError {
-	var body struct {
-		Code       int     `json:"code"`
-		Message    string  `json:"message"`
-		RetryAfter float64 `json:"retry_after"`
-		Global     bool    `json:"global"`
-	}
-	_ = json.Unmarshal(response.Body, &body) // a proxy's page has only its status to tell
-	err := fmt.Errorf("HTTP %d from Discord, code %d: %.300q", response.Status, body.Code, body.Message)
-	code := cmp.Or(codes[body.Code], fmt.Sprint("http_", response.Status))
-	switch response.Status {
-	case http.StatusTooManyRequests:
-		failure := channel.RateLimited(max(cmp.Or(web.Seconds(body.RetryAfter), web.RetryAfter(response.Header), time.Second), time.Millisecond), err)
-		failure.WholeAccount = body.Global
-		return failure
-	case http.StatusUnauthorized:
-		return channel.AccountDown("unauthorized", fmt.Errorf("%w; check token", err))
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge:
-		return channel.Rejected(code, err)
-	}
-	return channel.Unknown(code, err)
-}
-
-// isRejected reports whether Discord would give the same refusal again.
-func isRejected(err error) bool {
-	failure, ok := errors.AsType[*channel.SendError](err)
-	return ok && failure.Status == schemas.AttemptRejected
-}
-
 // read is a GET for the inbound side, where no outbox stands behind to try again.
 func (c *client) read(ctx context.Context, path string, answer any) error {
-	for try := 1; ; try++ {
-		limited, cancel := context.WithTimeout(ctx, readTimeout)
-		err := c.call(limited, http.MethodGet, path, nil, answer)
-		cancel()
-		failure, ok := errors.AsType[*channel.SendError](err)
-		if !ok || try == 4 || isRejected(err) || failure.Code == "unauthorized" ||
-			web.Sleep(ctx, cmp.Or(failure.RetryAfter, time.Duration(try)*250*time.Millisecond)) != nil {
-			return err
-		}
-	}
+	return web.Retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		return c.call(ctx, http.MethodGet, path, nil, answer)
+	})
 }
 
 func (c *client) me(ctx context.Context) (me user, err error) {

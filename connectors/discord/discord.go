@@ -20,7 +20,10 @@ import (
 
 // Connector returns the connector "discord".
 func Connector() channel.Connector {
-	return channel.Connector{Name: "discord", Open: open, Format: openFormat}
+	return channel.Connector{
+		Name: "discord", Open: open, Format: openFormat,
+		Starter: channel.Starter{Keys: "token: ${DISCORD_TOKEN} # from the application's Bot page", Groups: "channel ids"},
+	}
 }
 
 type options struct {
@@ -34,9 +37,15 @@ type adapter struct {
 	ingester
 	*client
 	options options
+	files   channel.Files
 	log     *slog.Logger
 
+	// botID is known once the gateway has named the bot.
+	botID  atomic.Uint64
 	echoes echoes
+	places cache[place]
+	// starters holds the first message of each new thread, for a bot that may not read history.
+	starters cache[*message]
 	// identifyAt is the earliest time for the next Identify. It outlasts a call
 	// of Receive, because Discord resets the token after 1,000 in a day.
 	identifyAt atomic.Pointer[time.Time]
@@ -58,7 +67,10 @@ func open(account channel.Account) (channel.Adapter, error) {
 		return nil, errors.New("token: want the bot's token, from the Bot page of its Discord application")
 	}
 	base = strings.TrimSuffix(strings.TrimSuffix(base, "/v10"), "/api") + "/api/v10"
-	return &adapter{client: &client{http: web.NewClient(), base: base, token: token}, options: o, log: account.Log}, nil
+	return &adapter{
+		client: &client{http: web.NewClient(), base: base, token: token}, options: o, files: account.Files, log: account.Log,
+		places: cache[place]{limit: 100_000}, starters: cache[*message]{limit: 1000},
+	}, nil
 }
 
 func (a *adapter) Profile() channel.Profile {
@@ -66,6 +78,7 @@ func (a *adapter) Profile() channel.Profile {
 		Capabilities: []schemas.Capability{
 			schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent,
 			schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
+			schemas.CanButtons, schemas.CanReact, schemas.CanMention,
 		},
 		// Discord promises only that it keeps a nonce for "a few minutes".
 		IdempotentFor: 2 * time.Minute,
@@ -89,13 +102,19 @@ func (a *adapter) Check(ctx context.Context) error {
 	if _, err := a.me(ctx); err != nil {
 		return err
 	}
-	if err := a.call(ctx, http.MethodGet, "/applications/@me", nil, &application); err != nil && !isRejected(err) {
+	if err := a.call(ctx, http.MethodGet, "/applications/@me", nil, &application); err != nil && !web.IsRejected(err) {
 		return err
 	}
 	if a.options.MessageContent && application.Flags != nil && *application.Flags&messageContentFlags == 0 {
 		return errNoIntent
 	}
 	return nil
+}
+
+// Probe asks who the bot is, which takes the same way and token as a send.
+func (a *adapter) Probe(ctx context.Context) error {
+	_, err := a.me(ctx)
+	return err
 }
 
 func (a *adapter) Close() error {

@@ -3,7 +3,6 @@ package discord
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,10 +10,10 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (
-	maxPlaces = 100_000
 	maxDirect = 200
 	pageSize  = 100
 	// directChats stands for all of them where a guild's id is wanted.
@@ -36,7 +35,8 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 	case "GUILD_CREATE":
 		return r.catchUpGuild(ctx, lenient[guild](f.Data))
 	case "CHANNEL_CREATE", "CHANNEL_UPDATE", "THREAD_CREATE", "THREAD_UPDATE":
-		r.remember(lenient[place](f.Data))
+		p := lenient[place](f.Data)
+		r.places.set(p.ID, p)
 	case messageCreate:
 		m := lenient[message](f.Data)
 		r.Newest = max(r.Newest, m.ID)
@@ -44,8 +44,11 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 			r.Direct = append(slices.DeleteFunc(r.Direct, func(id snowflake) bool { return id == m.ChannelID }), m.ChannelID)
 			r.Direct = r.Direct[max(0, len(r.Direct)-maxDirect):]
 		}
-		if nonce := lenient[string](m.Nonce); m.Author.ID == r.Bot.ID && nonce != "" {
-			r.echoes.add(echo{nonce, m.ID})
+		if m.Author.ID == r.Bot.ID && m.Nonce != "" {
+			r.echoes.add(echo{string(m.Nonce), m.ID})
+		}
+		if m.Type == typeThreadStarter && m.Referenced != nil {
+			r.starters.set(m.ChannelID, m.Referenced)
 		}
 		return r.take(ctx, f.whole, m)
 	case messageUpdate:
@@ -53,6 +56,18 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 		if m := lenient[message](f.Data); m.Edited.After(r.Newest.time().Add(-time.Hour)) {
 			return r.take(ctx, f.whole, m)
 		}
+	case messageDelete, messageDeleteBulk:
+		deleted := lenient[deletion](f.Data)
+		for _, id := range deleted.all() {
+			r.starters.forget(id) // a thread has the id of the message that it began from
+		}
+		return r.take(ctx, f.whole, message{position: deleted.position})
+	case reactionAdd, reactionRemove:
+		change := lenient[reaction](f.Data)
+		return r.take(ctx, f.whole, message{position: change.position, Author: user{ID: change.UserID}})
+	case interactionCreate:
+		// It has a commit of its own, and the checkpoint must not pass it before that.
+		return <-f.stored
 	}
 	return nil
 }
@@ -65,7 +80,7 @@ func (r *receiver) ready(f frame) error {
 		User    user    `json:"user"`
 		Guilds  []guild `json:"guilds"`
 	}
-	if err := json.Unmarshal(f.Data, &ready); err != nil {
+	if err := web.Unmarshal(f.Data, &ready); err != nil {
 		return err
 	} else if ready.User.ID == 0 {
 		return errors.New("it names no user")
@@ -78,7 +93,8 @@ func (r *receiver) ready(f frame) error {
 	} else { // the first start: what was said before is not for the bot
 		r.checkpoint = checkpoint{Login: r.Login, Started: snowflakeAt(time.Now())}
 	}
-	r.Session, r.Bot, r.Behind = session{ID: ready.Session, URL: ready.URL}, ready.User, gaps
+	r.Session, r.Bot, r.Behind = session{ID: ready.Session, URL: ready.URL, Intents: r.intents()}, ready.User, gaps
+	r.botID.Store(uint64(r.Bot.ID))
 	r.log.Info("connected to Discord", "bot", r.Bot.Username, "guilds", len(ready.Guilds))
 	return nil
 }
@@ -88,21 +104,13 @@ func (r *receiver) take(ctx context.Context, data []byte, m message) error {
 	if m.Author.ID == r.Bot.ID {
 		return nil
 	}
-	meta := map[string]string{metaBot: r.Bot.ID.String(), metaBotName: r.Bot.Username}
-	if m.GuildID != 0 {
-		p, known := r.places[m.ChannelID]
-		if !known {
-			if err := r.read(ctx, "/channels/"+m.ChannelID.String(), &p); err != nil && !isRejected(err) {
-				return fmt.Errorf("look up a channel: %w", err)
-			}
-			p.ID = m.ChannelID
-			r.remember(p)
-		}
-		meta[metaGuild], meta[metaLabel] = m.GuildID.String(), p.Name
+	meta, err := r.describe(ctx, m.position)
+	if err != nil {
+		return err
+	}
+	meta[metaBot], meta[metaBotName] = r.Bot.ID.String(), r.Bot.Username
+	if len(m.Member.Roles) > 0 {
 		meta[metaRoles] = strings.Join(m.Member.Roles, " ")
-		if p.isThread() {
-			meta[metaParent] = p.ParentID.String()
-		}
 	}
 	if len(m.MentionRoles) > 0 {
 		role, err := r.botRole(ctx, m.GuildID)
@@ -115,11 +123,24 @@ func (r *receiver) take(ctx context.Context, data []byte, m message) error {
 	return nil
 }
 
-func (r *receiver) remember(p place) {
-	if len(r.places) >= maxPlaces {
-		clear(r.places)
+// describe returns the Meta that says where something happened.
+func (a *adapter) describe(ctx context.Context, at position) (map[string]string, error) {
+	meta := map[string]string{}
+	if at.GuildID == 0 {
+		return meta, nil
 	}
-	r.places[p.ID] = p
+	p, known := a.places.get(at.ChannelID)
+	if !known {
+		if err := a.read(ctx, "/channels/"+at.ChannelID.String(), &p); err != nil && !web.IsRejected(err) {
+			return meta, fmt.Errorf("look up a channel: %w", err)
+		}
+		a.places.set(at.ChannelID, p)
+	}
+	meta[metaGuild], meta[metaLabel] = at.GuildID.String(), p.Name
+	if p.isThread() {
+		meta[metaParent] = p.ParentID.String()
+	}
+	return meta, nil
 }
 
 func (r *receiver) botRole(ctx context.Context, guildID snowflake) (string, error) {
@@ -132,7 +153,7 @@ func (r *receiver) botRole(ctx context.Context, guildID snowflake) (string, erro
 			BotID snowflake `json:"bot_id"`
 		} `json:"tags"`
 	}
-	if err := r.read(ctx, "/guilds/"+guildID.String()+"/roles", &roles); err != nil && !isRejected(err) {
+	if err := r.read(ctx, "/guilds/"+guildID.String()+"/roles", &roles); err != nil && !web.IsRejected(err) {
 		return "", err
 	}
 	r.botRoles[guildID] = ""

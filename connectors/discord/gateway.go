@@ -2,7 +2,6 @@ package discord
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -20,10 +19,12 @@ import (
 )
 
 const (
-	intentGuilds         = 1 << 0
-	intentGuildMessages  = 1 << 9
-	intentDirectMessages = 1 << 12
-	intentMessageContent = 1 << 15
+	intentGuilds          = 1 << 0
+	intentGuildMessages   = 1 << 9
+	intentGuildReactions  = 1 << 10
+	intentDirectMessages  = 1 << 12
+	intentDirectReactions = 1 << 13
+	intentMessageContent  = 1 << 15
 
 	maxFrame = 32 << 20
 	// maxWaiting dispatches may wait to be stored. Beyond that Discord has to hold them.
@@ -33,6 +34,7 @@ const (
 var (
 	errReconnect   = errors.New("the gateway asked for a new connection")
 	errSessionLost = errors.New("the gateway session has ended")
+	errUnreachable = errors.New("the gateway can't be reached")
 	errSilent      = errors.New("the gateway stopped answering heartbeats")
 )
 
@@ -67,15 +69,24 @@ type resume struct {
 	Seq     int64  `json:"seq"`
 }
 
-// dial connects, and resumes the session if there is one.
-func (a *adapter) dial(ctx context.Context, s session) (*gateway, error) {
+func (a *adapter) intents() int {
+	intents := intentGuilds | intentGuildMessages | intentGuildReactions | intentDirectMessages | intentDirectReactions
+	if a.options.MessageContent {
+		intents |= intentMessageContent
+	}
+	return intents
+}
+
+// dial connects, and resumes the session if there is one. takeClick is called
+// for each interaction as soon as it is read, ahead of the dispatches that wait.
+func (a *adapter) dial(ctx context.Context, s session, takeClick func(frame)) (*gateway, error) {
 	limited, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	//nolint:bodyclose // the library owns the response's body
 	socket, _, err := websocket.Dial(limited, strings.TrimSuffix(s.URL, "/")+"/?v=10&encoding=json",
 		&websocket.DialOptions{HTTPClient: a.http, HTTPHeader: http.Header{"User-Agent": {userAgent}}})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	socket.SetReadLimit(maxFrame)
 	var hello command[struct {
@@ -90,16 +101,12 @@ func (a *adapter) dial(ctx context.Context, s session) (*gateway, error) {
 	case s.ID != "":
 		err = wsjson.Write(limited, socket, command[resume]{opResume, resume{a.token, s.ID, s.Seq}})
 	default:
-		intents := intentGuilds | intentGuildMessages | intentDirectMessages
-		if a.options.MessageContent {
-			intents |= intentMessageContent
-		}
 		properties := map[string]string{"os": runtime.GOOS, "browser": "chatweir", "device": "chatweir"}
-		err = wsjson.Write(limited, socket, command[identify]{opIdentify, identify{a.token, intents, properties}})
+		err = wsjson.Write(limited, socket, command[identify]{opIdentify, identify{a.token, a.intents(), properties}})
 	}
 	if err != nil {
 		_ = socket.CloseNow()
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 
 	g := &gateway{socket: socket, dispatches: make(chan frame, maxWaiting)}
@@ -109,7 +116,7 @@ func (a *adapter) dial(ctx context.Context, s session) (*gateway, error) {
 	g.group.Go(func() { g.beat(ctx, interval) })
 	g.group.Go(func() {
 		defer close(g.dispatches)
-		g.cancel(g.read(ctx))
+		g.cancel(g.read(ctx, takeClick))
 		g.err = context.Cause(ctx)
 	})
 	return g, nil
@@ -122,18 +129,22 @@ func (g *gateway) close() {
 	g.group.Wait()
 }
 
-func (g *gateway) read(ctx context.Context) error {
+func (g *gateway) read(ctx context.Context, takeClick func(frame)) error {
 	for {
 		_, data, err := g.socket.Read(ctx)
 		if err != nil {
 			return err
 		}
 		f := frame{whole: data}
-		if err := json.Unmarshal(data, &f); err != nil {
+		if err := web.Unmarshal(data, &f); err != nil {
 			return fmt.Errorf("read a gateway frame: %w", err)
 		}
 		switch f.Op {
 		case opDispatch:
+			if f.Type == interactionCreate {
+				f.stored = make(chan error, 1)
+				g.group.Go(func() { takeClick(f) })
+			}
 			select {
 			case g.dispatches <- f:
 			case <-ctx.Done():

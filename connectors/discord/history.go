@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // This file reads what was said between two sessions. A guild stays in Behind
@@ -21,12 +24,12 @@ func (b behind) MarshalJSON() ([]byte, error) {
 	for guildID, after := range b {
 		packed[uint64(after)] = binary.BigEndian.AppendUint64(packed[uint64(after)], uint64(guildID))
 	}
-	return json.Marshal(packed)
+	return web.Marshal(packed)
 }
 
 func (b *behind) UnmarshalJSON(data []byte) error {
 	var packed map[uint64][]byte
-	err := json.Unmarshal(data, &packed)
+	err := web.Unmarshal(data, &packed)
 	*b = behind{}
 	for after, ids := range packed {
 		for ; len(ids) >= 8; ids = ids[8:] {
@@ -43,7 +46,7 @@ func (r *receiver) catchUpGuild(ctx context.Context, g guild) error {
 	after, isBehind := r.Behind[g.ID]
 	after = max(after, snowflakeAt(g.JoinedAt))
 	for _, p := range slices.Concat(g.Channels, g.Threads) {
-		r.remember(p)
+		r.places.set(p.ID, p)
 		const forum, media = 15, 16 // their last "message" is a thread
 		if isBehind && p.LastMessage > after && p.Type != forum && p.Type != media {
 			if err := r.catchUp(ctx, g.ID, p.ID, after); err != nil {
@@ -72,14 +75,14 @@ func (r *receiver) catchUpDirect(ctx context.Context) error {
 func (r *receiver) catchUp(ctx context.Context, guildID, channelID, after snowflake) error {
 	members := map[snowflake][]string{}
 	for {
-		var page []json.RawMessage
+		var page []jsontext.Value
 		err := r.read(ctx, fmt.Sprintf("/channels/%d/messages?limit=%d&after=%d", channelID, pageSize, after), &page)
-		if isRejected(err) { // a channel that the bot can't see
+		if web.IsRejected(err) { // a channel that the bot can't see
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read the history of channel %d: %w", channelID, err)
 		}
-		slices.SortFunc(page, func(a, b json.RawMessage) int { return cmp.Compare(lenient[place](a).ID, lenient[place](b).ID) })
+		slices.SortFunc(page, func(a, b jsontext.Value) int { return cmp.Compare(lenient[place](a).ID, lenient[place](b).ID) })
 		before := after
 		for _, data := range page {
 			m := lenient[message](data)
@@ -108,7 +111,7 @@ func (r *receiver) roles(ctx context.Context, m message, known map[snowflake][]s
 		return roles, nil
 	}
 	err := r.read(ctx, fmt.Sprintf("/guilds/%d/members/%d", m.GuildID, m.Author.ID), &m.Member)
-	if err != nil && !isRejected(err) {
+	if err != nil && !web.IsRejected(err) {
 		return nil, fmt.Errorf("look up a member: %w", err)
 	}
 	known[m.Author.ID] = m.Member.Roles

@@ -1,10 +1,8 @@
 package discord
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,98 +40,170 @@ func openFormat(account channel.Account) (channel.Ingester, error) {
 	return in, err
 }
 
+// Ingest maps a gateway frame, or a bare message, to its events.
 func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, error) {
-	data := bytes.TrimPrefix(raw.Data, []byte("\uFEFF"))
+	in = ingester{BotID: cmp.Or(raw.Meta[metaBot], in.BotID), BotName: cmp.Or(raw.Meta[metaBotName], in.BotName)}
 	var f frame
-	if err := json.Unmarshal(data, &f); err != nil {
+	if err := web.Unmarshal(raw.Data, &f); err != nil {
 		return nil, fmt.Errorf("not a Discord payload: %w", err)
 	}
-	if f.Type == messageCreate || f.Type == messageUpdate {
-		data = f.Data
-	} else if f.Type != "" || f.Op != opDispatch {
+	if f.Op != opDispatch {
 		return nil, nil
 	}
-	var m message
-	if err := json.Unmarshal(data, &m); err != nil {
-		return nil, fmt.Errorf("not a Discord message: %w", err)
+	switch f.Type {
+	case "":
+		return in.message(raw.Data, raw.Meta, false)
+	case messageCreate, messageUpdate:
+		return in.message(f.Data, raw.Meta, f.Type == messageUpdate)
+	case messageDelete, messageDeleteBulk:
+		return deletions(f.Data, raw.Meta)
+	case reactionAdd, reactionRemove:
+		return in.reaction(f, raw.Meta)
+	case interactionCreate:
+		return in.interaction(f.Data, raw.Meta)
 	}
-	// An update with no time of editing is a link's preview or a pin.
-	if f.Type == messageUpdate && m.Edited.IsZero() || m.Type != typeDefault && m.Type != typeReply {
-		return nil, nil
-	}
-	if m.ID == 0 || m.ChannelID == 0 || m.Author.ID == 0 {
-		return nil, errors.New("a message needs id, channel_id and author.id")
-	}
-	if roles := raw.Meta[metaRoles]; roles != "" {
-		m.Member.Roles = strings.Fields(roles)
-	}
+	return nil, nil
+}
 
-	bot := cmp.Or(raw.Meta[metaBot], in.BotID)
-	event := schemas.Event{
-		ID: m.ID.String(), Timestamp: m.Timestamp.UTC(), Text: m.Content, Sender: m.sender(bot), Media: m.media(m.ID),
-		Conversation: schemas.Conversation{Kind: schemas.Direct, ID: m.ChannelID.String()},
-	}
-	if f.Type == messageUpdate {
-		event.Timestamp, event.Revision = m.Edited.UTC(), m.Edited.UTC().Format(time.RFC3339Nano)
-	}
-	if guild := cmp.Or(m.GuildID.String(), raw.Meta[metaGuild]); guild != "" {
-		c := &event.Conversation
-		c.Kind, c.SpaceID, c.Label = schemas.Channel, guild, raw.Meta[metaLabel]
-		// A thread counts as part of its channel, so that allowing the channel allows its threads.
-		if parent := raw.Meta[metaParent]; parent != "" {
+// conversation counts a thread as part of its channel, so that allowing the channel allows its threads.
+func (p position) conversation(meta map[string]string) schemas.Conversation {
+	c := schemas.Conversation{Kind: schemas.Direct, ID: p.ChannelID.String()}
+	if guild := cmp.Or(p.GuildID.String(), meta[metaGuild]); guild != "" {
+		c.Kind, c.SpaceID, c.Label = schemas.Channel, guild, meta[metaLabel]
+		if parent := meta[metaParent]; parent != "" {
 			c.ID, c.ParentID, c.ThreadID = parent, parent, c.ID
 		}
 	}
-	if readable := m.readable(); readable != m.Content {
+	return c
+}
+
+func (in ingester) message(data []byte, meta map[string]string, updated bool) ([]schemas.Event, error) {
+	m := new(message)
+	if err := web.Unmarshal(data, m); err != nil {
+		return nil, fmt.Errorf("not a Discord message: %w", err)
+	}
+	switch {
+	case updated && m.Edited.IsZero(): // a link's preview, or a pin
+		return nil, nil
+	case m.ID == 0 || m.ChannelID == 0 || m.Author.ID == 0:
+		return nil, errors.New("a message needs id, channel_id and author.id")
+	}
+	if roles := meta[metaRoles]; roles != "" {
+		m.Member.Roles = strings.Fields(roles)
+	}
+	event := schemas.Event{ID: m.ID.String(), Timestamp: m.Timestamp.UTC(), Sender: in.author(m), Conversation: m.conversation(meta)}
+	if m.isNotice() {
+		event.Kind = schemas.KindLifecycle
+		return []schemas.Event{event}, nil
+	}
+
+	event.Text, event.Media = m.text(), m.media(m)
+	if readable := m.readable(); readable != event.Text {
 		event.TextForAgent = readable
 	}
-	switch quoted := m.Referenced; {
-	case quoted != nil:
-		event.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{ID: quoted.ID.String(), Text: quoted.readable(), Sender: quoted.sender(bot)}}
+	if updated {
+		event.Edited, event.Revision = true, m.Edited.UTC().Format(time.RFC3339Nano)
+		event.OriginalTimestamp, event.Timestamp = event.Timestamp, m.Edited.UTC()
+	}
+	switch {
+	case m.Referenced != nil:
+		event.Supplemental = &schemas.Supplemental{Quote: in.excerpt(m.Referenced)}
 		event.Mentions.Implicit = event.Supplemental.Quote.Sender.IsSelf
 	case len(m.Snapshots) > 0:
-		forwarded := m.Snapshots[0].Message
-		event.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{ID: m.Reference.MessageID.String(), Text: forwarded.readable()}}
-		event.Media = append(event.Media, forwarded.media(m.ID)...)
+		forwarded := &schemas.Excerpt{ID: m.Reference.MessageID.String(), Text: m.Snapshots[0].Message.readable()}
+		event.Supplemental = &schemas.Supplemental{Forwarded: forwarded}
 	}
-	address(&event, m, bot, cmp.Or(raw.Meta[metaBotName], in.BotName), raw.Meta[metaBotRole])
+	address(&event, m, in.BotID, in.BotName, meta[metaBotRole])
 	return []schemas.Event{event}, nil
 }
 
-func (m message) sender(bot string) schemas.Sender {
+// excerpt returns a message that another refers to. If it is itself a forward, that text is part of it.
+func (in ingester) excerpt(m *message) *schemas.Excerpt {
+	text := m.readable()
+	if len(m.Snapshots) > 0 {
+		text = lines(text, m.Snapshots[0].Message.readable())
+	}
+	return &schemas.Excerpt{ID: m.ID.String(), Text: text, Sender: in.author(m), Media: m.media(m)}
+}
+
+func (in ingester) author(m *message) schemas.Sender {
+	sender := in.sender(m.Author, m.Member)
+	sender.IsBot = sender.IsBot || m.WebhookID != 0
+	return sender
+}
+
+func (in ingester) sender(u user, as member) schemas.Sender {
 	return schemas.Sender{
-		ID: m.Author.ID.String(), Name: cmp.Or(m.Member.Nick, m.Author.name()), Username: m.Author.Username, Roles: m.Member.Roles,
-		IsBot: m.Author.Bot || m.WebhookID != 0, IsSelf: bot != "" && m.Author.ID.String() == bot,
+		ID: u.ID.String(), Name: cmp.Or(as.Nick, u.name()), Username: u.Username, Roles: as.Roles,
+		IsBot: u.Bot, IsSelf: in.isBot(u.ID),
 	}
 }
 
-// readable returns the content with names in place of the ids of mentioned users.
-func (m message) readable() string {
-	var pairs []string
-	for _, u := range m.Mentions {
-		if u.name() != "" {
-			pairs = append(pairs, "<@"+u.ID.String()+">", "@"+u.name(), "<@!"+u.ID.String()+">", "@"+u.name())
-		}
-	}
-	return strings.NewReplacer(pairs...).Replace(m.Content)
+func (in ingester) isBot(id snowflake) bool { return id != 0 && id.String() == in.BotID }
+
+// deletion names one message, or many.
+type deletion struct {
+	position
+	ID  snowflake   `json:"id"`
+	IDs []snowflake `json:"ids"`
 }
 
-func (m message) media(id snowflake) (all []schemas.Media) {
-	for _, file := range m.Attachments {
-		media := schemas.Media{ContentType: file.ContentType, URL: file.URL, MessageID: id.String()}
-		media.Kind = web.MediaKind(media)
-		all = append(all, media)
+func (d deletion) all() []snowflake {
+	return slices.DeleteFunc(append(slices.Clone(d.IDs), d.ID), func(id snowflake) bool { return id == 0 })
+}
+
+func deletions(data []byte, meta map[string]string) (events []schemas.Event, err error) {
+	var d deletion
+	if err := web.Unmarshal(data, &d); err != nil {
+		return nil, fmt.Errorf("not a deletion on Discord: %w", err)
 	}
-	for _, sticker := range m.Stickers {
-		extension := cmp.Or(map[int]string{3: ".json", 4: ".gif"}[sticker.Format], ".png")
-		all = append(all, schemas.Media{Kind: "sticker", URL: "https://media.discordapp.net/stickers/" + sticker.ID.String() + extension, MessageID: id.String()})
+	if d.ChannelID == 0 {
+		return nil, errors.New("a deletion needs channel_id")
 	}
-	return all
+	for _, id := range d.all() {
+		events = append(events, schemas.Event{
+			ID: id.String(), Kind: schemas.KindLifecycle, Conversation: d.conversation(meta), Deleted: &schemas.Deletion{MessageID: id.String()},
+		})
+	}
+	return events, nil
+}
+
+type reaction struct {
+	position
+	UserID    snowflake `json:"user_id"`
+	Member    member    `json:"member"`
+	MessageID snowflake `json:"message_id"`
+	AuthorID  snowflake `json:"message_author_id"`
+	Emoji     struct {
+		ID   snowflake `json:"id"`
+		Name string    `json:"name"`
+	} `json:"emoji"`
+}
+
+func (in ingester) reaction(f frame, meta map[string]string) ([]schemas.Event, error) {
+	var r reaction
+	if err := web.Unmarshal(f.Data, &r); err != nil {
+		return nil, fmt.Errorf("not a reaction on Discord: %w", err)
+	}
+	if r.ChannelID == 0 || r.MessageID == 0 || r.UserID == 0 {
+		return nil, errors.New("a reaction needs channel_id, message_id and user_id")
+	}
+	emoji := r.Emoji.Name
+	if r.Emoji.ID != 0 { // a server's own, as it is written in a message
+		emoji = "<:" + r.Emoji.Name + ":" + r.Emoji.ID.String() + ">"
+	}
+	r.Member.User.ID = r.UserID
+	return []schemas.Event{{
+		// The frame's number tells an emoji that is put back from a frame that is repeated.
+		ID:   fmt.Sprintf("reaction-%d-%d", r.MessageID, f.Seq),
+		Kind: schemas.KindReaction, Conversation: r.conversation(meta), Sender: in.sender(r.Member.User, r.Member),
+		Reaction: &schemas.Reaction{Emoji: emoji, MessageID: r.MessageID.String(), Removed: f.Type == reactionRemove, ToSelf: in.isBot(r.AuthorID)},
+	}}, nil
 }
 
 // address works out whether the message is for the bot, and finds a command
 // after a mention of it. @everyone is not for the bot.
-func address(event *schemas.Event, m message, bot, name, role string) {
+func address(event *schemas.Event, m *message, bot, name, role string) {
 	mentioned := role != "" && slices.Contains(m.MentionRoles, role) ||
 		bot != "" && slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID.String() == bot })
 	text := strings.TrimSpace(m.Content)

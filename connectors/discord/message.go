@@ -1,12 +1,15 @@
 package discord
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 // snowflake is a Discord id. Ids grow with time, and 0 means none.
@@ -40,8 +43,9 @@ func (s snowflake) MarshalJSON() ([]byte, error) { return fmt.Appendf(nil, `"%d"
 
 // UnmarshalJSON takes a string or a number.
 func (s *snowflake) UnmarshalJSON(data []byte) (err error) {
-	if string(data) != "null" {
-		*s, err = parseSnowflake(string(bytes.Trim(data, `"`)))
+	var id schemas.ID
+	if err = id.UnmarshalJSON(data); id != "" {
+		*s, err = parseSnowflake(string(id))
 	}
 	return err
 }
@@ -58,19 +62,27 @@ const (
 	opHeartbeatAck   = 11
 )
 
+// The dispatches that become events.
 const (
-	messageCreate = "MESSAGE_CREATE"
-	messageUpdate = "MESSAGE_UPDATE"
+	messageCreate     = "MESSAGE_CREATE"
+	messageUpdate     = "MESSAGE_UPDATE"
+	messageDelete     = "MESSAGE_DELETE"
+	messageDeleteBulk = "MESSAGE_DELETE_BULK"
+	reactionAdd       = "MESSAGE_REACTION_ADD"
+	reactionRemove    = "MESSAGE_REACTION_REMOVE"
+	interactionCreate = "INTERACTION_CREATE"
 )
 
 // frame is one message from the gateway.
 type frame struct {
-	Op   int             `json:"op"`
-	Seq  int64           `json:"s"`
-	Type string          `json:"t"`
-	Data json.RawMessage `json:"d"`
+	Op   int            `json:"op"`
+	Seq  int64          `json:"s"`
+	Type string         `json:"t"`
+	Data jsontext.Value `json:"d"`
 
 	whole []byte
+	// stored, on an interaction, tells how its own commit ended.
+	stored chan error
 }
 
 type user struct {
@@ -78,50 +90,59 @@ type user struct {
 	Username   string    `json:"username"`
 	GlobalName string    `json:"global_name"`
 	Bot        bool      `json:"bot"`
+	// System marks Discord itself.
+	System bool `json:"system"`
 }
 
 func (u user) name() string { return cmp.Or(u.GlobalName, u.Username) }
 
-// The types of message that people write. The others are Discord's own notes.
+// member is a user in a guild.
+type member struct {
+	User  user     `json:"user"`
+	Nick  string   `json:"nick"`
+	Roles []string `json:"roles"`
+}
+
+// The types of message that people and apps write. The others are Discord's own notices.
 const (
-	typeDefault = 0
-	typeReply   = 19
+	typeDefault     = 0
+	typeReply       = 19
+	typeSlashAnswer = 20
+	typeMenuAnswer  = 23
 )
 
-type message struct {
-	ID        snowflake `json:"id"`
-	Type      int       `json:"type"`
+// typeThreadStarter is the notice at the top of a thread, which refers to the message that the thread began from.
+const typeThreadStarter = 21
+
+// position says where something happened. A direct chat has no guild.
+type position struct {
 	ChannelID snowflake `json:"channel_id"`
 	GuildID   snowflake `json:"guild_id"`
-	WebhookID snowflake `json:"webhook_id"`
-	Author    user      `json:"author"`
-	Member    struct {
-		Nick  string   `json:"nick"`
-		Roles []string `json:"roles"`
-	} `json:"member"`
-	Content      string          `json:"content"`
-	Timestamp    time.Time       `json:"timestamp"`
-	Edited       time.Time       `json:"edited_timestamp"`
-	Mentions     []user          `json:"mentions"`
-	MentionRoles []string        `json:"mention_roles"`
-	Everyone     bool            `json:"mention_everyone"`
-	Nonce        json.RawMessage `json:"nonce"`
-	Attachments  []struct {
-		URL         string `json:"url"`
-		Filename    string `json:"filename"`
-		ContentType string `json:"content_type"`
-	} `json:"attachments"`
-	Stickers []struct {
-		ID     snowflake `json:"id"`
-		Format int       `json:"format_type"`
-	} `json:"sticker_items"`
-	Reference struct {
+}
+
+type message struct {
+	position
+	ID           snowflake  `json:"id"`
+	Type         int        `json:"type"`
+	WebhookID    snowflake  `json:"webhook_id"`
+	Author       user       `json:"author"`
+	Member       member     `json:"member"`
+	Timestamp    time.Time  `json:"timestamp"`
+	Edited       time.Time  `json:"edited_timestamp"`
+	Mentions     []user     `json:"mentions"`
+	MentionRoles []string   `json:"mention_roles"`
+	Everyone     bool       `json:"mention_everyone"`
+	Nonce        schemas.ID `json:"nonce"`
+	Reference    struct {
 		MessageID snowflake `json:"message_id"`
 	} `json:"message_reference"`
 	Referenced *message `json:"referenced_message"`
-	Snapshots  []struct {
-		Message message `json:"message"`
-	} `json:"message_snapshots"`
+	content
+}
+
+func (m *message) isNotice() bool {
+	written := m.Type == typeDefault || m.Type == typeReply || m.Type == typeSlashAnswer || m.Type == typeMenuAnswer
+	return !written || m.Author.System
 }
 
 // place is a channel or a thread.
@@ -137,6 +158,6 @@ func (p place) isThread() bool { return 10 <= p.Type && p.Type <= 12 }
 
 // lenient reads what it can of data, and leaves the rest zero.
 func lenient[T any](data []byte) (v T) {
-	_ = json.Unmarshal(data, &v)
+	_ = web.Unmarshal(data, &v)
 	return v
 }

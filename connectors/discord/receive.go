@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -20,9 +19,13 @@ const (
 	identifyReserve = 20
 	// refusedPause follows a close code that only the operator can cure.
 	refusedPause = 5 * time.Minute
-	// maxResumes may fail in a row before the session is given up.
-	maxResumes = 3
-	maxPause   = time.Minute
+	// maxPause is short, because Discord keeps a broken session only for some minutes.
+	maxPause = 5 * time.Second
+	// After resumeElsewhere of failures, every other try is at the gateway's main
+	// address, in case the session's own is gone. The answer there is Discord's word too.
+	resumeElsewhere = time.Minute
+	// stuckAfter ends a session whose every connection opens and then fails, as on a frame that can't be read.
+	stuckAfter = 10 * time.Minute
 )
 
 // session is what it takes to have the gateway repeat everything after Seq.
@@ -30,6 +33,8 @@ type session struct {
 	ID  string `json:"id"`
 	URL string `json:"url"`
 	Seq int64  `json:"seq"`
+	// Intents are those that the session was started with.
+	Intents int `json:"intents"`
 }
 
 // checkpoint is stored with, or after, the messages up to Session.Seq.
@@ -41,7 +46,7 @@ type checkpoint struct {
 	// Started is when the bot first connected, and Newest the newest message that the gateway has brought.
 	Started snowflake `json:"started"`
 	Newest  snowflake `json:"newest"`
-	Behind  behind    `json:"behind,omitempty"`
+	Behind  behind    `json:"behind,omitzero"`
 	// Direct are the latest direct chats. Discord gives a bot no list of them.
 	Direct []snowflake `json:"direct,omitempty"`
 	Echoes []echo      `json:"echoes,omitempty"`
@@ -54,7 +59,6 @@ type receiver struct {
 	inbox channel.Inbox
 	// unstored are the messages that the next commit takes.
 	unstored []channel.Raw
-	places   map[snowflake]place
 	botRoles map[snowflake]string
 }
 
@@ -69,48 +73,85 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	if err != nil {
 		return fmt.Errorf("read the checkpoint: %w", err)
 	}
-	r := &receiver{adapter: a, inbox: inbox, checkpoint: lenient[checkpoint](stored), places: map[snowflake]place{}, botRoles: map[snowflake]string{}}
+	r := &receiver{adapter: a, inbox: inbox, checkpoint: lenient[checkpoint](stored), botRoles: map[snowflake]string{}}
 	sum := sha256.Sum256([]byte(a.base + " " + a.token))
 	if login := hex.EncodeToString(sum[:8]); login != r.Login {
 		r.Login, r.Session = login, session{}
 	}
 	a.echoes.add(r.Echoes...)
+	a.botID.Store(uint64(r.Bot.ID))
 
-	for failures := 0; ; {
+	return r.run(ctx)
+}
+
+// run makes one connection after another. A session outlasts any number of
+// failed dials: a new one would miss each first direct message of the break.
+func (r *receiver) run(ctx context.Context) (err error) {
+	pauses := web.NewBackoff(100*time.Millisecond, maxPause)
+	var (
+		failures     int
+		failingSince time.Time
+	)
+	for {
 		s := r.Session
 		if s.ID == "" {
 			if s.URL, err = r.awaitIdentify(ctx); err != nil {
 				return err
+			}
+		} else if failures%2 == 1 && time.Since(failingSince) > resumeElsewhere {
+			if main, err := r.findGateway(ctx); err == nil {
+				s.URL = main.URL
 			}
 		}
 		progressed, err := r.listen(ctx, s)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err = web.Redact(err, a.token)
+		err = web.Redact(err, r.token)
 		if _, ours := errors.AsType[storeError](err); ours {
 			return err
 		}
-		if failures++; progressed {
-			failures = 0
+		if progressed || failures == 0 {
+			failures, failingSince = 0, time.Now()
+			pauses.Reset()
 		}
+		failures++
+
+		stuck := time.Since(failingSince) > stuckAfter && !errors.Is(err, errUnreachable)
 		switch code := websocket.CloseStatus(err); {
 		case code == 4004 || 4010 <= code && code <= 4014:
-			a.identifyAt.Store(new(time.Now().Add(refusedPause)))
+			r.identifyAt.Store(new(time.Now().Add(refusedPause)))
 			if code == 4014 {
 				err = errNoIntent
 			}
 			return fmt.Errorf("the gateway refused the bot (%d): %w", int(code), err)
-		case code == 4003 || code == 4007 || code == 4009 || errors.Is(err, errSessionLost) || failures >= maxResumes:
+		case code == 4003 || code == 4007 || code == 4009 || errors.Is(err, errSessionLost) || stuck:
 			r.Session = session{}
 		}
-		if !errors.Is(err, errReconnect) {
-			a.log.Warn("the Discord gateway is disconnected; connecting again", "error", err)
+		if failures%12 == 1 && !errors.Is(err, errReconnect) { // about once a minute
+			r.log.Warn("the Discord gateway is disconnected; connecting again", "error", err)
 		}
-		if err := web.Sleep(ctx, min(100*time.Millisecond<<min(2*failures, 10), maxPause)); err != nil {
+		if err := web.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return err
 		}
 	}
+}
+
+// gatewayInfo is the answer of /gateway/bot.
+type gatewayInfo struct {
+	URL   string `json:"url"`
+	Limit struct {
+		Total        int     `json:"total"`
+		Remaining    int     `json:"remaining"`
+		ResetAfterMS float64 `json:"reset_after"`
+	} `json:"session_start_limit"`
+}
+
+func (r *receiver) findGateway(ctx context.Context) (info gatewayInfo, err error) {
+	if err := r.read(ctx, "/gateway/bot", &info); err != nil {
+		return info, fmt.Errorf("find the gateway: %w", err)
+	}
+	return info, nil
 }
 
 // awaitIdentify returns the gateway's address once a new session may be started.
@@ -120,16 +161,9 @@ func (r *receiver) awaitIdentify(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	var answer struct {
-		URL   string `json:"url"`
-		Limit struct {
-			Total        int     `json:"total"`
-			Remaining    int     `json:"remaining"`
-			ResetAfterMS float64 `json:"reset_after"`
-		} `json:"session_start_limit"`
-	}
-	if err := r.read(ctx, "/gateway/bot", &answer); err != nil {
-		return "", fmt.Errorf("find the gateway: %w", err)
+	answer, err := r.findGateway(ctx)
+	if err != nil {
+		return "", err
 	}
 	if limit := answer.Limit; limit.Total > 0 && limit.Remaining <= identifyReserve {
 		wait := web.Seconds(limit.ResetAfterMS / 1000)
@@ -145,7 +179,7 @@ const identifyGap = 5 * time.Second
 
 // listen stores what one connection brings, and returns why it ended.
 func (r *receiver) listen(ctx context.Context, s session) (progressed bool, err error) {
-	g, err := r.dial(ctx, s)
+	g, err := r.dial(ctx, s, func(click frame) { r.takeClick(ctx, click) })
 	if err != nil {
 		return false, err
 	}
@@ -170,13 +204,20 @@ func (r *receiver) listen(ctx context.Context, s session) (progressed bool, err 
 		if err := r.catchUpDirect(ctx); err != nil {
 			return progressed, storeError{err}
 		}
+		if f.Type == "RESUMED" && r.Session.Intents != r.intents() {
+			// All that was missed is in, and only a new session can ask for other events.
+			if err := r.commit(ctx); err != nil {
+				return progressed, storeError{err}
+			}
+			return progressed, errSessionLost
+		}
 	}
 	return progressed, g.err
 }
 
 func (r *receiver) commit(ctx context.Context) error {
 	r.Echoes = r.echoes.all()
-	stored, err := json.Marshal(r.checkpoint)
+	stored, err := web.Marshal(r.checkpoint)
 	if err == nil {
 		err = r.inbox.Accept(ctx, stored, r.unstored...)
 	}

@@ -1,19 +1,14 @@
 package discord
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"mime/multipart"
 	"net/http"
-	"net/textproto"
-	"path/filepath"
+	"net/url"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
@@ -22,23 +17,30 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
+// The flags of a message.
 const (
-	maxRequest            = 25 << 20
+	ephemeral             = 1 << 6
 	suppressNotifications = 1 << 12
 )
-
-// noMentions is the value of allowed_mentions: no text notifies anyone, nor does a reply.
-var noMentions = json.RawMessage(`{"parse":[]}`)
 
 // outgoing is the body of a create or an edit.
 type outgoing struct {
 	Content         string          `json:"content"`
-	AllowedMentions json.RawMessage `json:"allowed_mentions"`
-	Nonce           string          `json:"nonce,omitempty"`
-	EnforceNonce    bool            `json:"enforce_nonce,omitempty"`
+	AllowedMentions allowedMentions `json:"allowed_mentions"`
+	Nonce           string          `json:"nonce,omitzero"`
+	EnforceNonce    bool            `json:"enforce_nonce,omitzero"`
 	Reference       reference       `json:"message_reference,omitzero"`
-	Embeds          []embed         `json:"embeds,omitempty"`
-	Flags           int             `json:"flags,omitempty"`
+	Embeds          []embed         `json:"embeds,omitzero"`
+	// Components is left out if it is nil. In an edit, an empty list removes the buttons.
+	Components []component `json:"components,omitzero"`
+	Flags      int         `json:"flags,omitzero"`
+}
+
+// allowedMentions goes with every message. Nobody but Users is notified, by the text or by a reply.
+type allowedMentions struct {
+	// Parse is always empty, which turns off @everyone and roles.
+	Parse []string `json:"parse"`
+	Users []string `json:"users,omitzero"`
 }
 
 type reference struct {
@@ -47,11 +49,18 @@ type reference struct {
 	FailIfGone bool `json:"fail_if_not_exists"`
 }
 
-type embed struct {
-	Description string `json:"description,omitempty"`
-	Image       struct {
-		URL string `json:"url"`
-	} `json:"image,omitzero"`
+// newOutgoing returns a body with the part's text, mentions and buttons.
+func newOutgoing(part schemas.Part) outgoing {
+	body := outgoing{Components: buttonRows(part.Buttons)}
+	body.Content = markup.Mention(markup.Discord, part.Text, part.Mentions, func(text string) string {
+		id, err := parseSnowflake(text)
+		if err != nil || id == 0 {
+			return ""
+		}
+		body.AllowedMentions.Users = append(body.AllowedMentions.Users, id.String())
+		return "<@" + id.String() + ">"
+	})
+	return body
 }
 
 // nonce fits a part's key into the 25 characters that Discord takes.
@@ -62,14 +71,15 @@ func nonce(key string) string {
 
 // Send makes one message of a part, whatever media it has.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	body := outgoing{Content: part.Text, AllowedMentions: noMentions, Nonce: nonce(part.Key), EnforceNonce: true}
+	body := newOutgoing(part)
+	body.Nonce, body.EnforceNonce = nonce(part.Key), true
 	body.Reference.MessageID, _ = parseSnowflake(part.ReplyToID) // any other id only loses the anchor
 	if part.Silent {
 		body.Flags = suppressNotifications
 	}
 	var files []schemas.Media
 	for _, media := range part.Media {
-		if media.Path != "" {
+		if web.IsLocal(media) {
 			files = append(files, media)
 		} else if err := body.link(media); err != nil {
 			return channel.Result{}, err
@@ -79,11 +89,11 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	if err != nil {
 		return channel.Result{}, err
 	}
-	var sent message
-	if len(files) == 0 {
-		err = a.call(ctx, http.MethodPost, path+"/messages", body, &sent)
-	} else {
-		err = a.upload(ctx, path+"/messages", body, files, &sent)
+	sent, err := a.create(ctx, path+"/messages", body, files)
+	if body.Reference.MessageID != 0 && refusedWith(err, codeBadReference) {
+		// The refusal proves that nothing was posted, and the reply matters more than its anchor.
+		body.Reference = reference{}
+		sent, err = a.create(ctx, path+"/messages", body, files)
 	}
 	if err == nil && sent.ID != 0 {
 		a.echoes.add(echo{body.Nonce, sent.ID})
@@ -93,7 +103,7 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 
 func receipt(part schemas.Part, sent message, err error) (channel.Result, error) {
 	if err == nil && sent.ID == 0 {
-		err = channel.Unknown("bad_answer", errors.New("the answer from Discord has no message id"))
+		err = channel.Unknown("unreadable_answer", errors.New("the answer from Discord has no message id"))
 	}
 	if err != nil {
 		return channel.Result{}, err
@@ -121,38 +131,6 @@ func (o *outgoing) link(media schemas.Media) error {
 	return nil
 }
 
-func (a *adapter) upload(ctx context.Context, path string, body outgoing, files []schemas.Media, sent *message) error {
-	// Writes to a buffer can't fail.
-	var buffer bytes.Buffer
-	form := multipart.NewWriter(&buffer)
-	payload, _ := form.CreateFormField("payload_json")
-	_ = json.NewEncoder(payload).Encode(body)
-	for i, media := range files {
-		file, err := web.OpenMedia(a.options.MediaDir, media)
-		if err != nil {
-			return err
-		}
-		field, _ := form.CreatePart(textproto.MIMEHeader{
-			"Content-Disposition": {multipart.FileContentDisposition(fmt.Sprintf("files[%d]", i), filepath.Base(media.Path))},
-			"Content-Type":        {web.ContentType(media)},
-		})
-		_, err = io.Copy(field, io.LimitReader(file, maxRequest))
-		file.Close()
-		if err != nil {
-			return channel.NotDispatched("media_unreadable", err)
-		}
-		if buffer.Len() > maxRequest {
-			return channel.Rejected("too_large", fmt.Errorf("a Discord message holds at most %d MiB", maxRequest>>20))
-		}
-	}
-	_ = form.Close()
-	req, err := web.NewRequest(ctx, http.MethodPost, a.base+path, form.FormDataContentType(), &buffer)
-	if err != nil {
-		return err
-	}
-	return a.do(req, sent)
-}
-
 // channelPath returns the path of the thread or channel that a part goes to.
 // A user is written "user:ID", or is what a reply in the mode direct goes to.
 func (a *adapter) channelPath(ctx context.Context, part schemas.Part) (string, error) {
@@ -164,10 +142,8 @@ func (a *adapter) channelPath(ctx context.Context, part schemas.Part) (string, e
 	if isUser || part.Reply.Mode == schemas.ReplyDirect {
 		var chat place
 		err := a.call(ctx, http.MethodPost, "/users/@me/channels", map[string]snowflake{"recipient_id": id}, &chat)
-		if failure, ok := errors.AsType[*channel.SendError](err); ok && failure.Status == schemas.AttemptUnknown {
-			return "", channel.NotDispatched(failure.Code, failure.Err) // opening a chat shows nothing
-		} else if err != nil {
-			return "", err
+		if err != nil {
+			return "", web.Invisible(err)
 		}
 		id = chat.ID
 	}
@@ -183,11 +159,14 @@ func (a *adapter) messagePath(ctx context.Context, part schemas.Part) (string, e
 	return fmt.Sprintf("%s/messages/%d", path, id), err
 }
 
+// Edit replaces a message's text and its buttons.
 func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	body := newOutgoing(part)
+	body.Components = append([]component{}, body.Components...)
 	var edited message
 	path, err := a.messagePath(ctx, part)
 	if err == nil {
-		err = a.call(ctx, http.MethodPatch, path, outgoing{Content: part.Text, AllowedMentions: noMentions}, &edited)
+		err = a.call(ctx, http.MethodPatch, path, body, &edited)
 	}
 	return receipt(part, edited, err)
 }
@@ -198,10 +177,23 @@ func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
 		return err
 	}
 	err = a.call(ctx, http.MethodDelete, path, nil, nil)
-	if failure, ok := errors.AsType[*channel.SendError](err); ok && failure.Code == codeUnknownMessage {
+	if refusedWith(err, codeUnknownMessage) {
 		return nil // it is gone already
 	}
 	return err
+}
+
+// React takes a Unicode emoji, or "name:id" for a server's own. Discord takes a repeat as a success.
+func (a *adapter) React(ctx context.Context, part schemas.Part) error {
+	emoji := strings.Trim(strings.TrimPrefix(part.Emoji, "<a:"), "<:>")
+	if strings.Trim(emoji, ".") == "" { // in the path, dots would mean another call
+		return channel.Rejected(codeBadEmoji, errors.New("that is no emoji"))
+	}
+	path, err := a.messagePath(ctx, part)
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, http.MethodPut, path+"/reactions/"+url.PathEscape(emoji)+"/@me", nil, nil)
 }
 
 // Typing can't be stopped: it ends with the next message, or after ten seconds.

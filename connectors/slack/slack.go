@@ -52,7 +52,7 @@ type adapter struct {
 	files  channel.Files
 	log    *slog.Logger
 
-	me atomic.Pointer[identity]
+	me           atomic.Pointer[identity]
 	channelTypes channelTypes
 	// sending holds the keys of the parts whose Send has not returned.
 	sending sync.Map
@@ -98,7 +98,7 @@ func (a *adapter) Profile() channel.Profile {
 			schemas.CanThread, schemas.CanMedia, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
 			schemas.CanButtons, schemas.CanReact, schemas.CanMention,
 		},
-		Markup:       markup.Slack, MaxLength: 3900, LaneRate: 1,
+		Markup: markup.Slack, MaxLength: 3900, LaneRate: 1,
 	}
 }
 

@@ -123,9 +123,9 @@ func (s *session) connect(ctx context.Context) (err error) {
 }
 
 type envelope struct {
-	Type    string          `json:"type"`
-	ID      string          `json:"envelope_id"`
-	Reason  string          `json:"reason"`
+	Type    string         `json:"type"`
+	ID      string         `json:"envelope_id"`
+	Reason  string         `json:"reason"`
 	Payload jsontext.Value `json:"payload"`
 }
 
