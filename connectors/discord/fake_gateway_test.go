@@ -9,6 +9,8 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
+
+	"github.com/chatweir/chatweir/internal/testkit/wirelog"
 )
 
 // gateway is the fake's one session. Its fields are guarded by the fake's lock.
@@ -22,6 +24,8 @@ type gateway struct {
 	// heartbeatMS is 45 s unless it is set.
 	heartbeatMS         int
 	identifies, resumes int
+	// refusals is how many of the next dials fail.
+	refusals int
 }
 
 func (f *fake) socketURL() string { return strings.Replace(f.URL, "http", "ws", 1) + "/socket" }
@@ -31,12 +35,13 @@ func (f *fake) gatewayBot(*http.Request) (int, any) {
 }
 
 func write(socket *websocket.Conn, frame object) {
+	wirelog.Value("discord.GatewayReceivePayload", frame)
 	if socket != nil {
 		_ = wsjson.Write(context.Background(), socket, frame) // a bot that is away gets it by resuming
 	}
 }
 
-func (f *fake) dispatch(name string, data object) {
+func (f *fake) dispatch(name string, data any) {
 	if f.session != "" {
 		frame := object{"op": 0, "t": name, "s": len(f.replay) + 1, "d": data}
 		f.replay = append(f.replay, frame)
@@ -47,6 +52,12 @@ func (f *fake) dispatch(name string, data object) {
 func (f *fake) connect(w http.ResponseWriter, r *http.Request) {
 	if r.URL.RawQuery != "v=10&encoding=json" {
 		http.NotFound(w, r)
+		return
+	}
+	refused := false
+	f.with(func() { refused, f.refusals = f.refusals > 0, max(f.refusals-1, 0) })
+	if refused {
+		w.WriteHeader(http.StatusBadGateway)
 		return
 	}
 	socket, err := websocket.Accept(w, r, nil)
@@ -81,6 +92,9 @@ func (f *fake) connect(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *fake) obey(socket *websocket.Conn, op int, data object) websocket.StatusCode {
+	if op != 1 {
+		wirelog.Value("discord.GatewaySendPayload", object{"op": op, "d": data})
+	}
 	switch {
 	case op == 1 && socket == f.deaf:
 	case op == 1:

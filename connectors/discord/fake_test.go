@@ -2,9 +2,9 @@ package discord_test
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -14,6 +14,10 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/internal/testkit/wirelog"
 )
 
 // The fake's world: one guild with a channel, a thread in it, and Ada's direct chat.
@@ -31,7 +35,10 @@ type posted struct {
 	id                       uint64
 	channel, author, content string
 	request                  object
-	files                    map[string]string
+	files                    []channeltest.File
+	reactions                []string
+	// extra holds further fields of the message.
+	extra object
 }
 
 // fake is Discord's REST API and gateway.
@@ -47,24 +54,36 @@ type fake struct {
 	// noIntent is an application without the message content intent.
 	noIntent     bool
 	sessionsLeft int
+	// noHistory is a bot without the permission Read Message History.
+	noHistory bool
+	// signature is what the address of an attachment must end in. Changing it makes them all expire.
+	signature int
+	// fileHost is where the bot is told to find attachments, if not at the fake's own address.
+	fileHost string
+	// answers holds, by an interaction's token, what it was answered with.
+	answers map[string][]string
 	gateway
 }
 
 func newFake(t testing.TB) *fake {
-	f := &fake{sessionsLeft: 1000}
+	f := &fake{sessionsLeft: 1000, answers: map[string][]string{}}
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(*http.Request) (int, any){
-		"GET /users/@me":                          func(*http.Request) (int, any) { return 200, author(botID) },
-		"GET /applications/@me":                   f.application,
-		"GET /gateway/bot":                        f.gatewayBot,
-		"POST /users/@me/channels":                f.openDirect,
-		"GET /channels/{channel}":                 func(r *http.Request) (int, any) { return 200, f.channel(r.PathValue("channel")) },
-		"GET /channels/{channel}/messages":        f.history,
-		"POST /channels/{channel}/messages":       f.create,
-		"PATCH /channels/{channel}/messages/{m}":  f.change,
-		"DELETE /channels/{channel}/messages/{m}": f.change,
-		"POST /channels/{channel}/typing":         func(*http.Request) (int, any) { return 204, nil },
-		"GET /guilds/21/members/12":               func(*http.Request) (int, any) { return 200, object{"roles": []string{adaRole}} },
+		"GET /users/@me":                                             func(*http.Request) (int, any) { return 200, author(botID) },
+		"GET /applications/@me":                                      f.application,
+		"GET /gateway/bot":                                           f.gatewayBot,
+		"POST /users/@me/channels":                                   f.openDirect,
+		"GET /channels/{channel}":                                    func(r *http.Request) (int, any) { return 200, f.channel(r.PathValue("channel")) },
+		"GET /channels/{channel}/messages":                           f.history,
+		"POST /channels/{channel}/messages":                          f.create,
+		"PATCH /channels/{channel}/messages/{m}":                     f.change,
+		"DELETE /channels/{channel}/messages/{m}":                    f.change,
+		"GET /channels/{channel}/messages/{m}":                       f.oneMessage,
+		"PUT /channels/{channel}/messages/{m}/reactions/{emoji}/@me": f.react,
+		"POST /interactions/{id}/{token}/callback":                   f.answerClick,
+		"POST /webhooks/11/{token}":                                  f.followUp,
+		"POST /channels/{channel}/typing":                            func(*http.Request) (int, any) { return 204, nil },
+		"GET /guilds/21/members/12":                                  func(*http.Request) (int, any) { return 200, object{"roles": []string{adaRole}} },
 		"GET /guilds/21/roles": func(*http.Request) (int, any) {
 			return 200, []object{{"id": adaRole}, {"id": botRole, "tags": object{"bot_id": botID}}}
 		},
@@ -72,6 +91,7 @@ func newFake(t testing.TB) *fake {
 		mux.HandleFunc(strings.Replace(pattern, " ", " /api/v10", 1), func(w http.ResponseWriter, r *http.Request) { f.serve(w, r, handle) })
 	}
 	mux.HandleFunc("GET /socket/", f.connect)
+	mux.HandleFunc("GET /attachments/{m}", f.download)
 	f.Server = httptest.NewServer(mux)
 	t.Cleanup(f.Close)
 	return f
@@ -84,7 +104,7 @@ func (f *fake) serve(w http.ResponseWriter, r *http.Request, handle func(*http.R
 	var status int
 	var body any
 	switch id := r.PathValue("channel"); {
-	case r.Header.Get("Authorization") != "Bot "+token:
+	case r.PathValue("token") == "" && r.Header.Get("Authorization") != "Bot "+token:
 		status, body = 401, object{"code": 0, "message": "401: Unauthorized"}
 	case !strings.HasPrefix(r.UserAgent(), "DiscordBot ("):
 		status, body = 403, object{"code": 40333, "message": "internal network error"}
@@ -97,8 +117,37 @@ func (f *fake) serve(w http.ResponseWriter, r *http.Request, handle func(*http.R
 	default:
 		status, body = handle(r)
 	}
+	if status/100 != 2 {
+		wirelog.Value("discord.RESTError", body)
+	} else if body != nil {
+		wirelog.Value(answerTypes[strings.Replace(r.Pattern, "/api/v10", "", 1)], body)
+	}
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
+	encoded, _ := web.Marshal(body)
+	_, _ = w.Write(encoded)
+}
+
+// answerTypes names the published type of each route's answer.
+var answerTypes = map[string]string{
+	"GET /users/@me":                         "discord.APIUser",
+	"GET /applications/@me":                  "discord.APIApplication",
+	"GET /gateway/bot":                       "discord.APIGatewayBotInfo",
+	"POST /users/@me/channels":               "discord.APIChannel",
+	"GET /channels/{channel}":                "discord.APIChannel",
+	"GET /channels/{channel}/messages":       "discord.APIMessage[]",
+	"GET /channels/{channel}/messages/{m}":   "discord.APIMessage",
+	"POST /channels/{channel}/messages":      "discord.APIMessage",
+	"PATCH /channels/{channel}/messages/{m}": "discord.APIMessage",
+	"GET /guilds/21/members/12":              "discord.APIGuildMember",
+	"GET /guilds/21/roles":                   "discord.APIRole[]",
+}
+
+// readBody reads a request's JSON, which should be of the published type.
+func readBody(body io.Reader, typeName string) (fields object) {
+	data, _ := io.ReadAll(body)
+	_ = web.Unmarshal(data, &fields)
+	wirelog.Value(typeName, fields)
+	return fields
 }
 
 func author(id string) object {
@@ -116,8 +165,7 @@ func (f *fake) application(*http.Request) (int, any) {
 }
 
 func (f *fake) openDirect(r *http.Request) (int, any) {
-	var body object
-	if _ = json.NewDecoder(r.Body).Decode(&body); body["recipient_id"] != adaID {
+	if body := readBody(r.Body, "discord.RESTPostAPICurrentUserCreateDMChannelJSONBody"); body["recipient_id"] != adaID {
 		return 400, object{"code": 50033, "message": "Invalid Recipient(s)"}
 	}
 	return 200, object{"id": direct, "type": 1}
@@ -148,18 +196,26 @@ func (m *posted) object() object {
 	if strings.Contains(m.content, "<@&"+botRole+">") {
 		o["mention_roles"] = []string{botRole}
 	}
+	maps.Copy(o, m.extra)
 	return o
 }
 
-func (f *fake) add(m *posted) {
+func (f *fake) nextID() uint64 {
 	f.lastID = max(f.lastID, uint64(time.Now().UnixMilli()-1420070400000)<<22) + 1
-	m.id, f.messages = f.lastID, append(f.messages, m)
+	return f.lastID
+}
+
+func (f *fake) add(m *posted) {
+	m.id, f.messages = cmp.Or(m.id, f.nextID()), append(f.messages, m)
 	f.dispatch("MESSAGE_CREATE", m.event())
 }
 
 func (m *posted) event() object {
 	o := m.object()
-	if o["nonce"] = m.request["nonce"]; m.channel != direct {
+	if nonce := m.request["nonce"]; nonce != nil {
+		o["nonce"] = nonce
+	}
+	if m.channel != direct {
 		o["guild_id"], o["member"] = guildID, object{"roles": []string{adaRole}}
 	}
 	return o
@@ -175,22 +231,24 @@ func (f *fake) say(channel, content string) *posted {
 }
 
 func (f *fake) create(r *http.Request) (int, any) {
-	m := &posted{channel: r.PathValue("channel"), author: botID, files: map[string]string{}}
+	m := &posted{channel: r.PathValue("channel"), author: botID}
 	body := io.Reader(r.Body)
 	if r.ParseMultipartForm(1<<20) == nil {
 		body = strings.NewReader(r.FormValue("payload_json"))
-		for field, headers := range r.MultipartForm.File {
+		for _, headers := range r.MultipartForm.File {
 			file, _ := headers[0].Open()
 			data, _ := io.ReadAll(file)
-			m.files[field+" "+headers[0].Filename] = string(data)
+			m.files = append(m.files, channeltest.File{Name: headers[0].Filename, Data: data})
 		}
 	}
-	_ = json.NewDecoder(body).Decode(&m.request)
+	m.request = readBody(body, "discord.RESTPostAPIChannelMessageJSONBody")
 	m.content, _ = m.request["content"].(string)
 	nonce, _ := m.request["nonce"].(string)
 	switch {
-	case len(utf16.Encode([]rune(m.content))) > 2000 || len(nonce) > 25:
+	case len(utf16.Encode([]rune(m.content))) > 2000 || len(nonce) > 25 || !m.buttonsFit():
 		return 400, object{"code": 50035, "message": "Invalid Form Body"}
+	case f.noHistory && m.request["message_reference"] != nil:
+		return 400, object{"code": 160002, "message": "Cannot reply without permission to read message history"}
 	case m.content == "" && len(m.files) == 0 && m.request["embeds"] == nil:
 		return 400, object{"code": 50006, "message": "Cannot send an empty message"}
 	}
@@ -204,9 +262,7 @@ func (f *fake) create(r *http.Request) (int, any) {
 }
 
 func (f *fake) change(r *http.Request) (int, any) {
-	i := slices.IndexFunc(f.messages, func(m *posted) bool {
-		return fmt.Sprint(m.id) == r.PathValue("m") && m.channel == r.PathValue("channel")
-	})
+	i := f.find(r)
 	if i < 0 {
 		return 404, object{"code": 10008, "message": "Unknown Message"}
 	}
@@ -215,8 +271,11 @@ func (f *fake) change(r *http.Request) (int, any) {
 		return 204, nil
 	}
 	m := f.messages[i]
-	m.request = nil
-	_ = json.NewDecoder(r.Body).Decode(&m.request)
+	components := m.request["components"]
+	m.request = readBody(r.Body, "discord.RESTPatchAPIChannelMessageJSONBody")
+	if m.request["components"] == nil { // what an edit leaves out stays
+		m.request["components"] = components
+	}
 	m.content, _ = m.request["content"].(string)
 	return 200, m.object()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/connectors/discord"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/wirelog"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -41,6 +42,7 @@ var ingestCases = map[string]func(*schemas.Event){
 	message(`"edited_timestamp":"2026-03-09T08:16:00Z",`): func(*schemas.Event) {},
 	dispatch("MESSAGE_UPDATE", message(`"edited_timestamp":"2026-03-09T08:16:00+00:00",`)): func(e *schemas.Event) {
 		e.Revision, e.Timestamp = "2026-03-09T08:16:00Z", sentAt.Add(time.Minute)
+		e.Edited, e.OriginalTimestamp = true, sentAt
 	},
 	message(`"guild_id":"21","member":{"nick":"Countess","roles":["23"]},`): func(e *schemas.Event) {
 		e.Conversation.Kind, e.Conversation.SpaceID, e.Sender.Name, e.Sender.Roles = schemas.Channel, "21", "Countess", []string{"23"}
@@ -59,12 +61,13 @@ var ingestCases = map[string]func(*schemas.Event){
 		e.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{ID: "7", Text: "earlier", Sender: schemas.Sender{ID: "11", IsBot: true, IsSelf: true}}}
 	},
 	message(`"message_reference":{"type":1,"message_id":"7"},"message_snapshots":[{"message":{"content":"news"}}],`): func(e *schemas.Event) {
+		e.Text = "hi\n[forwarded message]"
 		e.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{ID: "7", Text: "news"}}
 	},
 	message(`"attachments":[{"url":"https://t.example/a","content_type":"audio/ogg"},{"url":"https://t.example/b.png?ex=1"}],`): func(e *schemas.Event) {
 		e.Media = []schemas.Media{
-			{Kind: "audio", ContentType: "audio/ogg", URL: "https://t.example/a", MessageID: e.ID},
-			{Kind: "image", URL: "https://t.example/b.png?ex=1", MessageID: e.ID},
+			{Kind: "audio", ContentType: "audio/ogg", URL: "https://t.example/a", Handle: "33 " + e.ID + " https://t.example/a", MessageID: e.ID},
+			{Kind: "image", URL: "https://t.example/b.png?ex=1", Handle: "33 " + e.ID + " https://t.example/b.png?ex=1", MessageID: e.ID},
 		}
 	},
 }
@@ -80,11 +83,14 @@ func TestIngest(t *testing.T) {
 		if diff := cmp.Diff([]schemas.Event{want}, got); err != nil || diff != "" {
 			t.Errorf("Ingest(%s): %v\n%s", data, err, diff)
 		}
+		if strings.HasPrefix(data, `{"id"`) {
+			wirelog.JSON("discord.GatewayMessageCreateDispatchData", []byte(data))
+		}
 	}
 }
 
 func TestIngestPassesOver(t *testing.T) {
-	for _, data := range []string{`{"op":11}`, dispatch("TYPING_START", "{}"), dispatch("MESSAGE_UPDATE", `{"id":"1"}`), message(`"type":7,`)} {
+	for _, data := range []string{`{"op":11}`, dispatch("TYPING_START", "{}"), dispatch("MESSAGE_UPDATE", `{"id":"1"}`)} {
 		if got, err := ingest(t, data); got != nil || err != nil {
 			t.Errorf("Ingest(%s) = %v, %v", data, got, err)
 		}

@@ -1,7 +1,6 @@
 package discord_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,7 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/connectors/discord"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -29,7 +30,7 @@ func send(t *testing.T, bot *servertest.Bot, part schemas.Part, want string) cha
 func wantRequest(t *testing.T, m posted, request string) {
 	t.Helper()
 	var want object
-	if err := json.Unmarshal([]byte(request), &want); err != nil {
+	if err := web.Unmarshal([]byte(request), &want); err != nil {
 		t.Fatal(err)
 	}
 	if want["enforce_nonce"] == true {
@@ -53,7 +54,7 @@ func TestSendEditDelete(t *testing.T) {
 	if _, err := bot.Adapter.(channel.Editor).Edit(t.Context(), part); err != nil {
 		t.Fatal(err)
 	}
-	wantRequest(t, f.sent(thread)[0], `{"content":"edited","allowed_mentions":{"parse":[]}}`)
+	wantRequest(t, f.sent(thread)[0], `{"content":"edited","allowed_mentions":{"parse":[]},"components":[]}`)
 
 	for range 2 { // the second finds it gone
 		if err := bot.Adapter.(channel.Deleter).Delete(t.Context(), part); err != nil || f.sent(thread) != nil {
@@ -93,37 +94,87 @@ func TestMedia(t *testing.T) {
 	m := f.sent(general)[0]
 	wantRequest(t, m, `{"content":"look\nhttps://t.example/b.pdf","embeds":[{"image":{"url":"https://t.example/a.jpg"}}],
 		"allowed_mentions":{"parse":[]},"enforce_nonce":true}`)
-	if m.files["files[0] cat.png"] != "pixels" {
+	if len(m.files) != 1 || m.files[0].Name != "cat.png" || string(m.files[0].Data) != "pixels" {
 		t.Errorf("the files are %q", m.files)
 	}
+	large, _ := bot.Files.Put(t.Context(), schemas.Media{}, strings.NewReader(strings.Repeat("x", 25<<20+1)))
+	send(t, bot, schemas.Part{Key: "d", To: general, Media: []schemas.Media{large}}, "rejected too_large")
 	send(t, bot, schemas.Part{Key: "no room for the link", To: general, Text: strings.Repeat("x", 2000), Media: media}, "sent")
 }
 
-func TestErrorClasses(t *testing.T) {
+func TestEveryErrorHasAnOutcome(t *testing.T) {
 	t.Parallel()
-	for _, tc := range []struct {
-		status int
-		body   string
-		want   schemas.ConnectorAnswer
-	}{
-		{429, `{"retry_after":1.5}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 1500}},
-		{429, `{"retry_after":2,"global":true}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 2000, Scope: "account"}},
-		{429, `<html>`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 1000}},
-		{401, `{"message":"` + token + `"}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "unauthorized", Scope: "account"}},
-		{403, `{"code":50007}`, schemas.ConnectorAnswer{Status: "rejected", Code: "dms_closed"}},
-		{502, `<html>`, schemas.ConnectorAnswer{Status: "unknown", Code: "http_502"}},
-		{200, `{}`, schemas.ConnectorAnswer{Status: "unknown", Code: "bad_answer"}},
+	f := newFake(t)
+	check := func(status int, body, want string) {
+		t.Helper()
+		f.with(func() {
+			f.canned = func(w http.ResponseWriter, _ *http.Request) {
+				if status == http.StatusServiceUnavailable {
+					w.Header().Set("Retry-After", "7")
+				}
+				w.WriteHeader(status)
+				fmt.Fprint(w, body)
+			}
+		})
+		result, err := farside.Open(t, discord.Connector(), botOptions(f.URL)).Send(t.Context(), schemas.Part{To: general, Text: "x"})
+		if got := farside.Outcome(result, err); got != want || strings.Contains(fmt.Sprint(err), token) || f.sent(general) != nil {
+			t.Errorf("%d %s: got %s (%v), want %s with no secret", status, body, got, err, want)
+		}
+	}
+	check(429, `{"retry_after":1.5}`, "not_dispatched rate_limited 1.5s")
+	check(429, `{"retry_after":2,"global":true}`, "not_dispatched rate_limited 2s account")
+	check(429, `<html>`, "not_dispatched rate_limited 1s")
+	check(401, `{"message":"`+token+`"}`, "not_dispatched unauthorized account")
+	check(403, `<html>`, "not_dispatched http_403")
+	check(503, `<html>`, "not_dispatched unavailable 7s account")
+	check(400, `{"code":50035,"errors":{"message_reference":{}}}`, "rejected bad_reference")
+	check(502, `<html>`, "unknown http_502")
+	check(500, `{"code":50007}`, "unknown http_500")
+	check(200, `{}`, "unknown unreadable_answer")
+	for want, codes := range map[string][]int{
+		"not_dispatched rate_limited 1s":          {20016, 20022, 20028, 20029, 30046, 40003, 40062},
+		"not_dispatched unauthorized account":     {40001, 50014},
+		"not_dispatched unverified account":       {40002},
+		"not_dispatched revoked account":          {40012},
+		"not_dispatched sending_disabled account": {40004},
+		"not_dispatched blocked account":          {40333},
+		"not_dispatched bad_api_version account":  {50041},
+		"rejected unknown_channel":                {10003},
+		"rejected unknown_guild":                  {10004},
+		"rejected unknown_message":                {10008},
+		"rejected unknown_user":                   {10013, 50033},
+		"rejected bad_emoji":                      {10014, 50151},
+		"rejected too_large":                      {40005, 50045},
+		"rejected bad_media":                      {50046},
+		"rejected uploads_limited":                {400001},
+		"rejected missing_access":                 {50001},
+		"rejected missing_permissions":            {50009, 50013},
+		"rejected dms_closed":                     {50007, 50278},
+		"rejected not_a_text_channel":             {40058, 50008},
+		"rejected empty_message":                  {50006},
+		"rejected invalid_body":                   {50035},
+		"rejected thread_archived":                {50083},
+		"rejected thread_locked":                  {160005},
+		"rejected blocked_content":                {20009, 200000, 240000},
+		"rejected bad_reference":                  {50021, 160002, 160009, 160010},
+		// Every other code is classed by its status.
+		"rejected http_400": {30015, 50109, 999999},
 	} {
-		f := newFake(t)
-		f.canned = func(w http.ResponseWriter, _ *http.Request) {
-			w.WriteHeader(tc.status)
-			fmt.Fprint(w, tc.body)
+		for _, code := range codes {
+			check(400, fmt.Sprintf(`{"code":%d}`, code), want)
 		}
-		bot := servertest.NewBot(t, discord.Connector(), botOptions(f.URL))
-		got := channel.Answer(bot.Send(t.Context(), schemas.Part{To: general, Text: "x"}))
-		if tc.want.Error = got.Error; !cmp.Equal(got, tc.want) || strings.Contains(got.Error, token) || f.sent(general) != nil {
-			t.Errorf("%d %s gave %+v", tc.status, tc.body, got)
-		}
+	}
+}
+
+func TestARefusedReferenceIsLeftOut(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.noHistory = true
+	bot := servertest.NewBot(t, discord.Connector(), botOptions(f.URL))
+	item, _ := bot.Files.Put(t.Context(), schemas.Media{}, strings.NewReader("pixels"))
+	send(t, bot, schemas.Part{Key: "a", To: general, ReplyToID: "77", Text: "hi", Media: []schemas.Media{item}}, "sent")
+	if sent := f.sent(general); len(sent) != 1 || string(sent[0].files[0].Data) != "pixels" {
+		t.Errorf("the channel has %+v", sent)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -28,11 +29,11 @@ channels:
 `, proxy.Address, token, general))
 	awaitSent := func(n int) {
 		t.Helper()
-		rig.Eventually(t, fmt.Sprint(n, " sent deliveries"), func() bool {
+		wait.Until(t, fmt.Sprint(n, " sent deliveries"), func() bool {
 			return len(rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "sent")) == n
 		})
 	}
-	rig.Eventually(t, "a gateway session", func() (open bool) {
+	wait.Until(t, "a gateway session", func() (open bool) {
 		f.with(func() { open = f.session != "" })
 		return open
 	})

@@ -2,9 +2,7 @@ package slack_test
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -16,30 +14,37 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/connectors/slack"
 	"github.com/chatweir/chatweir/internal/testkit/farside"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
+	"github.com/chatweir/chatweir/internal/testkit/wirelog"
 )
 
 const (
 	botToken, appToken = "xoxb-s3cret", "xapp-s3cret"
 	botUser, ada       = "UBOT", "UADA"
 	dm, general        = "D1", "C1"
+	// groupDM has the bot in it. othersDM is between Ada and somebody else.
+	groupDM, othersDM = "C2", "D2"
 	// perPage is small, so that every search needs many pages.
 	perPage = 3
 )
 
 // entry is a message as history shows it.
 type entry struct {
-	Type        string          `json:"type"`
-	TS          string          `json:"ts"`
-	ThreadTS    string          `json:"thread_ts,omitempty"`
-	LatestReply string          `json:"latest_reply,omitempty"`
-	User        string          `json:"user"`
-	Text        string          `json:"text"`
-	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Type        string         `json:"type"`
+	TS          string         `json:"ts"`
+	ThreadTS    string         `json:"thread_ts,omitempty"`
+	LatestReply string         `json:"latest_reply,omitempty"`
+	User        string         `json:"user"`
+	Text        string         `json:"text"`
+	Metadata    jsontext.Value `json:"metadata,omitempty"`
+	Files       []named        `json:"files,omitempty"`
 }
 
 // workspace is a fake of Slack's Web API and Socket Mode.
@@ -52,17 +57,20 @@ type workspace struct {
 	last    int64
 	history map[string][]entry
 	// refuse holds the error of each method that fails.
-	refuse   map[string]string
-	uploads  []string
-	socket   *websocket.Conn
-	sockets  int
-	acked    []string
-	noMarks  bool
-	listHold chan struct{}
+	refuse map[string]string
+	// files holds the uploads, and what people have posted, by id.
+	files map[string]*upload
+	// responses holds what was posted to a response_url.
+	responses []string
+	socket    *websocket.Conn
+	sockets   int
+	acked     []string
+	noMarks   bool
+	listHold  chan struct{}
 }
 
 func newWorkspace(t *testing.T) *workspace {
-	w := &workspace{t: t, history: map[string][]entry{dm: {}, general: {}}, refuse: map[string]string{}}
+	w := &workspace{t: t, history: map[string][]entry{dm: {}, general: {}, groupDM: {}}, files: map[string]*upload{}, refuse: map[string]string{}}
 	server := httptest.NewServer(w)
 	t.Cleanup(server.Close)
 	w.url = server.URL
@@ -85,7 +93,7 @@ func (w *workspace) locked(do func()) {
 
 func (w *workspace) until(what string, met func() bool) {
 	w.t.Helper()
-	farside.Until(w.t, what, func() (ok bool) { w.locked(func() { ok = met() }); return ok })
+	wait.Until(w.t, what, func() (ok bool) { w.locked(func() { ok = met() }); return ok })
 }
 
 // record adds a message to history, as written that long ago.
@@ -105,8 +113,12 @@ func (w *workspace) record(conversation string, ago time.Duration, e entry) entr
 // write has Ada write, and tells the socket. The envelope's id is the text.
 func (w *workspace) write(conversation, text string) {
 	e := w.record(conversation, 0, entry{User: ada, Text: text})
-	w.push(fmt.Sprintf(`{"type":"events_api","envelope_id":%q,"payload":{"type":"event_callback","team_id":"T1","event":{"type":"message","channel":%q,"user":%q,"ts":%q,"text":%q}}}`,
-		text, conversation, ada, e.TS, text))
+	w.pushEvent(text, fmt.Sprintf(`{"type":"message","channel":%q,"user":%q,"ts":%q,"text":%q}`, conversation, ada, e.TS, text))
+}
+
+func (w *workspace) pushEvent(envelopeID, event string) {
+	wirelog.JSON("slack.SlackEvent", []byte(event))
+	w.push(fmt.Sprintf(`{"type":"events_api","envelope_id":%q,"payload":{"type":"event_callback","team_id":"T1","event":%s}}`, envelopeID, event))
 }
 
 func (w *workspace) push(frame string) {
@@ -145,17 +157,11 @@ func (w *workspace) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_ = r.ParseForm()
-	if w.Scripted(rw) {
+	if w.Scripted(rw) || w.serveOutsideAPI(rw, r) {
 		return
 	}
-	switch method {
-	case "/upload":
-		content, _ := io.ReadAll(r.Body)
-		w.locked(func() {
-			w.uploads = append(w.uploads, r.FormValue("name")+"="+string(content)+r.Header.Get("Authorization"))
-		})
-		return
-	case "apps.connections.open":
+	wirelog.Form(typeOf(method, "Arguments"), r.Form)
+	if method == "apps.connections.open" {
 		token = appToken
 	}
 	var fields, refusal string
@@ -166,7 +172,18 @@ func (w *workspace) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	if refusal == "" {
 		fields, refusal = w.serve(r, method)
 	}
-	fmt.Fprintf(rw, `{"ok":%t,"error":%q%s}`, refusal == "", refusal, fields)
+	answer := fmt.Appendf(nil, `{"ok":%t,"error":%q%s}`, refusal == "", refusal, fields)
+	wirelog.JSON(typeOf(method, "Response"), answer)
+	_, _ = rw.Write(answer)
+}
+
+// typeOf returns the name of a method's published type, such as slack.ChatUpdateResponse.
+func typeOf(method, suffix string) string {
+	name := "slack."
+	for word := range strings.SplitSeq(method, ".") {
+		name += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return name + suffix
 }
 
 func (w *workspace) serve(r *http.Request, method string) (fields, refusal string) {
@@ -174,7 +191,7 @@ func (w *workspace) serve(r *http.Request, method string) (fields, refusal strin
 	if conversation == ada && method == "chat.postMessage" {
 		conversation = dm
 	}
-	if conversation != "" && conversation != dm && conversation != general {
+	if conversation != "" && !slices.Contains([]string{dm, general, groupDM}, conversation) {
 		return "", "channel_not_found"
 	}
 	switch method {
@@ -184,6 +201,12 @@ func (w *workspace) serve(r *http.Request, method string) (fields, refusal strin
 		return `,"url":"ws://` + r.Host + `/link?ticket=t1"`, ""
 	case "conversations.open":
 		return `,"channel":{"id":"D1"}`, ""
+	case "conversations.info":
+		return fmt.Sprintf(`,"channel":{"is_im":%t,"is_mpim":%t}`, conversation == dm, conversation == groupDM), ""
+	case "reactions.add":
+		return "", w.react(conversation, r.FormValue("timestamp"), r.FormValue("name"))
+	case "files.getUploadURLExternal", "files.completeUploadExternal", "files.info":
+		return w.serveFiles(r, method, conversation)
 	case "users.conversations":
 		if w.listHold != nil {
 			select {
@@ -195,25 +218,34 @@ func (w *workspace) serve(r *http.Request, method string) (fields, refusal strin
 	case "conversations.history", "conversations.replies":
 		return w.list(r, conversation), ""
 	case "chat.postMessage":
+		if thread == noReplies {
+			return "", "cannot_reply_to_message"
+		}
+		buttons, valid := readBlocks(r.FormValue("blocks"))
+		if !valid {
+			return "", "invalid_blocks"
+		}
 		e := entry{User: botUser, Text: r.FormValue("text"), ThreadTS: thread}
 		if !w.noMarks {
-			e.Metadata = json.RawMessage(r.FormValue("metadata"))
+			e.Metadata = jsontext.Value(r.FormValue("metadata"))
 		}
 		e = w.record(conversation, 0, e)
-		w.Commit(r, conversation, channeltest.Message{ID: e.TS, Text: e.Text, ThreadID: thread, Media: strings.Count(e.Text, "<https://")})
+		w.Commit(r, conversation, channeltest.Message{
+			ID: e.TS, Text: e.Text, ThreadID: thread, Media: strings.Count(e.Text, "<https://"),
+			Buttons: buttons, Mentions: notified(e.Text),
+		})
 		return fmt.Sprintf(`,"ts":%q,"message":{"thread_ts":%q}`, e.TS, thread), ""
 	case "chat.update":
 		if _, found := w.Edit(conversation, r.FormValue("ts"), r.FormValue("text")); !found || r.FormValue("parse") != "none" {
 			return "", "cant_update_message"
 		}
+		if r.Form.Has("blocks") { // otherwise the message keeps those that it has
+			w.Change(conversation, r.FormValue("ts"), func(m *channeltest.Message) { m.Buttons, _ = readBlocks(r.FormValue("blocks")) })
+		}
 	case "chat.delete":
 		if !w.Delete(conversation, r.FormValue("ts")) {
 			return "", "message_not_found"
 		}
-	case "files.getUploadURLExternal":
-		return fmt.Sprintf(`,"file_id":"F%s","upload_url":"http://%s/upload?name=%s"`, r.FormValue("length"), r.Host, r.FormValue("filename")), ""
-	case "files.completeUploadExternal":
-		w.Commit(r, conversation, channeltest.Message{Text: r.FormValue("initial_comment"), ThreadID: thread, Media: strings.Count(r.FormValue("files"), `"id"`)})
 	default:
 		return "", "unknown_method"
 	}
@@ -242,6 +274,6 @@ func (w *workspace) list(r *http.Request, conversation string) string {
 	if to < len(list) {
 		next = strconv.Itoa(to)
 	}
-	page, _ := json.Marshal(list[from:to])
+	page, _ := web.Marshal(list[from:to])
 	return fmt.Sprintf(`,"messages":%s,"has_more":%t,"response_metadata":{"next_cursor":%q}`, page, next != "", next)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/internal/testkit/farside"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 func checkpoint(t *testing.T, inbox *channeltest.Inbox) string {
@@ -91,7 +93,7 @@ func TestBackfill(t *testing.T) {
 	if got := farside.Next(t, adapter, inbox); got.Text != "direct" || got.Conversation.ID != dm || got.Conversation.SpaceID != "T1" {
 		t.Errorf("got %+v, want the direct message", got)
 	}
-	farside.Until(t, "the checkpoint moves", func() bool { return checkpoint(t, inbox) != before })
+	wait.Until(t, "the checkpoint moves", func() bool { return checkpoint(t, inbox) != before })
 }
 
 func TestOldMessagesAreLeftAlone(t *testing.T) {
@@ -126,5 +128,75 @@ func TestDisconnect(t *testing.T) {
 	w.push(`{"type":"disconnect","reason":"link_disabled"}`)
 	if err := <-ended; !strings.Contains(fmt.Sprint(err), "Socket Mode turned off") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASlashCommandStaysInItsOwnChat(t *testing.T) {
+	w, inbox := newWorkspace(t), channeltest.NewInbox()
+	adapter := w.open("")
+	farside.Receive(t, adapter, inbox)
+	command := func(conversation, name string) schemas.Event {
+		w.push(fmt.Sprintf(`{"type":"slash_commands","envelope_id":"e","payload":{"command":"/ask","trigger_id":"1.2.x","user_id":"UADA",
+			"channel_id":%q,"channel_name":%q,"response_url":"%s/hook"}}`, conversation, name, w.url))
+		return farside.Next(t, adapter, inbox)
+	}
+	if e := command(groupDM, "privategroup"); e.Conversation.Kind != schemas.Group {
+		t.Errorf("in a group DM: %+v", e.Conversation)
+	}
+	if e := command(dm, "directmessage"); e.Conversation.RoutePeer != nil || e.Reply != nil {
+		t.Errorf("in the bot's own DM: %+v", e)
+	}
+	e := command(othersDM, "directmessage")
+	if peer := e.Conversation.RoutePeer; e.Conversation.Kind != schemas.Direct || peer == nil || peer.ID != othersDM {
+		t.Fatalf("between two people: %+v", e.Conversation)
+	}
+	if _, err := adapter.Send(t.Context(), schemas.Part{To: othersDM, Text: "hi", Reply: *e.Reply}); err != nil {
+		t.Fatal(err)
+	}
+	w.wantResponses(`{"response_type":"in_channel","text":"hi","replace_original":false}`)
+
+	w.Script(0, "")
+	w.Script(404, "used_url")
+	for _, tc := range []struct{ address, want string }{
+		{e.Reply.Handle, "rejected used_url"}, {w.url + "/api/auth.revoke", "rejected bad_response_url"},
+		{strings.Replace(w.url, "127.0.0.1", "localhost", 1) + "/hook", "rejected bad_response_url"},
+	} {
+		if got := farside.Outcome(adapter.Send(t.Context(), schemas.Part{To: othersDM, Text: "hi", Reply: schemas.ReplyPlan{Handle: tc.address}})); got != tc.want {
+			t.Errorf("%s: got %s, want %s", tc.address, got, tc.want)
+		}
+	}
+}
+
+func TestAClickIsAcknowledgedAndOnlyItsRefusalIsShown(t *testing.T) {
+	w, inbox := newWorkspace(t), channeltest.NewInbox()
+	adapter := w.open("")
+	farside.Receive(t, adapter, inbox)
+	w.click(groupDM, "1.5", "T1")
+	click := farside.Next(t, adapter, inbox)
+	if click.Conversation.Kind != schemas.Group {
+		t.Errorf("a click in a group DM is in %+v", click.Conversation)
+	}
+	w.until("the click is acknowledged", func() bool { return slices.Contains(w.acked, "click") })
+	for _, refusal := range []string{"", "Not <you>."} {
+		if err := adapter.(channel.ClickAnswerer).AnswerClick(t.Context(), channel.ClickResult{Handle: click.Interaction.Handle, Refusal: refusal}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.wantResponses(`{"response_type":"ephemeral","text":"Not &lt;you&gt;.","replace_original":false}`)
+}
+
+func TestAThreadsFirstMessageIsFetched(t *testing.T) {
+	w := newWorkspace(t)
+	report := w.record(general, 0, entry{User: "UBO", Text: "Sales &amp; costs"})
+	reply := w.record(general, 0, entry{User: ada, Text: "why?", ThreadTS: report.TS})
+	fetcher := w.open("").(channel.ContextFetcher)
+	event := schemas.Event{ID: report.TS, Kind: schemas.KindMessage, Conversation: schemas.Conversation{ID: general, ThreadID: report.TS}}
+	if fetcher.NeedsContext(event) {
+		t.Error("a thread's first message needs itself")
+	}
+	event.ID = reply.TS
+	got, err := fetcher.FetchContext(t.Context(), event)
+	if starter := got.ThreadStarter; err != nil || !fetcher.NeedsContext(event) || starter.Text != "Sales & costs" || starter.Sender.ID != "UBO" {
+		t.Errorf("got %+v, %v", starter, err)
 	}
 }

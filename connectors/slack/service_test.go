@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -29,14 +30,14 @@ channels:
 	}
 
 	far.write(dm, "**1** &lt; 2")
-	rig.Eventually(t, "the first reply is sent", ended(schemas.Sent, 1))
+	wait.Until(t, "the first reply is sent", ended(schemas.Sent, 1))
 	committed := far.HoldNextAnswer()
 	far.write(dm, "killed")
-	rig.Eventually(t, "the second reply is visible", committed)
+	wait.Until(t, "the second reply is visible", committed)
 	node.Kill()
 	far.record(dm, 0, entry{User: ada, Text: "while down"})
 	node.Start()
-	rig.Eventually(t, "all three replies are sent", ended(schemas.Sent, 3))
+	wait.Until(t, "all three replies are sent", ended(schemas.Sent, 3))
 
 	var texts []string
 	for _, m := range far.Shown(dm) {

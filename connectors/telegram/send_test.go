@@ -168,7 +168,7 @@ func TestButtonsAreShownAndGiveWayToTheChoice(t *testing.T) {
 
 func TestReact(t *testing.T) {
 	b := newBot(t, "")
-	for emoji, want := range map[string]string{"👍": "sent", "❤️": "sent", "🦖": "rejected bad_emoji"} {
+	for emoji, want := range map[string]string{"👍": "sent", "❤️": "sent", "🍌": "rejected bad_emoji"} {
 		err := b.Adapter.(channel.Reactor).React(t.Context(), schemas.Part{To: "7", MessageID: "3", Emoji: emoji})
 		if got := farside.Outcome(channel.Result{}, err); got != want {
 			t.Errorf("%s: got %s, want %s", emoji, got, want)

@@ -1,15 +1,14 @@
 package telegram_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
-	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/connectors/telegram"
 	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/farside"
@@ -35,18 +34,24 @@ func newBot(t *testing.T, moreOptions string) bot {
 	t.Helper()
 	api := faketelegram.Start(t)
 	account := channeltest.Account(t, "{"+api.Options()+", "+moreOptions+"}")
-	account.Files = new(filetest.Store).For("telegram", "main")
-	adapter, err := telegram.Connector().Open(account)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { adapter.(io.Closer).Close() })
-	return bot{adapter, api, account.Files}
+	return bot{farside.OpenAccount(t, telegram.Connector(), account), api, account.Files}
 }
 
 func TestConformance(t *testing.T) {
-	b := newBot(t, "")
+	b, inbox := newBot(t, ""), channeltest.NewInbox()
+	farside.Receive(t, b.Adapter, inbox)
 	channeltest.Run(t, channeltest.Config{
+		Files: b.files, Person: ada.Chat(),
+		Click: func(_ context.Context, messageID string, button schemas.PartButton) (schemas.Event, error) {
+			b.api.Click(ada, ada.Chat(), messageID, faketelegram.Button{Data: button.Token})
+			return farside.Next(t, b.Adapter, inbox), nil
+		},
+		PostFile: func(_ context.Context, file channeltest.File) (schemas.Event, error) {
+			document := b.api.File(string(file.Data))
+			document["file_name"] = file.Name
+			b.api.Post(ada, ada.Chat(), map[string]any{"document": document})
+			return farside.Next(t, b.Adapter, inbox), nil
+		},
 		Adapter: b.Adapter, To: ada.Chat(), ThreadID: "12", RejectedTo: faketelegram.GoneChat, Media: picture,
 		Visible: b.api.Visible, LoseNextAnswer: b.api.LoseNextAnswer,
 		Typing: func(string) bool { return len(b.api.Calls("sendChatAction")) > 0 },

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/testkit/wirelog"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 // note reads a request into a call, and keeps that.
@@ -60,10 +62,13 @@ func (s *Server) serve(r *http.Request, call Call) (result any, err error) {
 	case "sendChatAction", "answerCallbackQuery":
 		return true, nil
 	case "setMessageReaction":
-		if !slices.ContainsFunc([]string{"👍", "❤", "👀", "🎉"}, func(emoji string) bool { return strings.Contains(fields["reaction"], `"`+emoji+`"`) }) {
-			return nil, errors.New("REACTION_INVALID")
+		for _, emoji := range []string{"👍", "❤", "👀", "🎉"} {
+			if strings.Contains(fields["reaction"], `"`+emoji+`"`) {
+				s.Chat.React(fields["chat_id"], fields["message_id"], emoji)
+				return true, nil
+			}
 		}
-		return true, nil
+		return nil, errors.New("REACTION_INVALID")
 	case "deleteMessage":
 		if !s.Delete(fields["chat_id"], fields["message_id"]) {
 			return nil, errors.New("message to delete not found")
@@ -85,13 +90,15 @@ func (s *Server) edit(fields map[string]string) (object, error) {
 	if !found {
 		return nil, errors.New("message to edit not found")
 	}
-	if changed := s.setButtons(id, fields["reply_markup"]); before == text && !changed {
+	buttons, changed := s.setButtons(id, fields["reply_markup"])
+	s.Change(chat, id, func(m *channeltest.Message) { m.Buttons = buttons })
+	if before == text && !changed {
 		return nil, errors.New("message is not modified: specified new message content and reply markup are exactly the same")
 	}
 	return object{"message_id": number(id), "chat": chatObject(chat)}, nil
 }
 
-func (s *Server) setButtons(messageID, replyMarkup string) (changed bool) {
+func (s *Server) setButtons(messageID, replyMarkup string) (buttons []schemas.PartButton, changed bool) {
 	var keyboard struct {
 		Rows [][]Button `json:"inline_keyboard"`
 	}
@@ -100,8 +107,13 @@ func (s *Server) setButtons(messageID, replyMarkup string) (changed bool) {
 	defer s.mu.Unlock()
 	before := s.keyboards[messageID]
 	s.keyboards[messageID] = slices.Concat(keyboard.Rows...)
-	return !slices.Equal(before, s.keyboards[messageID])
+	for _, button := range s.keyboards[messageID] {
+		buttons = append(buttons, schemas.PartButton{Token: button.Data, Label: button.Text, Style: schemas.ButtonStyle(button.Style)})
+	}
+	return buttons, !slices.Equal(before, s.keyboards[messageID])
 }
+
+var mention = regexp.MustCompile(`<a href="tg://user\?id=(\d+)">`)
 
 func (s *Server) send(r *http.Request, call Call) (object, error) {
 	fields, kind := call.Fields, strings.ToLower(strings.TrimPrefix(call.Method, "send"))
@@ -132,7 +144,13 @@ func (s *Server) send(r *http.Request, call Call) (object, error) {
 	if fields[kind] != "" {
 		m.Media = 1
 	}
-	s.setButtons(m.ID, fields["reply_markup"])
+	if name, content, found := strings.Cut(fields[kind], "="); found && r.MultipartForm != nil {
+		m.Files = []channeltest.File{{Name: name, Data: []byte(content)}}
+	}
+	for _, match := range mention.FindAllStringSubmatch(fields[textField], -1) {
+		m.Mentions = append(m.Mentions, match[1])
+	}
+	m.Buttons, _ = s.setButtons(m.ID, fields["reply_markup"])
 	s.Commit(r, fields["chat_id"], m)
 	sent := object{"message_id": number(m.ID), "chat": chatObject(fields["chat_id"])}
 	if topic := fields["message_thread_id"]; topic != "" {
