@@ -114,6 +114,9 @@ func newPart(r step.Reader, a *account, d *delivery, w work, deadline time.Time)
 	default:
 		partMessage(r, a, d, &part)
 	}
+	if author := d.author(); author.Kind == schemas.AuthorHuman {
+		part.Author = schemas.Author{Kind: author.Kind, Name: author.Name}
+	}
 	if d.anchored(a) {
 		part.ReplyToID = d.Plan.ReplyToID
 	}

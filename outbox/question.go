@@ -194,7 +194,7 @@ func (m *machine) replaceButtons(tx step.Tx, a *account, d *delivery) error {
 	edit := &delivery{id: tx.NewID()}
 	edit.body = body{
 		Channel: d.Channel, Account: d.Account, Origin: d.Origin, Plan: d.Plan, SenderID: d.SenderID, Created: toMillis(tx.Now()),
-		Payload: *q.Message, Closes: d.id, MessageID: q.MessageID,
+		Payload: *q.Message, Author: d.Author, Closes: d.id, MessageID: q.MessageID,
 	}
 	q.MessageID, q.Message = "", nil
 	if !a.can(schemas.CanEdit) {

@@ -79,6 +79,7 @@ func TestASendRequestJoinsItsConversationWhenItFallsDue(t *testing.T) {
 	w.send(`{"to":"c1","text":"refunded","idempotency_key":"k"}`)
 	w.want("news", w.news(), "[said human Ana refunded]")
 	w.want("author", w.is(idsOf(answer)[0], "sent").Author, "{human 7 Ana}")
+	w.want("at the connector", column(w.calls, func(c call) schemas.Author { return c.Author }), "[{  } {human  Ana}]")
 	w.Advance(time.Hour + time.Second)
 	w.want("news", w.news(), "[said system reminder]")
 	w.want("a user", w.send(`{"to":"c1","text":"a","author":{"kind":"user"}}`).Reason, schemas.ReasonInvalid)

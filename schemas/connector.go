@@ -59,6 +59,8 @@ type Part struct {
 	Buttons []PartButton `json:"buttons,omitempty"`
 	// Mentions are the only ids that the part may notify. The text may name one as @id; the others go in front of it.
 	Mentions []string `json:"mentions,omitempty"`
+	// Author is set when a human wrote the part. It has their name, and no id.
+	Author Author `json:"author,omitzero"`
 	// Emoji is the reaction of the op react.
 	Emoji string `json:"emoji,omitempty"`
 	// Template is sent in place of Text.
