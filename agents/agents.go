@@ -30,6 +30,12 @@ type Agent interface {
 // piece is a heartbeat, which restarts the time-out. After an error, end the run.
 type Stream func(delta string) error
 
+// Limiter is an agent that can't take requests of the usual 900 KiB. chatweir cuts its requests to fit.
+type Limiter interface {
+	// MaxRequestBytes is the size of the largest request, as JSON.
+	MaxRequestBytes() int
+}
+
 // Func makes an [Agent] of a function that answers with a text.
 type Func func(ctx context.Context, request *schemas.Context) (string, error)
 

@@ -64,7 +64,11 @@ func BuildContext(f Facts) schemas.Context {
 			c.History = append(c.History, entry)
 		}
 	}
-	c.Body = envelopeBody(&f, c.History, c.BodyForAgent)
+	envelope := Envelope{
+		Channel: f.Channel, Conversation: e.Conversation, Sender: e.Sender,
+		From: e.EnvelopeFrom, SenderLabel: e.SenderLabel, Timestamp: e.Timestamp, Previous: f.Previous,
+	}
+	c.Body = envelope.Body(c.History, c.BodyForAgent)
 	return c
 }
 

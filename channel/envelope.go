@@ -18,11 +18,21 @@ const (
 	maxEnvelopePart = 256
 )
 
-// envelopeBody returns the history and then text, each message as "[channel from +elapsed time] sender: text".
-func envelopeBody(f *Facts, history []schemas.HistoryEntry, text string) string {
-	e := &f.Event
+// Envelope is what a context's body says about a message beside its text.
+type Envelope struct {
+	Channel      string
+	Conversation schemas.Conversation
+	Sender       schemas.Sender
+	// From and SenderLabel, if set, are used in place of the labels made of Conversation and Sender.
+	From, SenderLabel string
+	// Timestamp is when the message was written, and Previous when the one before it was. Either may be zero.
+	Timestamp, Previous time.Time
+}
+
+// Body returns the history and then text, each message as "[channel from +elapsed time] sender: text".
+func (e *Envelope) Body(history []schemas.HistoryEntry, text string) string {
 	direct := e.Conversation.Kind == schemas.Direct
-	channel, from := envelopePart(f.Channel), envelopePart(e.EnvelopeFrom)
+	channel, from := envelopePart(e.Channel), envelopePart(e.From)
 	if from == "" {
 		from = fromLabel(e)
 	}
@@ -38,8 +48,8 @@ func envelopeBody(f *Facts, history []schemas.HistoryEntry, text string) string 
 		}
 		body = append(body, currentHeading...)
 	}
-	if f.Previous.After(previous) {
-		previous = f.Previous
+	if e.Previous.After(previous) {
+		previous = e.Previous
 	}
 	sender := envelopePart(e.SenderLabel)
 	if sender == "" {
@@ -92,7 +102,7 @@ func appendElapsed(dst []byte, gap time.Duration) []byte {
 }
 
 // fromLabel names the conversation. A direct one that has no label goes by its sender.
-func fromLabel(e *schemas.Event) string {
+func fromLabel(e *Envelope) string {
 	label, id := envelopePart(e.Conversation.Label), envelopePart(e.Conversation.ID)
 	if e.Conversation.Kind != schemas.Direct {
 		label = cmp.Or(label, "Group")

@@ -63,16 +63,9 @@ type Choice struct {
 
 // AgentAnswer is one message from an agent: a delta, or the closing answer.
 type AgentAnswer struct {
-	// Text and the fields down to Template make one payload, which goes before those in Payloads.
+	// Text and a payload's other fields make one payload, which goes before those in Payloads.
+	Payload
 	Text     *string   `json:"text,omitempty"`
-	Media    []Media   `json:"media,omitempty"`
-	Silent   bool      `json:"silent,omitempty"`
-	Buttons  []Button  `json:"buttons,omitempty"`
-	Ask      *Ask      `json:"ask,omitempty"`
-	React    string    `json:"react,omitempty"`
-	Mentions []string  `json:"mentions,omitempty"`
-	Template *Template `json:"template,omitempty"`
-
 	Payloads []Payload `json:"payloads,omitempty"`
 	// CutOff says that the text ended before it was complete, as at a limit of tokens.
 	CutOff bool `json:"cut_off,omitempty"`
@@ -90,6 +83,8 @@ type AgentAnswer struct {
 
 	// Delta is the next piece of a streamed text. An empty one is a heartbeat.
 	Delta *string `json:"delta,omitempty"`
+	// HeartbeatMS, beside a delta, says that from now on this much silence means that the agent has died.
+	HeartbeatMS int64 `json:"heartbeat_ms,omitempty"`
 	// Seq numbers the deltas from 0, and Deltas counts them on the closing
 	// answer. With them, a lost delta fails the attempt.
 	Seq    *int `json:"seq,omitempty"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -28,7 +29,7 @@ const (
 	maxBusyMessages  = 50
 	jobsPerStep      = 128
 	maxReplyContexts = 8 << 20
-	transcriptPrefix = "t"
+	transcriptPrefix = "c"
 )
 
 // backRig runs record, dispatch and finalize on what assemble would write.
@@ -39,6 +40,7 @@ type backRig struct {
 	helper, watcher *backAgent
 	adapter         channel.Adapter
 	dispatchers     map[string]agents.Dispatcher
+	files           *filetest.Store
 	refs            map[string]string // by message id
 }
 
@@ -114,7 +116,7 @@ type backAdapter struct {
 }
 
 func backStart(t testing.TB, cfg backConfig) *backRig {
-	b := &backRig{helper: new(backAgent), watcher: new(backAgent), adapter: backAdapter{}, refs: map[string]string{}}
+	b := &backRig{helper: new(backAgent), watcher: new(backAgent), adapter: backAdapter{}, files: new(filetest.Store), refs: map[string]string{}}
 	b.load(t, cfg)
 	b.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
 		return Units(Env{Roster: &b.live, State: store.Reader})[record.Recording:]
@@ -128,9 +130,12 @@ func (b *backRig) load(t testing.TB, cfg backConfig) {
 	if cfg.noHelper {
 		helper = ""
 	}
+	if !strings.Contains(cfg.account, "error_reply") {
+		cfg.account = `error_reply: "", ` + cfg.account
+	}
 	steptest.Load(t, &b.live, roster.Registry{
-		Dispatchers: b.dispatchers,
-		Connectors:  map[string]channel.Connector{"fake": {Open: func(channel.Account) (channel.Adapter, error) { return b.adapter, nil }}},
+		Dispatchers: b.dispatchers, Files: b.files,
+		Connectors: map[string]channel.Connector{"fake": {Open: func(channel.Account) (channel.Adapter, error) { return b.adapter, nil }}},
 		Agents: map[string]agents.Type{"fake": {Open: func(c agents.Config) (agents.Agent, error) {
 			return map[string]*backAgent{"helper": b.helper, "watcher": b.watcher}[c.Name], nil
 		}}},
@@ -164,7 +169,7 @@ func (b *backRig) event(id, conversation, text string, edits ...backEdit) *recor
 		Body: "[demo] " + text, RawBody: text, BodyForAgent: text, CommandBody: text,
 	}
 	if slices.Contains([]string{"/new", "/reset", "/stop"}, text) {
-		facts.Command = record.Command(text[1:])
+		facts.Command, facts.CommandAuthorized = record.Command(text[1:]), true
 	}
 	for _, edit := range edits {
 		edit(r, facts, c)
@@ -257,11 +262,12 @@ func (b *backRig) session(key string) schemas.Session {
 	return rows[0]
 }
 
-// wantNoJobs checks that dispatch has nothing left but its counters.
+// wantNoJobs checks that dispatch has nothing left but its counters and conversations.
 func (b *backRig) wantNoJobs() {
 	b.T.Helper()
 	for key := range b.State(record.Dispatch) {
-		if !strings.HasPrefix(key, "qg") && !strings.HasPrefix(key, "!") && !strings.HasPrefix(key, transcriptPrefix) {
+		lasting := []string{"qg", "fg", "!", "^", transcriptPrefix}
+		if !slices.ContainsFunc(lasting, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			b.T.Errorf("dispatch still holds %q", key)
 		}
 	}

@@ -143,7 +143,7 @@ func TestDispatchEndsEveryEventOnce(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		pick := func(label string, of ...string) string { return rapid.SampledFrom(of).Draw(rt, label) }
 		b := backStart(t, backConfig{
-			agent:   "concurrency: 2, timeout: 3s, transcript: 2, busy: " + pick("busy", "queue", "merge", "interrupt"),
+			agent:   "concurrency: 2, timeout: 3s, retry_for: 5s, transcript: 2, busy: " + pick("busy", "queue", "merge", "interrupt"),
 			account: "error_reply: sorry, delivery: {capabilities: [typing, edit], streaming: " + pick("streaming", "off", "blocks", "preview") + "}",
 		})
 		b.helper.script = func(ctx context.Context, request *schemas.Context, stream agents.Stream) ([]schemas.Payload, error) {
@@ -171,7 +171,7 @@ func TestDispatchEndsEveryEventOnce(t *testing.T) {
 				b.say(fmt.Sprint("m", len(b.refs)), pick("conversation", "c1", "c1", "c2", "c3"), what, backObserved)
 			}
 		}
-		b.Advance(5 * time.Minute)
+		b.Advance(15 * time.Minute)
 
 		ends, listed, typing := map[string]int{}, map[string]int{}, map[string]bool{}
 		for _, e := range b.Events(record.Finalize) {

@@ -125,7 +125,8 @@ func TestStreamLosesNoWordWhereverDeltasEnd(t *testing.T) {
 			words = append(words, strings.Fields(reply.Payload.Text)...)
 		}
 		backWant(t, "words", words, strings.Fields(text))
-		backWant(t, "transcript", strings.Fields(b.session(backKey("c1")).Transcript[1].Text), words)
+		b.say("m2", "c1", "next")
+		backWant(t, "transcript", strings.Fields(b.helper.last().Transcript[1].Text), words)
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 
 // Agent serves an agent under a name, and returns once it listens. A run's
 // context ends when chatweir cancels the run, or asks this replica for it again.
+//
+// Its [agents.Attempt] passes on usage, steps, a handoff and a cut-off. Checkpoints and memos are not kept.
 func Agent(nc *nats.Conn, name string, agent agents.Agent, options Options) (*Service, error) {
 	s, err := newService(nc, options, name)
 	if err != nil {
@@ -93,6 +95,7 @@ func (r *runner) answer(ctx context.Context, msg *nats.Msg, request *schemas.Con
 		mu       sync.Mutex
 		deltas   int
 		payloads []schemas.Payload
+		attempt  agents.Attempt
 	)
 	stream := func(delta string) error {
 		mu.Lock()
@@ -102,19 +105,27 @@ func (r *runner) answer(ctx context.Context, msg *nats.Msg, request *schemas.Con
 		}
 		// One that isn't sent still counts: should the agent go on, the gap fails the attempt.
 		defer func() { deltas++ }()
-		if err := msg.Respond(codec.Marshal(&schemas.AgentAnswer{Delta: &delta, Seq: &deltas})); err != nil {
+		if err := msg.Respond(codec.Marshal(&schemas.AgentAnswer{Delta: &delta, Seq: &deltas, HeartbeatMS: attempt.Report().Heartbeat.Milliseconds()})); err != nil {
 			return fmt.Errorf("stream: %w", err)
 		}
 		return nil
 	}
 	err := r.inSlot(ctx, func() (err error) {
-		payloads, err = r.agent.Run(ctx, request, stream)
+		payloads, err = r.agent.Run(agents.WithAttempt(ctx, &attempt), request, stream)
 		return err
 	})
+	report := attempt.Report()
+	answer := schemas.AgentAnswer{Usage: report.Usage, Steps: report.Steps}
 	if err != nil {
-		return schemas.AgentAnswer{Error: "the agent failed: " + err.Error(), Retry: agents.IsRetry(err) || errors.Is(err, channel.ErrAbsent) || ctx.Err() != nil}
+		answer.Error, answer.Retry = "the agent failed: "+err.Error(), errors.Is(err, channel.ErrAbsent) || ctx.Err() != nil
+		if passing, ok := errors.AsType[*agents.RetryError](err); ok {
+			answer.Retry = passing.Tries == 0 || request.Attempt < passing.Tries
+			answer.RetryAfterMS = passing.After.Milliseconds()
+		}
+		return answer
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	return schemas.AgentAnswer{Payloads: payloads, Deltas: new(deltas)}
+	answer.Payloads, answer.Deltas, answer.CutOff, answer.Handoff = payloads, new(deltas), report.CutOff, report.Handoff
+	return answer
 }

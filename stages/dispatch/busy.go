@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -16,59 +15,74 @@ const (
 	maxBusyBytes    = 256 << 10
 )
 
-// mergeAndSeal joins to a run the messages that wait right behind it, and
-// commits the result before the agent sees it, so that a crash repeats the same request.
-func (m *dispatcher) mergeAndSeal(tx step.Tx, u *run) {
-	size, merged := len(m.lanes.First(tx, u.lane)), []*record.Record(nil)
+// mergeAndSeal joins to a run the messages that wait right behind it, and returns the run of them all.
+// That is committed before the agent sees it, so that a crash repeats the same request.
+func (m *dispatcher) mergeAndSeal(tx step.Tx, run *run) *run {
+	size, merged := len(m.lanes.First(tx, run.lane)), []*record.Record(nil)
 	for len(merged)+1 < maxBusyMessages {
-		item := m.lanes.Second(tx, u.lane)
-		if size += len(item); item == nil || size > maxBusyBytes {
+		item := m.lanes.Second(tx, run.lane)
+		size += len(item)
+		if item == nil || size > maxBusyBytes {
 			break
 		}
-		next, err := m.openRun(tx, u.lane, item)
-		if err != nil || !canJoinRun(u, next) {
+		next, err := openRun(tx, run.lane, item)
+		if err != nil || !canMerge(run, next) {
 			break
 		}
-		m.lanes.DropSecond(tx, u.lane)
-		merged = append(merged, u.event)
-		next.absorb(u.request)
-		*u = run{job: next.job, lane: u.lane, facts: next.facts, visible: u.visible}
-		u.readContext()
+		m.lanes.DropSecond(tx, run.lane)
+		m.takeTurn(tx, next, false)
+		next.absorb(run)
+		run.deleteRows(tx)
+		merged, run = append(merged, run.event), next
 	}
-	for _, r := range merged {
-		r.MergedInto = u.event.Ref
-		r.Facts.Clear()
-		m.End(tx, r, schemas.Handled, schemas.ReasonMerged)
+	for _, event := range merged {
+		event.MergedInto = run.event.Ref
+		event.Facts.Clear()
+		m.End(tx, event, schemas.Handled, schemas.ReasonMerged)
 	}
-	u.sealed = true
-	m.lanes.SetFirst(tx, u.lane, u.encode())
+	run.flags |= sealed
+	m.saveJob(tx, run)
+	return run
 }
 
-// canJoinRun reports whether two messages can be one without either gaining
+// isPlainMessage is false for a click, a reaction and the expiry of a question.
+func (run *run) isPlainMessage() bool {
+	kind := run.facts.Kind
+	return run.facts.Answer == nil && (kind == "" || kind == schemas.KindMessage || kind == schemas.KindCommand)
+}
+
+// mayMerge reports whether a message can share a run at all.
+func (run *run) mayMerge() bool {
+	return run.kind == jobRun && !run.is(sealed) && run.prompt != nil && !run.awaitsFiles && !run.facts.Edited &&
+		run.facts.Kind != schemas.KindCommand && !strings.HasPrefix(strings.TrimSpace(run.prompt.TextForCommands()), "/")
+}
+
+// canMerge reports whether two messages can be one without either gaining
 // the other's rights or destination, or losing anything of its own.
-func canJoinRun(older, newer *run) bool {
-	if newer.kind != jobRun || newer.sealed || newer.request == nil || older.event.Kind != newer.event.Kind {
+func canMerge(older, newer *run) bool {
+	if !older.mayMerge() || !newer.mayMerge() {
 		return false
 	}
-	a, b := older.request, newer.request
-	isCommand := func(c *schemas.Context) bool { return strings.HasPrefix(strings.TrimSpace(c.CommandBody), "/") }
-	return a.Channel == b.Channel && a.Account == b.Account && a.Sender.ID == b.Sender.ID && a.Conversation.ID == b.Conversation.ID &&
-		a.SessionID == b.SessionID && a.Admission == b.Admission && a.CommandAuthorized == b.CommandAuthorized &&
-		a.Route.Account == b.Route.Account && unanchored(a.Reply) == unanchored(b.Reply) &&
-		!isCommand(a) && !isCommand(b) && (a.Supplemental == nil || b.Supplemental == nil) &&
-		len(b.History) == 0 // others spoke in between
+	a, b := older.event, newer.event
+	return a.Kind == b.Kind && sameSender(a, b) && a.ConversationID == b.ConversationID && a.Admission == b.Admission &&
+		older.facts.SessionID == newer.facts.SessionID && older.facts.CommandAuthorized == newer.facts.CommandAuthorized &&
+		older.facts.Route.Account == newer.facts.Route.Account && unanchored(older.facts.Reply) == unanchored(newer.facts.Reply) &&
+		(older.prompt.Supplemental == nil || newer.prompt.Supplemental == nil) &&
+		len(newer.prompt.History) == 0 // others spoke in between
+}
+
+func (run *run) messageIDs() []string {
+	if len(run.facts.MessageIDs) > 0 {
+		return run.facts.MessageIDs
+	}
+	return []string{run.event.MessageID}
 }
 
 // absorb puts an older message before the run's own. The newer keeps its id, anchor and channel context.
-func (u *run) absorb(older *schemas.Context) {
-	c := u.request
-	c.Body, c.RawBody = joinTexts("\n", older.Body, c.Body), joinTexts("\n", older.RawBody, c.RawBody)
-	c.BodyForAgent, c.CommandBody = joinTexts("\n", older.BodyForAgent, c.BodyForAgent), joinTexts("\n", older.CommandBody, c.CommandBody)
-	c.History, c.Media, c.Supplemental = older.History, slices.Concat(older.Media, c.Media), cmp.Or(c.Supplemental, older.Supplemental)
-	if len(c.ChannelContext) == 0 {
-		c.ChannelContext = older.ChannelContext
-	}
-	u.facts.MessageIDs, u.facts.WasMentioned = slices.Concat(older.MessageIDs, c.MessageIDs), older.WasMentioned || c.WasMentioned
-	u.event.Facts.Set(u.facts)
-	u.event.SetContext(c)
+func (run *run) absorb(older *run) {
+	run.prompt.Absorb(older.prompt)
+	run.facts.MessageIDs = slices.Concat(older.messageIDs(), run.messageIDs())
+	run.facts.WasMentioned = older.facts.WasMentioned || run.facts.WasMentioned
+	run.event.Facts.Set(run.facts)
+	run.event.SetPrompt(run.prompt)
 }

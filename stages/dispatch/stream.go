@@ -88,8 +88,8 @@ type streamer struct {
 	shownAt time.Time
 }
 
-func (m *dispatcher) newStreamer(u *run) *streamer {
-	account := m.replyAccount(u)
+func (m *dispatcher) newStreamer(run *run) *streamer {
+	account := m.replyAccount(run)
 	if account == nil {
 		return &streamer{mode: config.StreamOff}
 	}
@@ -105,18 +105,21 @@ func (m *dispatcher) newStreamer(u *run) *streamer {
 }
 
 // listen takes the deltas that have come, and reports whether there were any.
-func (m *dispatcher) listen(tx step.Tx, u *run) bool {
-	soFar, fresh := u.inflow.look()
+func (m *dispatcher) listen(tx step.Tx, run *run) bool {
+	soFar, fresh := run.attempt.inflow.look()
 	if !fresh {
 		return false
 	}
-	m.load(u.lane.Group).presence.Answered(tx)
-	m.awaitAgent(tx, u)
-	tx.Wake(u.runID+listenWake, tx.Now().Add(listenEvery), func(tx step.Tx) error { m.listen(tx, u); return nil })
-	if u.stream == nil {
-		u.stream = m.newStreamer(u)
+	attempt := run.attempt
+	if soFar != "" { // a heartbeat shows that the agent is there, but not that it can answer
+		attempt.load.peer.Answered(tx, attempt.call)
 	}
-	s := u.stream
+	m.awaitAgent(tx, run, attempt.Report().Heartbeat)
+	tx.Wake(run.runID+listenWake, tx.Now().Add(listenEvery), m.stepOf(run, func(tx step.Tx) { m.listen(tx, run) }))
+	if run.stream == nil {
+		run.stream = m.newStreamer(run)
+	}
+	s := run.stream
 	if s.mode != config.StreamBlocks && s.mode != config.StreamPreview {
 		return true
 	}
@@ -126,10 +129,11 @@ func (m *dispatcher) listen(tx step.Tx, u *run) bool {
 		return true
 	}
 	grown := text[len(s.text):]
-	if s.text = text; s.mode == config.StreamBlocks {
-		m.streamBlocks(tx, u, grown)
+	s.text = text
+	if s.mode == config.StreamBlocks {
+		m.streamBlocks(tx, run, grown)
 	} else {
-		m.streamPreview(tx, u)
+		m.streamPreview(tx, run)
 	}
 	return true
 }
@@ -144,38 +148,42 @@ func wholeRunes(text string) string {
 	return text
 }
 
-func (m *dispatcher) streamBlocks(tx step.Tx, u *run, grown string) {
-	s := u.stream
+func (m *dispatcher) streamBlocks(tx step.Tx, run *run, grown string) {
+	s := run.stream
+	s.pending += grown
 	// Past the bounds of an answer's payloads, the rest waits for the run's end and goes as one.
-	for s.pending += grown; len(u.Deliveries) < maxReplyPayloads && len(u.Deliveries)*len(u.channelContext) < maxReplyContexts; {
+	for len(run.Deliveries) < maxReplyPayloads && len(run.Deliveries)*len(run.channelContext()) < maxReplyContexts {
 		block, rest := replytext.Block(s.pending, minBlock, min(maxBlock, s.limit))
-		if s.pending = rest; block == "" {
+		s.pending = rest
+		if block == "" {
 			return
 		}
 		if s.held != "" && cut.Length(s.held)+len("\n\n")+cut.Length(block) > s.limit {
-			m.sendHeld(tx, u)
+			m.sendHeld(tx, run)
 		}
-		s.held = joinTexts("\n\n", s.held, block)
-		tx.Wake(u.runID+showWake, tx.Now().Add(showAfter), func(tx step.Tx) error {
+		s.held = fit.Join("\n\n", s.held, block)
+		tx.Wake(run.runID+showWake, tx.Now().Add(showAfter), m.stepOf(run, func(tx step.Tx) {
 			// A limit under the usual sizes makes smaller blocks, which must not wait for ever.
 			if cut.Length(s.held) >= min(minBlock, s.limit/2) {
-				m.sendHeld(tx, u)
+				m.sendHeld(tx, run)
 			}
-			return nil
-		})
+		}))
 	}
 }
 
 // sendHeld commits a block. From here on the run can't be made again.
-func (m *dispatcher) sendHeld(tx step.Tx, u *run) {
-	s := u.stream
-	u.emitInterim(tx, u.deliver(tx, &u.progress, schemas.Payload{Text: s.held}, true))
-	m.saveProgress(tx, u)
+func (m *dispatcher) sendHeld(tx step.Tx, run *run) {
+	s := run.stream
+	block := run.deliver(tx, &run.progress, schemas.Payload{Text: s.held}, true)
+	run.emitInterim(tx, block)
+	m.rememberReplies(tx, run, block)
+	run.endDelay(tx)
+	m.saveProgress(tx, run)
 	s.sent, s.held = append(s.sent, s.held), ""
 }
 
-func (m *dispatcher) streamPreview(tx step.Tx, u *run) {
-	s := u.stream
+func (m *dispatcher) streamPreview(tx step.Tx, run *run) {
+	s := run.stream
 	// A preview is one part. Twice its size leaves room for markup that rendering takes out.
 	text := s.text[:cut.Fit(s.text, 2*s.limit)]
 	unshown := text[min(s.shown, len(text)):]
@@ -185,38 +193,37 @@ func (m *dispatcher) streamPreview(tx step.Tx, u *run) {
 	size, due := cut.Length(unshown), s.shownAt.Add(showAfter)
 	enough := size >= min(maxDraft, s.limit) || (size >= min(minDraft, s.limit) && strings.Contains(unshown, "\n\n"))
 	if !enough && tx.Now().Before(due) && !tx.Now().Before(s.shownAt) {
-		tx.Wake(u.runID+showWake, due, func(tx step.Tx) error { m.streamPreview(tx, u); return nil })
+		tx.Wake(run.runID+showWake, due, m.stepOf(run, func(tx step.Tx) { m.streamPreview(tx, run) }))
 		return
 	}
-	if u.Preview == "" {
-		u.Preview = tx.NewID()
-		m.saveProgress(tx, u)
+	if run.Preview == "" {
+		run.Preview = tx.NewID()
+		run.endDelay(tx)
+		m.saveProgress(tx, run)
 	}
-	preview := u.signal(record.Preview)
-	preview.DeliveryID, preview.Payload.Text, preview.FromAgent = u.Preview, text, true
-	u.emitInterim(tx, preview)
+	preview := run.signal(record.Preview)
+	preview.DeliveryID, preview.Payload.Text, preview.FromAgent = run.Preview, text, true
+	run.emitInterim(tx, preview)
 	s.shown, s.shownAt = len(text), tx.Now()
-}
-
-// sentText returns the blocks that are committed. s may be nil.
-func (s *streamer) sentText() string {
-	if s == nil {
-		return ""
-	}
-	return strings.Join(s.sent, "\n\n")
 }
 
 // unsent returns what is left to deliver of an answer, less NO_REPLY. s may be nil.
 func (s *streamer) unsent(streamed string, answer []schemas.Payload) []schemas.Payload {
-	if len(answer) == 0 {
-		answer = []schemas.Payload{{Text: streamed}}
+	firstText := slices.IndexFunc(answer, func(p schemas.Payload) bool { return p.Text != "" })
+	switch {
+	case len(answer) == 0:
+		answer, firstText = []schemas.Payload{{Text: streamed}}, 0
+	case firstText < 0 && slices.ContainsFunc(answer, func(p schemas.Payload) bool { return !p.OnlyText() }):
+		// Files or buttons alone add to the streamed text. Only a closing text, even an empty one, takes its place.
+		answer[0].Text, firstText = streamed, 0
 	}
 	payloads := make([]schemas.Payload, 0, len(answer))
 	for i, p := range answer {
-		if p.Text = replytext.Strip(p.Text); i == 0 && s != nil && len(s.sent) > 0 {
+		p.Text = replytext.Strip(p.Text)
+		if i == firstText && s != nil && len(s.sent) > 0 {
 			p.Text = s.afterSent(p.Text)
 		}
-		if p.Text != "" || len(p.Media) > 0 {
+		if !p.Empty() {
 			payloads = append(payloads, p)
 		}
 	}
@@ -228,11 +235,11 @@ func (s *streamer) unsent(streamed string, answer []schemas.Payload) []schemas.P
 func (s *streamer) afterSent(text string) string {
 	rest := text
 	if more, ok := strings.CutPrefix(text, s.text); ok {
-		rest = joinTexts("\n\n", s.held, s.pending+more)
+		rest = fit.Join("\n\n", s.held, s.pending+more)
 	} else if over, ok := strings.CutPrefix(s.text, text); ok && text != "" && strings.Trim(over, "* \t\r\n") == "" {
-		rest = joinTexts("\n\n", s.held, s.pending[:max(0, len(s.pending)-len(over))]) // it led up to a NO_REPLY
+		rest = fit.Join("\n\n", s.held, s.pending[:max(0, len(s.pending)-len(over))]) // it led up to a NO_REPLY
 	} else {
-		for word := range strings.FieldsSeq(s.sentText()) {
+		for word := range strings.FieldsSeq(strings.Join(s.sent, " ")) {
 			if rest, ok = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), word); !ok {
 				return text
 			}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/internal/engine/step"
-	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -37,15 +37,16 @@ func (a *agent) Run(ctx context.Context, request *schemas.Context, stream agents
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	run := &run{changed: make(chan struct{}, 1)}
+	run := &run{changed: make(chan struct{}, 1), attempt: agents.AttemptOf(ctx)}
 	token, reply := a.remote.begin(run)
 	defer a.remote.end(token)
 	if err := a.start(request, reply); err != nil {
 		return nil, err
 	}
 	payloads, err := run.follow(ctx, stream)
-	// A shutdown is no cancellation: the run comes again under the same id.
-	if errors.Is(err, errTooLarge) || errors.Is(err, step.ErrCancelled) || err != nil && errors.Is(context.Cause(ctx), step.ErrCancelled) {
+	// After a takeover the same attempt comes again from another node, and a late cancel would hit that copy.
+	unwanted := errors.Is(context.Cause(ctx), step.ErrCancelled) || (ctx.Err() != nil && run.attempt.Interruption() == agents.Stopping)
+	if errors.Is(err, errTooLarge) || errors.Is(err, step.ErrCancelled) || (err != nil && unwanted) {
 		// Only a courtesy: whatever the agent still says is ignored.
 		_ = publish(a.remote, a.remote.namespace+".cancel."+a.name, "", request.Traceparent, &schemas.CancelRun{RunID: request.RunID, Attempt: request.Attempt})
 	}
@@ -53,15 +54,18 @@ func (a *agent) Run(ctx context.Context, request *schemas.Context, stream agents
 }
 
 // headerRoom is left free in a message for the traceparent header.
-const headerRoom = 64
+const headerRoom = 128
+
+// MaxRequestBytes makes requests fit a server with a small max_payload.
+func (a *agent) MaxRequestBytes() int {
+	if nc := a.remote.conn.Load(); nc != nil && nc.MaxPayload() > 0 {
+		return int(nc.MaxPayload()) - headerRoom
+	}
+	return math.MaxInt
+}
 
 func (a *agent) start(request *schemas.Context, reply string) error {
 	err := publish(a.remote, a.subject, reply, request.Traceparent, request)
-	if nc := a.remote.conn.Load(); nc != nil && errors.Is(err, nats.ErrMaxPayload) {
-		request = new(*request)
-		fit.Request(request, int(nc.MaxPayload())-headerRoom-len(request.Traceparent))
-		err = publish(a.remote, a.subject, reply, request.Traceparent, request)
-	}
 	switch {
 	case err == nil || errors.Is(err, errOffline):
 		return err

@@ -2,16 +2,17 @@ package remote_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -30,7 +31,11 @@ func TestAgentAnswers(t *testing.T) {
 		`{"text":"hi","extra":1}`: {Payloads: []schemas.Payload{{Text: "hi"}}},
 		`{"payloads":[{"text":"a","silent":true},{"media":[{"url":"u","message_id":7}]}]}`: {
 			Payloads: []schemas.Payload{{Text: "a", Silent: true}, {Media: []schemas.Media{{URL: "u", MessageID: "7"}}}}},
-		`{}`: {}, ``: {}, `{ }`: {}, `{"text":null}`: {}, `{"payloads":[]}`: {},
+		`{"text":"a","media":[{"url":"u"}],"buttons":["Yes"]}`: {
+			Payloads: []schemas.Payload{{Text: "a", Media: []schemas.Media{{URL: "u"}}, Buttons: []schemas.Button{{Label: "Yes"}}}}},
+		`{"delta":"a"}|{"media":[{"url":"u"}]}`: {Streamed: "a", Payloads: []schemas.Payload{{Media: []schemas.Media{{URL: "u"}}}}},
+		`{"react":"👍"}`:                         {Payloads: []schemas.Payload{{React: "👍"}}},
+		`{}`:                                    {}, ``: {}, `{ }`: {}, `{"text":null}`: {}, `{"payloads":[]}`: {},
 		`{"error":"boom"}`:                  {Error: "boom"},
 		`{"error":{"code":5},"retry":true}`: {Error: `{"code":5}`, Retry: true},
 		`{"retry":true}`:                    {Error: "the agent asked for another attempt", Retry: true},
@@ -129,27 +134,52 @@ func TestLostConnectionEndsARun(t *testing.T) {
 	}
 }
 
-func TestContextIsCutToFit(t *testing.T) {
+func TestRequestLimitIsTheServers(t *testing.T) {
 	r := setup(t)
-	seen := make(chan schemas.Context, 1)
-	r.serve("cw.agent.bot", func(m *nats.Msg) {
-		var c schemas.Context
-		_ = json.Unmarshal(m.Data, &c)
-		seen <- c
-		_ = m.Respond(nil)
-	})
-	big := strings.Repeat("é", 150<<10)
-	request := &schemas.Context{
-		Body: "hi", BodyForAgent: "hi", Traceparent: "00-ab-cd-01",
-		History:    []schemas.HistoryEntry{{MessageID: "1", Text: big}, {MessageID: "2", Text: big}, {MessageID: "3", Text: big}},
-		Transcript: []schemas.TranscriptEntry{{Text: big}},
+	r.parrot("cw.agent.bot", "raw_body")
+	request := &schemas.Context{RawBody: "{}", Traceparent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}
+	request.Body = strings.Repeat("x", r.agent.(agents.Limiter).MaxRequestBytes()-len(codec.Marshal(request)))
+	if _, err := r.agent.Run(t.Context(), request, nil); err != nil {
+		t.Errorf("a request of the largest size: %v", err)
 	}
-	must(r.agent.Run(t.Context(), request, nil))
-	if c := <-seen; len(c.History) != 2 || c.History[0].MessageID != "2" || len(c.Transcript) != 1 || len(request.History) != 3 {
-		t.Errorf("%d history and %d transcript entries arrived; want only the oldest history gone, from a copy", len(c.History), len(c.Transcript))
+}
+
+func TestAnswerReportsWhatIsNoPayload(t *testing.T) {
+	r := setup(t)
+	r.parrot("cw.agent.bot", "body")
+	ignored := func(names string) []string {
+		return []string{"The answer has fields that chatweir does not know, and ignores: " + names + "."}
 	}
-	must(r.agent.Run(t.Context(), &schemas.Context{Body: big, RawBody: big, CommandBody: big, BodyForAgent: big}, nil))
-	if c := <-seen; c.BodyForAgent != big || c.Body != big || !strings.HasPrefix(big, c.CommandBody) {
-		t.Error("want the message whole, and only its copy for commands cut")
+	for wire, want := range map[string]agents.Report{
+		`{"text":"hi"}`:       {},
+		`{"text":"hi","a":0}`: {Remarks: ignored(`"a"`)},
+		`{"files":[],"payloads":[{"txt":"a","media":[{"uri":"u"}]}]}`: {Remarks: ignored(`"files", "payloads[].media[].uri", "payloads[].txt"`)},
+		`{"text":"hi","cut_off":true,"steps":[{"kind":"tool"}]}`:      {CutOff: true, Steps: []schemas.RunStep{{Kind: "tool"}}},
+		`{"error":"x","usage":{"input_tokens":3,"output_tokens":4}}`:  {Usage: schemas.Usage{InputTokens: 3, OutputTokens: 4}},
+		`{"handoff":{"reason":"refund"}}`:                             {Handoff: &schemas.Handoff{Reason: "refund"}},
+		`{"handoff":"refund"}`:                                        {Handoff: &schemas.Handoff{Reason: "refund"}},
+		`{"handoff":true}`:                                            {Handoff: &schemas.Handoff{}},
+		`{"handoff":false}`:                                           {},
+		`{"delta":"","heartbeat_ms":10000}|{}`:                        {Heartbeat: 10 * time.Second},
+	} {
+		attempt := new(agents.Attempt)
+		request := &schemas.Context{Body: strings.ReplaceAll(wire, "|", "\n")}
+		_, _ = r.agent.Run(agents.WithAttempt(t.Context(), attempt), request, func(string) error { return nil })
+		if diff := cmp.Diff(want, attempt.Report()); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", wire, diff)
+		}
+	}
+}
+
+func TestCleanStopCancelsTheAttempt(t *testing.T) {
+	r := setup(t)
+	requests, cancels := r.watch("cw.agent.bot"), r.watch("cw.cancel.bot")
+	attempt := new(agents.Attempt)
+	attempt.Interrupt(agents.Stopping)
+	ctx, cancel := context.WithCancel(agents.WithAttempt(t.Context(), attempt))
+	go func() { <-requests; cancel() }()
+	_, _ = r.agent.Run(ctx, &schemas.Context{RunID: "r1", Attempt: 1}, nil)
+	if got := string((<-cancels).Data); got != `{"run_id":"r1","attempt":1}` {
+		t.Errorf("cancel: %s", got)
 	}
 }

@@ -2,10 +2,10 @@ package remote
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -19,6 +19,7 @@ var errTooLarge = fmt.Errorf("the reply is over %d KiB", schemas.MaxReplyBytes>>
 // its caller is, it holds no more than one reply's text, and keeps no other call waiting.
 type run struct {
 	changed chan struct{}
+	attempt *agents.Attempt
 
 	mu       sync.Mutex
 	unread   []byte // deltas that the caller has not been given
@@ -80,26 +81,6 @@ func (r *run) update(ended bool, err error) {
 	}
 }
 
-// agentAnswer reads a [schemas.AgentAnswer] as other languages write it.
-type agentAnswer struct {
-	Text     *string `json:"text"`
-	Payloads []struct {
-		Text  string `json:"text"`
-		Media []struct {
-			schemas.Media
-			MessageID id `json:"message_id"`
-		} `json:"media"`
-		Silent bool `json:"silent"`
-	} `json:"payloads"`
-	Error  remark  `json:"error"`
-	Retry  bool    `json:"retry"`
-	Delta  *string `json:"delta"`
-	Seq    *int    `json:"seq"`
-	Deltas *int    `json:"deltas"`
-}
-
-var agentFields = []string{"text", "payloads", "error", "retry", "delta", "seq", "deltas"}
-
 func (r *run) fold(msg *nats.Msg) (last bool, err error) {
 	if noResponders(msg) {
 		return true, errNoResponders
@@ -112,23 +93,30 @@ func (r *run) fold(msg *nats.Msg) (last bool, err error) {
 	if err := read(data, &answer); err != nil {
 		return true, err
 	}
+	answer.report(r.attempt)
+	pause := time.Duration(min(answer.RetryAfterMS, maxMilliseconds)) * time.Millisecond
 	switch {
 	case answer.Retry && answer.Error != "":
-		return true, agents.Retry(errors.New(clip(string(answer.Error))))
+		return true, agents.RetryAfter(pause, errors.New(clip(string(answer.Error))))
 	case answer.Error != "":
 		return true, errors.New(clip(string(answer.Error)))
-	case answer.Retry && answer.Text == nil && answer.Payloads == nil && answer.Delta == nil:
-		return true, agents.Retry(errors.New("the agent asked for another attempt"))
+	case answer.Retry && answer.Text == nil && answer.Payloads == nil && answer.Delta == nil && answer.payload().OnlyText():
+		return true, agents.RetryAfter(pause, errors.New("the agent asked for another attempt"))
 	}
-	closing := answer.Deltas != nil || len(answer.Payloads) > 0 || answer.Text != nil && (*answer.Text != "" || answer.Delta == nil)
+	closing := answer.closes()
+	// Of the deltas only the first is searched for unknown fields, since the rest are written by the same code.
+	var known bool
+	if closing || r.deltas+r.beats == 0 || (answer.Delta == nil && answer.Seq == nil) {
+		known = remarkOnUnknownFields(r.attempt, data, &answer)
+	}
 	// An encoder that leaves out empty strings makes a heartbeat of seq alone.
 	if answer.Delta != nil || answer.Seq != nil && !closing {
 		if err := r.addDelta(&answer); err != nil || !closing {
 			return false, err
 		}
 	}
-	if !closing {
-		return true, knownField(data)
+	if !closing && !known { // an answer in some other shape must not pass for silence
+		return true, errors.New("the answer has none of the fields text, payloads, delta and error")
 	}
 	if n := answer.Deltas; n != nil && *n != r.deltas && (r.numbered || *n != r.deltas+r.beats) {
 		return true, agents.Retry(fmt.Errorf("the agent sent %d deltas, and %d arrived", *n, r.deltas))
@@ -155,45 +143,4 @@ func (r *run) addDelta(answer *agentAnswer) error {
 	r.numbered = r.numbered || answer.Seq != nil
 	r.unread, r.stirred, r.size = append(r.unread, delta...), true, r.size+len(delta)
 	return nil
-}
-
-// knownField tells {} from an answer in some other shape, which must not pass for silence.
-func knownField(data []byte) error {
-	if len(data) == len("{}") {
-		return nil
-	}
-	var fields map[string]json.RawMessage
-	if err := read(data, &fields); err != nil || len(fields) == 0 {
-		return err
-	}
-	for _, name := range agentFields {
-		if _, ok := fields[name]; ok {
-			return nil
-		}
-	}
-	return errors.New("the answer has none of the fields text, payloads, delta and error")
-}
-
-func (a *agentAnswer) payloads() ([]schemas.Payload, error) {
-	var (
-		payloads []schemas.Payload
-		size     int
-	)
-	if a.Text != nil && (*a.Text != "" || len(a.Payloads) == 0) {
-		payloads, size = append(payloads, schemas.Payload{Text: *a.Text}), len(*a.Text)
-	}
-	for _, p := range a.Payloads {
-		payload := schemas.Payload{Text: p.Text, Silent: p.Silent}
-		size += len(p.Text)
-		for _, m := range p.Media {
-			m.Media.MessageID = string(m.MessageID)
-			payload.Media = append(payload.Media, m.Media)
-			size += len(m.Kind) + len(m.ContentType) + len(m.URL) + len(m.Path) + len(m.MessageID) + len(m.WorkspaceDir)
-		}
-		payloads = append(payloads, payload)
-	}
-	if size > schemas.MaxReplyBytes {
-		return nil, errTooLarge
-	}
-	return payloads, nil
 }

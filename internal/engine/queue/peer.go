@@ -113,6 +113,9 @@ func (p *Peer) Away() *schemas.Away {
 // Holding reports whether work waits, so that any call that begins now is the probe.
 func (p *Peer) Holding() bool { return p.streak.holding }
 
+// Testing reports whether a ping or a check is under way.
+func (p *Peer) Testing() bool { return p.testing }
+
 // NextProbe returns when the present pause ends.
 func (p *Peer) NextProbe() time.Time { return p.streak.pauseEnd }
 

@@ -1,11 +1,10 @@
 // Package queue holds the durable structures that the machines share: the
-// keyed queue, the schedule, the expiring set, and the gate for absent peers.
+// keyed queue, the schedule, the expiring set, the feeds, and the gate for peers that are away.
 package queue
 
 import (
 	"encoding/binary"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
@@ -13,17 +12,19 @@ import (
 )
 
 // Queue is a durable keyed queue. The items of one lane come in order, one at
-// a time; the lanes of a group take their places in one line, so that none
-// starves another. Backlog and line live in the state: memory holds two numbers a group.
+// a time; the lanes of a group take their places in a line, so that none
+// starves another. A group may have a line for each party, and those lines take
+// turns. Backlog and lines live in the state: memory holds a few numbers a line.
 //
 // Taking a lane writes nothing: it keeps its place until Done, Requeue or Park.
 // So after a restart the lanes that were taken come first again, and no
 // operation costs more for a longer queue.
 type Queue struct {
 	prefix string
-	taken  map[string]uint64 // by group, the last place that was taken
+	taken  map[string]uint64 // by line, the last place that was taken
 	ready  []string          // the groups that may have a lane to take
-	listed map[string]bool   // the groups in ready
+	turns  map[string]*turns // by group, for those in ready
+	listed map[string]bool   // the lines in turns
 
 	// idle holds the keys of lanes that were emptied lately. Reading a deleted
 	// key walks all its old versions, of which a busy lane has thousands, so
@@ -36,28 +37,30 @@ type Queue struct {
 // maxIdle bounds the lanes that are remembered as empty.
 const maxIdle = 1 << 15
 
-// Lane names one ordered run of items. Group holds no zero byte.
+// Lane names one ordered run of items. Group holds neither the byte 0 nor the byte 1.
 type Lane struct{ Group, Key string }
 
 // New returns the queue stored under prefix, which no other key of the stage may start with.
 func New(prefix string) *Queue {
-	return &Queue{prefix: prefix, taken: map[string]uint64{}, listed: map[string]bool{}, idle: map[string]bool{}, emptied: map[string]uint64{}}
+	return &Queue{prefix: prefix, taken: map[string]uint64{}, turns: map[string]*turns{}, listed: map[string]bool{}, idle: map[string]bool{}, emptied: map[string]uint64{}}
 }
 
-// groupRow counts a group's items, the places that its line has given out, and the times that a lane was emptied.
+// groupRow counts a group's items, the places that its common line has given out, and the times that a lane was emptied.
+// A party's line has such a row too, which counts only places.
 type groupRow struct{ places, items, emptied uint64 }
 
 // laneRow numbers a lane's items. Each has a key of its own, so that its bytes reach the log once however the lane moves.
 type laneRow struct {
 	place      uint64 // 0 while parked
 	head, tail uint64 // the first item, and the one to come
+	party      string // whose line it waits in, or empty for the common one
 }
 
 func (q *Queue) groupKey(group string) string { return q.prefix + "g" + group }
 func (q *Queue) laneKey(l Lane) string        { return q.prefix + "l" + l.Group + "\x00" + l.Key }
 
-func (q *Queue) placeKey(group string, place uint64) string {
-	return q.prefix + "p" + group + "\x00" + step.Number(place)
+func (q *Queue) placeKey(line string, place uint64) string {
+	return q.prefix + "p" + line + "\x00" + step.Number(place)
 }
 
 func (q *Queue) itemKey(l Lane, n uint64) string {
@@ -86,11 +89,12 @@ func (q *Queue) lane(r step.Reader, l Lane) (laneRow, bool) { return parseLane(r
 func parseLane(data []byte) (laneRow, bool) {
 	in := codec.Reader{Rest: data}
 	row := laneRow{place: in.Uint(), head: in.Uint(), tail: in.Uint()}
+	row.party = string(in.Rest)
 	return row, in.Err == nil
 }
 
 func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
-	tx.Set(q.laneKey(l), appendNumbers(make([]byte, 0, 16), row.place, row.head, row.tail))
+	tx.Set(q.laneKey(l), append(appendNumbers(make([]byte, 0, 16+len(row.party)), row.place, row.head, row.tail), row.party...))
 }
 
 // count changes the number of a group's items and emptied lanes, and leaves idle true of that group.
@@ -105,38 +109,6 @@ func (q *Queue) count(tx step.Tx, group string, items int, emptied uint64) {
 		q.emptied[strings.Clone(group)] = row.emptied
 	}
 	q.saveGroup(tx, group, row)
-}
-
-// join puts a lane at the end of its group's line, and saves it.
-func (q *Queue) join(tx step.Tx, l Lane, row laneRow) {
-	q.leave(tx, l, row)
-	group := parseGroup(tx.Get(q.groupKey(l.Group)))
-	group.places++
-	q.saveGroup(tx, l.Group, group)
-	row.place = group.places
-	tx.Set(q.placeKey(l.Group, row.place), append([]byte{0}, l.Key...))
-	q.saveLane(tx, l, row)
-	q.list(l.Group)
-}
-
-func (q *Queue) leave(tx step.Tx, l Lane, row laneRow) {
-	if row.place != 0 {
-		tx.Delete(q.placeKey(l.Group, row.place))
-	}
-}
-
-func (q *Queue) list(group string) {
-	if !q.listed[group] {
-		group = strings.Clone(group)
-		q.listed[group], q.ready = true, append(q.ready, group)
-	}
-}
-
-// Start finds the groups that have work.
-func (q *Queue) Start(r step.Reader) {
-	for group := range q.Groups(r) {
-		q.list(group)
-	}
 }
 
 // Groups visits each group that has items, with their number.
@@ -157,7 +129,11 @@ func (q *Queue) Len(r step.Reader, group string) int {
 }
 
 // Push adds an item, which must not be empty, to the end of a lane.
-func (q *Queue) Push(tx step.Tx, l Lane, item []byte) {
+func (q *Queue) Push(tx step.Tx, l Lane, item []byte) { q.PushFor(tx, "", l, item) }
+
+// PushFor is Push for a party, whose name holds no zero byte. A lane that was
+// empty joins that party's line, and stays with it until it is empty again.
+func (q *Queue) PushFor(tx step.Tx, party string, l Lane, item []byte) {
 	q.count(tx, l.Group, 1, 0)
 	var stored []byte
 	if key := q.laneKey(l); q.idle[key] {
@@ -167,53 +143,13 @@ func (q *Queue) Push(tx step.Tx, l Lane, item []byte) {
 	}
 	row, ok := parseLane(stored)
 	tx.Set(q.itemKey(l, row.tail), item)
-	if row.tail++; ok {
+	row.tail++
+	if ok {
 		q.saveLane(tx, l, row)
 	} else {
+		row.party = party
 		q.join(tx, l, row)
 	}
-}
-
-// Ready returns the groups that may have a lane to take.
-func (q *Queue) Ready() []string { return slices.Clone(q.ready) }
-
-// Waiting reports whether the group's line has a lane that was not taken.
-func (q *Queue) Waiting(r step.Reader, group string) bool {
-	_, _, ok := q.nextPlace(r, group)
-	return ok
-}
-
-// Take returns the next lane in a group's line, and its first item. It is not
-// undone by a rollback, so it belongs in Pump.
-func (q *Queue) Take(r step.Reader, group string) (Lane, []byte, bool) {
-	place, key, ok := q.nextPlace(r, group)
-	if !ok {
-		return Lane{}, nil, false
-	}
-	q.taken[group] = place
-	l := Lane{group, key}
-	return l, q.First(r, l), true
-}
-
-func (q *Queue) nextPlace(r step.Reader, group string) (place uint64, key string, ok bool) {
-	place, last := q.taken[group]+1, parseGroup(r.Get(q.groupKey(group))).places
-	if place <= last {
-		if value := r.Get(q.placeKey(group, place)); value != nil {
-			return place, string(value[1:]), true
-		}
-		// A hole: the first take after a restart, or a lane that left the line.
-		for at, value := range r.Scan(q.placeKey(group, place), q.placeKey(group, last+1), step.Ascending) {
-			place = step.ParseNumber(at[len(at)-8:])
-			q.taken[group] = place - 1
-			return place, string(value[1:]), true
-		}
-		q.taken[group] = last
-	}
-	if q.listed[group] {
-		delete(q.listed, group)
-		q.ready = slices.DeleteFunc(q.ready, func(g string) bool { return g == group })
-	}
-	return 0, "", false
 }
 
 // First returns a lane's first item, or nil if the lane is empty.
@@ -302,19 +238,7 @@ func (q *Queue) Unpark(tx step.Tx, l Lane) {
 	}
 }
 
-// Line visits the lanes in a group's line from the front, taken ones included.
-func (q *Queue) Line(r step.Reader, group string) iter.Seq[Lane] {
-	return func(yield func(Lane) bool) {
-		prefix := q.prefix + "p" + group + "\x00"
-		for _, value := range r.Scan(prefix, step.End(prefix), step.Ascending) {
-			if !yield(Lane{group, string(value[1:])}) {
-				return
-			}
-		}
-	}
-}
-
-// Entry is an item found by [Paged].
+// Entry is an item found by [Paged] or Entries.
 type Entry struct {
 	Lane Lane
 	// Item is valid only during the visit.
@@ -339,5 +263,30 @@ func Paged[T any](q *Queue, r step.Reader, call step.Call, visit func(Entry) (*T
 	})
 }
 
+// Entries visits the items of one lane, in order.
+func (q *Queue) Entries(r step.Reader, l Lane) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		row, _ := q.lane(r, l)
+		for n := row.head; n < row.tail; n++ {
+			key := q.itemKey(l, n)
+			if !yield(Entry{Lane: l, Item: r.Get(key), First: n == row.head, key: key}) {
+				return
+			}
+		}
+	}
+}
+
 // Replace rewrites the item of an entry.
 func (q *Queue) Replace(tx step.Tx, e Entry, item []byte) { tx.Set(e.key, item) }
+
+// Items visits every item of the queue. Each is valid only during its visit.
+func (q *Queue) Items(r step.Reader) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		prefix := q.prefix + "i"
+		for _, item := range r.Scan(prefix, step.End(prefix), step.Ascending) {
+			if !yield(item) {
+				return
+			}
+		}
+	}
+}

@@ -18,7 +18,7 @@ func TestContextSurvivesItsStoredForm(t *testing.T) {
 	} {
 		want := &schemas.Context{
 			Agent: "a", SessionKey: "k", SessionID: "s", Channel: "c", Account: "main", MessageID: "m1", MessageIDs: []string{"m1"},
-			Admission: schemas.Dispatch, Sender: schemas.Sender{ID: "u"}, Route: schemas.Route{Agent: "a"}, Reply: schemas.ReplyPlan{To: "t"},
+			Kind: schemas.KindMessage, Admission: schemas.Dispatch, Sender: schemas.Sender{ID: "u"}, Route: schemas.Route{Agent: "a"}, Reply: schemas.ReplyPlan{To: "t"},
 			Body: texts[0], RawBody: texts[1], BodyForAgent: texts[2], CommandBody: texts[3], WasMentioned: true, Media: []schemas.Media{{}},
 		}
 		r := &Record{Agent: "a", SessionKey: "k", Channel: "c", Account: "main", MessageID: "m1", Admission: schemas.Dispatch}

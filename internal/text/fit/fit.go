@@ -9,12 +9,8 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-const (
-	// worstEscape is the most bytes that JSON makes of one.
-	worstEscape = 6
-	// bodyAfterHistory ends the pending history in a body.
-	bodyAfterHistory = "\n\n[Current message - respond to this]\n"
-)
+// worstEscape is the most bytes that JSON makes of one.
+const worstEscape = 6
 
 // Text returns the whole characters in the first bytes of text.
 func Text(text string, bytes int) string {
@@ -27,7 +23,9 @@ func Text(text string, bytes int) string {
 // Request cuts a request until its JSON has at most limit bytes: the oldest history,
 // the oldest of the transcript, then the texts, of which body_for_agent is the
 // last. It changes nothing that c's slices and pointers lead to.
-func Request(c *schemas.Context, limit int) {
+//
+// body renders the request's body anew, with less history.
+func Request(c *schemas.Context, limit int, body func([]schemas.HistoryEntry) string) {
 	texts := len(c.Body) + len(c.RawBody) + len(c.BodyForAgent) + len(c.CommandBody) + len(c.ChannelContext)
 	plain := len(c.History)+len(c.Transcript)+len(c.Media) == 0 && c.Supplemental == nil
 	if plain && texts*worstEscape < limit/8 { // the rest came in one event, so it fits
@@ -35,10 +33,11 @@ func Request(c *schemas.Context, limit int) {
 	}
 	over := jsonSize(c) - limit
 	for over > 0 && len(c.History) > 0 {
-		before := len(c.Body)
-		over -= jsonSize(&c.History[0])
-		dropOldestHistory(c)
-		over -= before - len(c.Body)
+		for left := over; left > 0 && len(c.History) > 0; c.History = c.History[1:] {
+			left -= jsonSize(&c.History[0]) + len(c.History[0].Text) // it is in the body too
+		}
+		c.Body = body(c.History)
+		over = jsonSize(c) - limit
 	}
 	// An answer goes with its question.
 	for cutting := over > 0; cutting && len(c.Transcript) > 0 && (over > 0 || c.Transcript[0].Role == schemas.RoleAssistant); {
@@ -72,17 +71,23 @@ func shortenText(text *string, over int) int {
 
 // ownExcerpts gives c copies of its excerpts, and returns their texts.
 func ownExcerpts(c *schemas.Context) (texts []*string) {
-	if c.Supplemental == nil {
+	c.Supplemental = ChangeExcerpts(c.Supplemental, func(excerpt *schemas.Excerpt) { texts = append(texts, &excerpt.Text) })
+	return texts
+}
+
+// ChangeExcerpts returns a copy of s, which may be nil, in which change has been applied to a copy of each excerpt.
+func ChangeExcerpts(s *schemas.Supplemental, change func(*schemas.Excerpt)) *schemas.Supplemental {
+	if s == nil {
 		return nil
 	}
-	c.Supplemental = new(*c.Supplemental)
-	for _, excerpt := range Excerpts(c.Supplemental) {
+	s = new(*s)
+	for _, excerpt := range Excerpts(s) {
 		if *excerpt != nil {
 			*excerpt = new(**excerpt)
-			texts = append(texts, &(*excerpt).Text)
+			change(*excerpt)
 		}
 	}
-	return texts
+	return s
 }
 
 // Excerpts returns the places of s's excerpts, the least valuable first.
@@ -90,19 +95,7 @@ func Excerpts(s *schemas.Supplemental) [3]**schemas.Excerpt {
 	return [...]**schemas.Excerpt{&s.ThreadStarter, &s.Forwarded, &s.Quote}
 }
 
-// dropOldestHistory takes the first history entry off, and its line out of the
-// body. A body that a channel built in a form of its own is left as it is.
-func dropOldestHistory(c *schemas.Context) {
-	oldest := c.History[0]
-	c.History = c.History[1:]
-	heading, lines, _ := strings.Cut(c.Body, "\n")
-	if !strings.Contains(lines, bodyAfterHistory) {
-		return
-	}
-	if _, rest, ok := strings.Cut(lines, oldest.Text+"\n"); ok && strings.Contains("\n"+rest, bodyAfterHistory) {
-		c.Body = heading + "\n" + rest
-	}
-	if len(c.History) == 0 {
-		_, c.Body, _ = strings.Cut(c.Body, bodyAfterHistory)
-	}
+// Join joins the texts that are not empty.
+func Join(separator string, texts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" }), separator)
 }

@@ -18,16 +18,22 @@ func want[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
+func bodyOf(c *schemas.Context) func([]schemas.HistoryEntry) string {
+	return func(history []schemas.HistoryEntry) (body string) {
+		for _, entry := range history {
+			body += "[demo] bo: " + entry.Text + "\n"
+		}
+		return body + "[demo] " + c.BodyForAgent
+	}
+}
+
 func largeRequest(history, exchanges int, text string) *schemas.Context {
 	c := &schemas.Context{RawBody: text, BodyForAgent: text, CommandBody: text, Body: "[demo] " + text}
-	filler, lines := strings.Repeat("x", 10<<10), []string{"[Chat messages since your last reply - for context]"}
+	filler := strings.Repeat("x", 10<<10)
 	for i := range history {
-		entry := schemas.HistoryEntry{Text: fmt.Sprint(i, filler)}
-		c.History, lines = append(c.History, entry), append(lines, "[demo] bo: "+entry.Text)
+		c.History = append(c.History, schemas.HistoryEntry{Text: fmt.Sprint(i, filler)})
 	}
-	if history > 0 {
-		c.Body = strings.Join(lines, "\n") + bodyAfterHistory + c.Body
-	}
+	c.Body = bodyOf(c)(c.History)
 	for range exchanges {
 		c.Transcript = append(c.Transcript, schemas.TranscriptEntry{Role: schemas.RoleUser, Text: filler + filler}, schemas.TranscriptEntry{Role: schemas.RoleAssistant, Text: "ok"})
 	}
@@ -37,20 +43,20 @@ func largeRequest(history, exchanges int, text string) *schemas.Context {
 func TestRequestIsCutToFit(t *testing.T) {
 	fit := func(c *schemas.Context) *schemas.Context {
 		t.Helper()
-		if Request(c, limit); jsonSize(c) > limit || jsonSize(c) < limit-(32<<10) {
+		if Request(c, limit, bodyOf(c)); jsonSize(c) > limit || jsonSize(c) < limit-(32<<10) {
 			t.Fatalf("the request has %d bytes", jsonSize(c))
 		}
 		return c
 	}
 	c := largeRequest(3, 3, "hi")
-	Request(c, limit)
+	Request(c, limit, bodyOf(c))
 	want(t, "a request that fits", c, largeRequest(3, 3, "hi"))
 
 	c = fit(largeRequest(60, 10, "hi"))
 	want(t, "transcript", len(c.Transcript), 20)
 	want(t, "the newest history", c.History[len(c.History)-1].Text[:3], "59x")
 	want(t, "lines in the body", strings.Count(c.Body, "[demo] bo: "), len(c.History))
-	want(t, "the body's oldest line", strings.Split(c.Body, "\n")[1], "[demo] bo: "+c.History[0].Text)
+	want(t, "the body's oldest line", strings.Split(c.Body, "\n")[0], "[demo] bo: "+c.History[0].Text)
 
 	c = fit(largeRequest(5, 60, "hi"))
 	want(t, "history, body and first role", fmt.Sprint(len(c.History), " ", c.Body, " ", c.Transcript[0].Role), "0 [demo] hi user")
