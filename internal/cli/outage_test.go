@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
@@ -103,7 +104,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 	awaitAnswers := func() {
 		t.Helper()
 		rig.Eventually(t, "the last answer", func() bool {
-			return slices.ContainsFunc(telegram.Shown(ada.Chat()), func(m faketelegram.Message) bool { return m.Text == wanted[len(wanted)-1] })
+			return slices.ContainsFunc(telegram.Shown(ada.Chat()), func(m channeltest.Message) bool { return m.Text == wanted[len(wanted)-1] })
 		})
 		var shown []string
 		for _, message := range telegram.Shown(ada.Chat())[1:] {
