@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/agents/a2a"
+	"github.com/chatweir/chatweir/agents/agui"
 	"github.com/chatweir/chatweir/agents/openai"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/discord"
@@ -27,6 +29,8 @@ var builtins = cli.Builtins{
 		webhook.Connector(),
 	},
 	Agents: []agents.Type{
+		a2a.Type(),
+		agui.Type(),
 		openai.Type(),
 	},
 }

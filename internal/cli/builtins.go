@@ -39,7 +39,7 @@ func (b Builtins) agentStarters() map[string]channel.Starter {
 		"nats": {Note: "your program answers requests on chatweir.agent.helper"},
 	}
 	for _, kind := range b.Agents {
-		starters[kind.Name] = channel.Starter{Keys: "model: gpt-4o-mini\napi_key: ${OPENAI_API_KEY}"}
+		starters[kind.Name] = kind.Starter
 	}
 	return starters
 }

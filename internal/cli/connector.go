@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,12 +20,14 @@ type connectorCmd struct {
 
 type connectorCheckCmd struct {
 	oneAccount
-	To            string        `required:"" placeholder:"ID" help:"A conversation made for testing. Up to about twenty messages are posted there, and stay."`
-	Capabilities  words         `of:"reply_to,thread,media,silent,typing,edit,delete,reconcile" placeholder:"NAME,…" help:"What the connector declares: reply_to, thread, media, silent, typing, edit, delete, reconcile."`
+	To            string        `required:"" placeholder:"ID" help:"A conversation made for testing. Up to about thirty messages are posted there, and stay."`
+	Capabilities  words         `of:"reply_to,thread,media,silent,typing,edit,delete,reconcile,buttons,react,mention,template" placeholder:"NAME,…" help:"What the connector declares: reply_to, thread, media, silent, typing, edit, delete, reconcile, buttons, react, mention, template."`
 	IdempotentFor time.Duration `placeholder:"DURATION" help:"How long it deduplicates by key, if it does."`
 	MaxLength     uint32        `default:"4000" placeholder:"N" help:"The longest part that it takes, in UTF-16 units; by default 4000."`
 	ThreadID      string        `placeholder:"ID" help:"A thread in that conversation, to prove thread."`
 	Media         string        `placeholder:"URL" help:"An attachment that the platform takes, to prove media."`
+	Person        string        `placeholder:"ID" help:"Somebody in that conversation who may be notified, to prove mention."`
+	Template      string        `placeholder:"NAME:LANGUAGE" help:"A template that the platform has approved, to prove template."`
 	RejectedTo    string        `placeholder:"ID" help:"A destination that the platform refuses for good, to prove rejected."`
 }
 
@@ -33,6 +36,12 @@ func (connectorCheckCmd) Help() string {
 }
 
 func (c *connectorCheckCmd) Run(ctx context.Context, a *app) error {
+	var template *schemas.Template
+	if name, language, _ := strings.Cut(c.Template, ":"); name != "" && language != "" {
+		template = &schemas.Template{Name: name, Language: language}
+	} else if c.Template != "" {
+		return usagef("--template wants NAME:LANGUAGE, such as order_update:en_US")
+	}
 	api, err := a.connect()
 	if err != nil {
 		return err
@@ -55,7 +64,8 @@ func (c *connectorCheckCmd) Run(ctx context.Context, a *app) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	findings := channeltest.Check(ctx, channeltest.Config{
-		Adapter: &impatient{everyOp: adapter.(everyOp), giveUp: giveUp}, Profile: profile, To: c.To, ThreadID: c.ThreadID, Media: schemas.Media{URL: c.Media}, RejectedTo: c.RejectedTo,
+		Adapter: &impatient{everyOp: adapter.(everyOp), giveUp: giveUp}, Profile: profile, To: c.To, ThreadID: c.ThreadID,
+		Media: schemas.Media{URL: c.Media}, Person: c.Person, Template: template, RejectedTo: c.RejectedTo,
 	})
 	if errors.Is(context.Cause(ctx), channel.ErrAbsent) {
 		return fmt.Errorf("no connector takes sends on %s\nStart it, or check --channel, --account and --namespace. For a built-in connector, use `chatweir doctor`", subjects)
@@ -68,6 +78,7 @@ type everyOp interface {
 	channel.Adapter
 	channel.Editor
 	channel.Deleter
+	channel.Reactor
 	channel.Typer
 	channel.Reconciler
 	channel.Pinger

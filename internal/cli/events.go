@@ -19,7 +19,7 @@ import (
 
 type eventsCmd struct {
 	Stage  words `group:"Filters" of:"ingest,classify,preflight,resolve,authorize,assemble,record,dispatch,finalize,outbox" placeholder:"STAGE,…" help:"Only these: ingest, classify, preflight, resolve, authorize, assemble, record, dispatch, finalize, outbox."`
-	Status words `group:"Filters" aliases:"event" of:"done,drop,handled,error,queued,held,retrying,replayed,sent,suppressed,partial_failed,failed,unknown,cancelled,paused,needs_human,resumed,assigned,reset,asked,answered,expired" placeholder:"EVENT,…" help:"Only these: done, drop, handled, error; for a session, paused, needs_human, resumed, assigned, reset, asked, answered, expired; for the outbox, replayed or a delivery's status."`
+	Status words `group:"Filters" aliases:"event" of:"done,drop,handled,error,queued,held,retrying,replayed,sent,suppressed,partial_failed,failed,unknown,cancelled,paused,needs_human,resumed,assigned,reset,asked,answered,expired,reach" placeholder:"EVENT,…" help:"Only these: done, drop, handled, error; for a session, paused, needs_human, resumed, assigned, reset, asked, answered, expired; for the outbox, replayed, reach or a delivery's status."`
 	accountFilter
 	Reason       string `group:"Filters" placeholder:"REASON" help:"Only this reason."`
 	Code         string `group:"Filters" placeholder:"CODE" help:"Only this code of the connector."`

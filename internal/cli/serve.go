@@ -61,13 +61,18 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 			}
 		}
 	})
-	if a.Watched { // anywhere else, stderr may be kept or passed on
-		c.offerConsole(a, "")
-	}
-	if err = service.Run(ctx); portInUse(err) {
+	switch err := service.Start(ctx); {
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return nil
+	case portInUse(err):
 		return fmt.Errorf("%w\nStop what listens there, or choose another address in the config", err)
+	case err != nil:
+		return err
 	}
-	return err
+	if a.Watched { // anywhere else, stderr may be kept or passed on
+		c.offerConsole(a, service.HTTPAddr())
+	}
+	return service.Run(ctx)
 }
 
 // offerConsole prints a link that signs in to the console of the node at address.

@@ -27,6 +27,9 @@ type Metrics struct {
 
 	stages          [record.Stages]prometheus.Counter
 	events          *prometheus.CounterVec
+	tokens          *prometheus.CounterVec
+	reach           *prometheus.CounterVec
+	sessions        *prometheus.CounterVec
 	deliveries      *prometheus.CounterVec
 	eventSeconds    prometheus.Histogram
 	deliverySeconds prometheus.Histogram
@@ -41,11 +44,7 @@ type labels struct{ channel, event, admission, reason string }
 const other = "other"
 
 // knownReasons are all that package schemas names. A connector may make up others.
-var knownReasons = slices.Concat([]string{""}, schemas.EventReasons, []string{
-	schemas.ReasonRejected, schemas.ReasonRetriesExhausted, schemas.ReasonExpired, schemas.ReasonAdmissionRejected, schemas.ReasonUnsupported,
-	schemas.ReasonCancelledByHook, schemas.ReasonHeldByHook, schemas.ReasonAccountRemoved, schemas.ReasonNoVisibleResult,
-	schemas.ReasonUnconfirmed, schemas.ReasonPartial, schemas.ReasonResolved,
-})
+var knownReasons = slices.Concat([]string{""}, schemas.EventReasons, schemas.DeliveryReasons)
 
 // NewMetrics returns the metrics of a node. status gives that of the partitions which it runs.
 func NewMetrics(live *roster.Live, status StatusFunc) *Metrics {
@@ -59,6 +58,9 @@ func NewMetrics(live *roster.Live, status StatusFunc) *Metrics {
 		registry: prometheus.NewRegistry(), roster: live, counters: map[labels]prometheus.Counter{},
 		events:          counter("chatweir_events_total", "Events that reached their outcome.", "channel", "event", "admission", "reason"),
 		deliveries:      counter("chatweir_deliveries_total", "Deliveries that reached a status.", "channel", "status", "reason"),
+		tokens:          counter("chatweir_tokens_total", "Tokens that agents reported to have read and written.", "agent", "direction"),
+		reach:           counter("chatweir_reach_total", "What platforms reported of deliveries that they had taken.", "channel", "state"),
+		sessions:        counter("chatweir_session_events_total", "Changes of a session's state, and of its questions.", "channel", "event"),
 		eventSeconds:    seconds("chatweir_event_duration_seconds", "Time from an event's acceptance to its outcome, the agent's run included."),
 		deliverySeconds: seconds("chatweir_delivery_duration_seconds", "Time from an event's acceptance, or a send request, to its reply's receipt."),
 	}
@@ -71,8 +73,13 @@ func NewMetrics(live *roster.Live, status StatusFunc) *Metrics {
 		m.events.WithLabelValues(channel, schemas.EventDone, string(schemas.Dispatch), "")
 		m.events.WithLabelValues(channel, schemas.EventError, string(schemas.Dispatch), schemas.ReasonAgentError)
 		m.deliveries.WithLabelValues(channel, string(schemas.Sent), "")
+		m.reach.WithLabelValues(channel, string(schemas.ReachFailed))
+		m.sessions.WithLabelValues(channel, schemas.EventNeedsHuman)
 	}
-	m.registry.MustRegister(stages, m.events, m.deliveries, m.eventSeconds, m.deliverySeconds, newGauges(live, status),
+	for agent := range live.Load().Config.Agents {
+		m.countTokens(agent, schemas.Usage{})
+	}
+	m.registry.MustRegister(stages, m.events, m.deliveries, m.tokens, m.reach, m.sessions, m.eventSeconds, m.deliverySeconds, newGauges(live, status),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -85,9 +92,31 @@ func (m *Metrics) Handler() http.Handler {
 // Observe counts a record that makes a stage event.
 func (m *Metrics) Observe(stage record.Stage, r *record.Record) {
 	m.stages[stage].Inc()
-	if stage < record.Finalize {
-		return
+	switch {
+	case r.Kind == record.Update:
+		m.sessions.WithLabelValues(strings.Clone(channelLabel(m.roster, r.Channel)), strings.Clone(r.Outcome)).Inc()
+	case stage == record.Dispatch && !r.Run.IsZero():
+		if run, err := r.Run.Get(); err == nil {
+			m.countTokens(r.Agent, run.Usage)
+		}
+	case stage == record.Outbox && r.Outcome == schemas.EventReach: // its reason is the state
+		m.reach.WithLabelValues(strings.Clone(channelLabel(m.roster, r.Channel)), strings.Clone(r.Reason)).Inc()
+	case stage >= record.Finalize:
+		m.countOutcome(stage, r)
 	}
+}
+
+func (m *Metrics) countTokens(agent string, usage schemas.Usage) {
+	if m.roster.Load().Config.Agents[agent] == nil {
+		agent = other
+	}
+	agent = strings.Clone(agent)
+	m.tokens.WithLabelValues(agent, "input").Add(float64(max(0, usage.InputTokens)))
+	m.tokens.WithLabelValues(agent, "output").Add(float64(max(0, usage.OutputTokens)))
+}
+
+// countOutcome counts an event's outcome, or a delivery's new status.
+func (m *Metrics) countOutcome(stage record.Stage, r *record.Record) {
 	key := labels{channel: channelLabel(m.roster, r.Channel), event: r.Outcome, reason: r.Reason}
 	if !slices.Contains(knownReasons, key.reason) {
 		key.reason = other
