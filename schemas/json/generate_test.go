@@ -43,6 +43,7 @@ var messages = map[string]reflect.Type{
 	"stage_event":      reflect.TypeFor[schemas.StageEvent](),
 	"op_request":       reflect.TypeFor[schemas.OpRequest](),
 	"op_page":          reflect.TypeFor[schemas.OpPage](),
+	"upload_answer":    reflect.TypeFor[schemas.UploadAnswer](),
 	"cause":            reflect.TypeFor[schemas.Cause](),
 	"change":           reflect.TypeFor[schemas.Change](),
 	"delivery":         reflect.TypeFor[schemas.Delivery](),
@@ -76,7 +77,7 @@ func declarations() (choices map[string][]any, structs []string) {
 		for node := range ast.Preorder(must(parser.ParseFile(token.NewFileSet(), path, nil, 0))) {
 			switch spec := node.(type) {
 			case *ast.ValueSpec:
-				if kind, ok := spec.Type.(*ast.Ident); ok && !open[kind.Name] {
+				if kind, ok := spec.Type.(*ast.Ident); ok && len(spec.Values) > 0 && !open[kind.Name] {
 					choices[kind.Name] = append(choices[kind.Name], must(strconv.Unquote(spec.Values[0].(*ast.BasicLit).Value)))
 				}
 			case *ast.TypeSpec:
