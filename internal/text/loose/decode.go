@@ -4,16 +4,12 @@ package loose
 
 import (
 	"bytes"
-	stdjson "encoding/json"
+	"encoding/json"
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -25,9 +21,6 @@ const (
 	MaxItems = 1000
 )
 
-// Options take what other programs write: of two equal keys the last counts, and bad UTF-8 is replaced.
-var Options = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // Fault is what is wrong with a field. Its path grows as it is handed up.
 type Fault struct{ Path, Problem string }
 
@@ -38,73 +31,20 @@ func (f *Fault) under(step string) *Fault {
 	return f
 }
 
-// input is JSON that is being read. After the first error of syntax it yields nothing more.
-type input struct {
-	decoder jsontext.Decoder
-	buffer  bytes.Buffer
-	broken  error
-}
-
-var inputs = sync.Pool{New: func() any { return new(input) }}
-
-// Decoder returns a function that reads one JSON value, with no white space after it, into a T.
+// Decoder returns a function that reads one JSON value into a T. Of two equal keys the last counts.
 // Its error is a [*Fault] for the first field that was refused, in which case the others
-// are still read. Any other error means that data is not JSON.
+// are still read, or a [*json.SyntaxError], whose own message may quote a character of data.
 func Decoder[T any]() func(data []byte, v *T) error {
 	read := readerFor(reflect.TypeFor[T](), false)
 	return func(data []byte, v *T) error {
-		in := inputs.Get().(*input)
-		defer inputs.Put(in)
-		in.buffer, in.broken = *bytes.NewBuffer(data), nil
-		in.decoder.Reset(&in.buffer, Options)
-		bad := read(in, reflect.ValueOf(v).Elem())
-		switch end := in.decoder.InputOffset(); {
-		case in.broken != nil:
-			return in.broken
-		case end < int64(len(data)):
-			return &jsontext.SyntacticError{ByteOffset: end}
-		case bad != nil:
+		if !json.Valid(data) {
+			return json.Unmarshal(data, new(json.RawMessage))
+		}
+		if bad := read(&input{data}, reflect.ValueOf(v).Elem()); bad != nil {
 			return bad
 		}
 		return nil
 	}
-}
-
-// value takes the next value whole. It is valid until the next call.
-func (in *input) value() jsontext.Value {
-	if in.broken != nil {
-		return nil
-	}
-	var value jsontext.Value
-	value, in.broken = in.decoder.ReadValue()
-	return value
-}
-
-// accept takes the next token if it is of the kind, and reports whether it was.
-func (in *input) accept(kind jsontext.Kind) bool {
-	if in.broken != nil || in.decoder.PeekKind() != kind {
-		return false
-	}
-	_, in.broken = in.decoder.ReadToken()
-	return in.broken == nil
-}
-
-// more reports whether an object or array goes on. If not, it takes its closing bracket.
-func (in *input) more(closing jsontext.Kind) bool { return !in.accept(closing) && in.broken == nil }
-
-// refuse skips the next value, so that the fields after it are still read.
-func (in *input) refuse(problem string) *Fault {
-	in.value()
-	return &Fault{Problem: problem}
-}
-
-// Unquote returns the text of a JSON string, with any bad UTF-8 replaced.
-func Unquote(quoted []byte) []byte {
-	if text := quoted[1 : len(quoted)-1]; bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text) {
-		return text
-	}
-	text, _ := jsontext.AppendUnquote(nil, quoted) // its one complaint is of what it has replaced
-	return text
 }
 
 // reader reads the next value, which is not null, into v.
@@ -116,7 +56,7 @@ func readerFor(typ reflect.Type, id bool) reader {
 	switch kind := typ.Kind(); {
 	case typ == reflect.TypeFor[time.Time]():
 		return readTime
-	case typ == reflect.TypeFor[stdjson.RawMessage]():
+	case typ == reflect.TypeFor[json.RawMessage]():
 		return readRawObject
 	case kind == reflect.String && id:
 		return readID
@@ -157,13 +97,9 @@ func objectReader(typ reflect.Type) reader {
 		if !in.accept('{') {
 			return in.refuse("want an object")
 		}
-		for in.more('}') {
-			name := in.value()
-			if in.broken != nil {
-				break
-			}
-			f, known := fields[string(Unquote(name))]
-			if !known || in.decoder.PeekKind() == 'n' {
+		for !in.accept('}') {
+			f, known := fields[string(Unquote(in.value()))]
+			if !known || in.peek() == 'n' {
 				in.value()
 			} else if bad := f.read(in, v.Field(f.index)); bad != nil && first == nil {
 				first = bad.under("." + f.name)
@@ -183,12 +119,12 @@ func mapReader(typ reflect.Type) reader {
 			return in.refuse("want an object")
 		}
 		v.Set(reflect.MakeMap(typ))
-		for in.more('}') {
+		for !in.accept('}') {
 			key, item := reflect.New(typ.Key()).Elem(), reflect.New(typ.Elem()).Elem()
 			readString(in, key)
 			if v.Len() >= MaxItems {
 				first = in.refuse(tooManyItems)
-			} else if !in.accept('n') {
+			} else if !in.skipNull() {
 				if bad := read(in, item); first == nil {
 					first = bad
 				}
@@ -205,14 +141,14 @@ func listReader(read reader) reader {
 			return in.refuse("want an array")
 		}
 		v.SetZero()
-		for i := 0; in.more(']'); i++ {
+		for i := 0; !in.accept(']'); i++ {
 			if i >= MaxItems {
 				first = in.refuse(tooManyItems)
 				continue
 			}
 			v.Grow(1)
 			v.SetLen(i + 1)
-			if in.accept('n') {
+			if in.skipNull() {
 				continue
 			}
 			if bad := read(in, v.Index(i)); bad != nil && first == nil {
@@ -225,7 +161,7 @@ func listReader(read reader) reader {
 
 func readString(in *input, v reflect.Value) *Fault {
 	value := in.value()
-	if value.Kind() != '"' {
+	if value[0] != '"' {
 		return &Fault{Problem: "want a string"}
 	}
 	v.SetString(string(Unquote(value)))
@@ -248,21 +184,12 @@ func readID(in *input, v reflect.Value) *Fault {
 }
 
 func readBool(in *input, v reflect.Value) *Fault {
-	kind := in.value().Kind()
+	kind := in.value()[0]
 	if kind != 't' && kind != 'f' {
 		return &Fault{Problem: "want true or false"}
 	}
 	v.SetBool(kind == 't')
 	return nil
-}
-
-// scalar takes the next value as a person would read it: a string without its quotes and outer space.
-func (in *input) scalar() string {
-	value := in.value()
-	if value.Kind() == '"' {
-		value = bytes.TrimSpace(Unquote(value))
-	}
-	return string(value)
 }
 
 // readNumber also takes a number in quotes, and a whole number that is written as 2.0 or 1e3.
@@ -283,7 +210,7 @@ func readNumber(in *input, v reflect.Value) *Fault {
 
 func readRawObject(in *input, v reflect.Value) *Fault {
 	value := in.value()
-	if value.Kind() != '{' {
+	if value[0] != '{' {
 		return &Fault{Problem: "want an object"}
 	}
 	v.SetBytes(bytes.ToValidUTF8(value, []byte("\uFFFD")))
@@ -291,7 +218,7 @@ func readRawObject(in *input, v reflect.Value) *Fault {
 }
 
 func readAnything(in *input, v reflect.Value) *Fault {
-	if json.Unmarshal(in.value(), v.Addr().Interface(), Options) != nil {
+	if json.Unmarshal(in.value(), v.Addr().Interface()) != nil {
 		return &Fault{Problem: "has the wrong type"}
 	}
 	return nil

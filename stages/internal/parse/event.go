@@ -2,13 +2,12 @@ package parse
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -36,11 +35,15 @@ func Event(data []byte) (*schemas.Event, error) {
 	case (err != nil && !badField) || data[0] != '{':
 		return new(schemas.Event), explainSyntax(data, err)
 	case len(data) > MaxBytes && len(data)-fileBytes(e) > MaxBytes:
-		return e, fmt.Errorf("the event has %d bytes: want at most 256 KiB, apart from the data of its files", len(data))
+		return e, tooLarge(data)
 	case badField:
 		return e, err
 	}
 	return e, check(e)
+}
+
+func tooLarge(data []byte) error {
+	return fmt.Errorf("the event has %d bytes: want at most 256 KiB, apart from the data of its files", len(data))
 }
 
 func fileBytes(e *schemas.Event) (size int) {
@@ -54,7 +57,7 @@ func fileBytes(e *schemas.Event) (size int) {
 
 // Built checks an event that Go code made as if it had been published, and returns it as [Event] does.
 func Built(e *schemas.Event) (*schemas.Event, error) {
-	if len(e.ChannelContext) > 0 && !isJSON(e.ChannelContext) {
+	if len(e.ChannelContext) > 0 && !json.Valid(e.ChannelContext) {
 		return new(schemas.Event), fault("channel_context", "want an object")
 	}
 	for _, at := range [...]time.Time{e.Timestamp, e.OriginalTimestamp} {
@@ -86,7 +89,10 @@ func explainSyntax(data []byte, broken error) error {
 	if err := CheckCount(data); err != nil {
 		return err
 	}
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](broken)
+	if len(data) > MaxBytes && data[0] != '[' { // a publisher may have cut it short
+		return tooLarge(data)
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](broken)
 	if !ok {
 		return errors.New("the event is not a JSON object")
 	}
@@ -94,7 +100,7 @@ func explainSyntax(data []byte, broken error) error {
 	if data[0] == '[' {
 		what = "the array"
 	}
-	return fmt.Errorf("%s is not valid JSON: it breaks at byte %d of %d", what, min(int(syntax.ByteOffset)+1, len(data)), len(data))
+	return fmt.Errorf("%s is not valid JSON: it breaks at byte %d of %d", what, syntax.Offset, len(data))
 }
 
 func check(e *schemas.Event) error {

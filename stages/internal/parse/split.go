@@ -4,11 +4,9 @@ package parse
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/chatweir/chatweir/internal/text/loose"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -39,8 +37,6 @@ func CheckCount(message []byte) error {
 	}
 	return nil
 }
-
-func isJSON(data []byte) bool { return jsontext.Value(data).IsValid(loose.Options) }
 
 // cutMessage stops soon after it has more pieces than a message may hold.
 func cutMessage(message []byte) (pieces [][]byte) {
@@ -98,7 +94,7 @@ func valueEnd(data []byte) int {
 		return 0
 	}
 	// Only valid JSON may span lines, or one broken line could swallow the next.
-	if bytes.IndexByte(data[:end], '\n') >= 0 && !isJSON(data[:end]) {
+	if bytes.IndexByte(data[:end], '\n') >= 0 && !json.Valid(data[:end]) {
 		return 0
 	}
 	return end
@@ -177,7 +173,7 @@ func elements(array []byte) (items [][]byte, ok bool) {
 			scalar, _, _ := bytes.Cut(rest, []byte(","))
 			end = len(scalar)
 		}
-		if depth <= maxDepth && !isJSON(rest[:end]) || end == 0 {
+		if depth <= maxDepth && !json.Valid(rest[:end]) || end == 0 {
 			return nil, false
 		}
 		items = append(items, rest[:end])
