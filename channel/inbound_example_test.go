@@ -39,12 +39,6 @@ func ExampleMediaPlaceholder() {
 	// Output: <media:image> (2 images)
 }
 
-func ExampleFlattenMedia() {
-	flat := channel.FlattenMedia([]schemas.Media{{URL: "https://files.example/a.ogg", Kind: "audio"}, {Path: "b.pdf"}})
-	fmt.Printf("%q %q\n", flat.Paths, flat.Types)
-	// Output: ["" "b.pdf"] ["audio" ""]
-}
-
 func ExampleMentions() {
 	fmt.Println(channel.Mentions("@Weir, hi", "weir"), channel.Mentions("@weir_test hi", "weir"))
 	// Output: true false

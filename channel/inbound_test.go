@@ -78,21 +78,6 @@ func TestMediaPlaceholder(t *testing.T) {
 	}
 }
 
-func TestFlattenMedia(t *testing.T) {
-	for _, tc := range []struct {
-		items []schemas.Media
-		want  channel.FlatMedia
-	}{
-		{[]schemas.Media{{URL: "U", Kind: "audio", Transcribed: true}, {Path: "P"}},
-			channel.FlatMedia{URL: "U", Type: "audio", Paths: []string{"", "P"}, URLs: []string{"U", "P"}, Types: []string{"audio", ""}, TranscribedIndexes: []int{0}}},
-		{[]schemas.Media{{Path: " "}, {}}, channel.FlatMedia{}},
-	} {
-		if diff := cmp.Diff(tc.want, channel.FlattenMedia(tc.items)); diff != "" {
-			t.Errorf("(-want +got):\n%s", diff)
-		}
-	}
-}
-
 func TestEnvelope(t *testing.T) {
 	group, direct := schemas.Conversation{Kind: schemas.Group, ID: "g7"}, schemas.Conversation{Kind: schemas.Direct, ID: "c1"}
 	for want, event := range map[string]schemas.Event{

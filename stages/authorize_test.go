@@ -90,7 +90,7 @@ func TestPairingLimitsAndExpiry(t *testing.T) {
 	f.Advance(59 * time.Minute)
 	f.send(frontDM("m2", "a", "again"))
 	frontWant(t, "requests after a repeat", f.pairings(), first)
-	frontWant(t, "requests and notices", []int{len(first), len(f.notices())}, []int{3, 3})
+	frontWant(t, "requests and notices", []int{len(first), len(f.notices())}, []int{4, 3})
 
 	f.Advance(time.Minute)
 	frontWant(t, "approved when expired, and pending", []int{f.approve(first[0].Code), f.Status().PendingPairings}, []int{0, 0})
@@ -105,6 +105,60 @@ func TestPairingLimitsAndExpiry(t *testing.T) {
 			t.Errorf("%s applied to everyone", op)
 		}
 	}
+}
+
+func TestAFourthStrangerIsListedAndCanBeApproved(t *testing.T) {
+	f := startFront(t, frontConfig(""))
+	for i := range 200 {
+		f.send(frontDM("m1", fmt.Sprintf("s%03d", i), "hi"))
+	}
+	listed := f.pairings()
+	frontWant(t, "listed, counted and told", []int{len(listed), f.Status().PendingPairings, len(f.notices())}, []int{103, 103, 3})
+
+	frontWant(t, "approved", f.approve(listed[3].Code), 1)
+	f.send(frontDM("m2", listed[3].SenderID, "hi"))
+	frontWant(t, "admission", f.last().Admission, schemas.Dispatch)
+
+	f.approve(listed[0].Code)
+	f.send(frontDM("m2", listed[4].SenderID, "hi"))
+	frontWant(t, "notices once there is room", len(f.notices()), 4)
+	frontWantIn(t, "the hint", f.last().Hint, listed[4].Code)
+}
+
+func TestRevokeLeavesAStaleRowAndSaysWhatStillAdmits(t *testing.T) {
+	f := startFront(t, frontConfig(""))
+	f.send(frontDM("m1", "cy", "hi"))
+	f.approve(f.pairings()[0].Code)
+	revoke := func(status string) schemas.Change {
+		return steptest.Rows[schemas.Change](f.Rig, ops.PairingRevoke, schemas.OpRequest{Filter: schemas.Filter{Sender: "cy", Status: []string{status}}})[0]
+	}
+	stale := revoke("pending")
+	frontWant(t, "action", stale.Action, schemas.ActionSkip)
+	frontWantIn(t, "detail", stale.Detail, "approved")
+	f.send(frontDM("m2", "cy", "hi"))
+	frontWant(t, "admitted by the approval", f.facts(f.last()).Paired, true)
+
+	f.load(t, frontConfig("dm: {allow_from: [cy]}"))
+	frontWantIn(t, "detail", revoke("approved").Detail, "dm.allow_from")
+}
+
+func TestLimitReplyIsSentOnceAWindow(t *testing.T) {
+	f := startFront(t, frontConfig(frontOpen+", sender_rate: 1, limit_reply: Slow down"))
+	for minute := range 2 {
+		for i := range 4 {
+			f.send(frontDM(fmt.Sprint("m", minute, i), "ana", "hi"))
+		}
+		frontWant(t, "notices", len(f.notices()), minute+1)
+		f.Advance(time.Minute)
+	}
+}
+
+func TestAHintNamesTheKeyThatDecided(t *testing.T) {
+	f := startFront(t, frontConfig("groups: {policy: open, require_mention: false, overrides: {g1: {require_mention: true, allow_from: [ana]}}}"))
+	f.send(frontGroup("m1", "ana", "hi"))
+	frontWantIn(t, "hint", f.last().Hint, "groups.overrides.g1.require_mention: false")
+	f.send(frontGroup("m2", "bo", "hi"))
+	frontWantIn(t, "hint", f.last().Hint, "groups.overrides.g1.allow_from")
 }
 
 func TestNoPairingNoticeWhereNothingIsVisible(t *testing.T) {

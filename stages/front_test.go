@@ -41,7 +41,8 @@ type frontRig struct {
 	// adapter serves the accounts of the connector "go".
 	adapter channel.Adapter
 	// sent holds our own messages, as "destination/id".
-	sent map[string]bool
+	sent  map[string]bool
+	files channel.FileStore
 }
 
 // frontAdapter is an adapter with no callbacks.
@@ -63,11 +64,11 @@ func startFront(t testing.TB, yaml string, adapter ...channel.Adapter) *frontRig
 	f := &frontRig{sent: map[string]bool{}, adapter: append(adapter, frontAdapter{})[0]}
 	f.load(t, yaml)
 	f.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
-		return Units(Env{
+		return withOverwrite(Units(Env{
 			Roster: &f.live,
 			State:  func(stage record.Stage) step.Reader { return store.Reader(stage) },
 			Sent:   func(_ time.Time, _, _, to, id string) bool { return len(f.sent) > 0 && f.sent[to+"/"+id] },
-		})[:record.Recording]
+		}))[:record.Recording]
 	})
 	return f
 }
@@ -80,6 +81,7 @@ func (f *frontRig) load(t testing.TB, yaml string) {
 			"go":   {Open: func(channel.Account) (channel.Adapter, error) { return f.adapter, nil }},
 		},
 		Agents:      map[string]agents.Type{"nats": {Open: func(agents.Config) (agents.Agent, error) { return nil, nil }}},
+		Files:       f.files,
 		Dispatchers: map[string]agents.Dispatcher{"own": {}},
 	}, yaml)
 }
@@ -201,7 +203,7 @@ func TestFrontDirectMessage(t *testing.T) {
 
 	const key = "agent:helper:demo:main:direct:u1"
 	frontWant(t, "runs", f.runs(), []*schemas.Context{{
-		Agent: "helper", SessionKey: key, Channel: "demo", Account: "main", MessageID: "m1", MessageIDs: []string{"m1"},
+		Kind: schemas.KindMessage, Agent: "helper", SessionKey: key, Channel: "demo", Account: "main", MessageID: "m1", MessageIDs: []string{"m1"},
 		Admission: schemas.Dispatch, Sender: schemas.Sender{ID: "u1", Name: "Ada"}, Conversation: schemas.Conversation{Kind: schemas.Direct, ID: "c1"},
 		Route: schemas.Route{Agent: "helper", Account: "main", SessionKey: key}, Reply: schemas.ReplyPlan{To: "c1"},
 		Body: "[demo Ada id:u1 Mon 2026-03-09T08:10:00Z] Ada: hello", RawBody: "hello", BodyForAgent: "hello", CommandBody: "hello",

@@ -187,7 +187,7 @@ func TestDebounceKeepsApart(t *testing.T) {
 	}{
 		{"a command", frontDM("m2", "ana", "/reset"), 2},
 		{"media", frontDM("m2", "ana", "b", `"media":[{"kind":"image"}]`), 2},
-		{"an edit", frontDM("m1", "ana", "b", `"revision":1`), 1},
+		{"an edit", frontDM("m1", "ana", "b", `"revision":1`), 2},
 		{"another destination", frontDM("m2", "ana", "b", `"reply":{"to":"x"}`), 1},
 		{"other rights", frontDM("m2", "ana", "b", `"access":{"dm":"allow"}`), 1},
 		{"a second quote", frontDM("m2", "ana", "b", quote), 1},

@@ -6,6 +6,7 @@
 package stages
 
 import (
+	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/assemble"
@@ -17,19 +18,27 @@ import (
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/session"
 	"github.com/chatweir/chatweir/stages/preflight"
-	"github.com/chatweir/chatweir/stages/record"
+	recording "github.com/chatweir/chatweir/stages/record"
 	"github.com/chatweir/chatweir/stages/resolve"
 )
 
 // Env is what the stages see beyond their own state.
 type Env = machine.Env
 
+// machines holds the stages in the order that an event passes them.
+var machines = [record.Outbox]func(Env) step.Unit{
+	ingest.Unit, classify.Unit, preflight.Unit, resolve.Unit, authorize.Unit, assemble.Unit, recording.Unit, dispatch.Unit, finalize.Unit,
+}
+
+// Unit returns a fresh machine of one stage.
+func Unit(stage record.Stage, env Env) step.Unit { return machines[stage](env) }
+
 // Units returns fresh machines for one partition, in order.
-func Units(env Env) []step.Unit {
-	return []step.Unit{
-		ingest.Unit(env), classify.Unit(env), preflight.Unit(env), resolve.Unit(env), authorize.Unit(env), assemble.Unit(env),
-		record.Unit(env), dispatch.Unit(env), finalize.Unit(env),
+func Units(env Env) (units []step.Unit) {
+	for stage := range record.Outbox {
+		units = append(units, Unit(stage, env))
 	}
+	return units
 }
 
 // LastRoute returns a session that has a last route. r reads the record stage's state.

@@ -46,7 +46,7 @@ type pendingMessage struct {
 }
 
 func loadChat(r step.Reader, rec *record.Record, e *schemas.Event) chatRow {
-	key := step.Key(rec.Channel, rec.Account, rec.ConversationID, e.Conversation.ThreadID)
+	key := machine.ChatKey(rec, &e.Conversation)
 	return parseChat(key, r.Get(chatPrefix+key))
 }
 
@@ -100,6 +100,25 @@ func (c *chatRow) addPending(tx step.Tx, limit int, e *schemas.Event, merged []s
 	c.keepNewest(tx, limit)
 }
 
+// forgetPending removes a deleted message from the pending history. If it was merged with others, they go with it.
+func (c *chatRow) forgetPending(tx step.Tx, messageID string) {
+	c.forgetIf(tx, func(m *pendingMessage) bool { return m.MessageID == messageID || slices.Contains(m.Merged, messageID) })
+}
+
+// forgetVersions removes the earlier versions of an edited message, unless they were merged with others.
+func (c *chatRow) forgetVersions(tx step.Tx, messageID string) {
+	c.forgetIf(tx, func(m *pendingMessage) bool { return m.MessageID == messageID && len(m.Merged) == 0 })
+}
+
+func (c *chatRow) forgetIf(tx step.Tx, unwanted func(*pendingMessage) bool) {
+	for n := c.first; n < c.next; n++ {
+		message, _ := step.Load[pendingMessage](tx, c.pendingKey(n)) // an unreadable one is left for the sweep
+		if message != nil && unwanted(message) {
+			tx.Delete(c.pendingKey(n))
+		}
+	}
+}
+
 func clipPending(s string, limit int) string {
 	if len(s) <= limit {
 		return s
@@ -115,7 +134,8 @@ func (c *chatRow) takePending(tx step.Tx, limit int, ownIDs []string, ownText st
 	known, size := slices.Clone(ownIDs), 0
 	for n := c.next; n > c.first; n-- {
 		data := tx.Get(c.pendingKey(n - 1))
-		if size += len(data); data == nil || size > maxPendingBytes {
+		size += len(data)
+		if data == nil || size > maxPendingBytes {
 			continue
 		}
 		message, err := step.Parse[pendingMessage](data)
@@ -138,10 +158,10 @@ func (c *chatRow) takePending(tx step.Tx, limit int, ownIDs []string, ownText st
 
 // sweepChats forgets old pending messages, and the conversations that have been quiet as long.
 func sweepChats(tx step.Tx, retention func() time.Duration) {
-	machine.ExpireRows(tx, chatPrefix, retention, func(value []byte, before time.Time) bool {
+	machine.ExpireSettled(tx, chatPrefix, retention, func(value []byte, before time.Time) bool {
 		return int64(parseChat("", value).changed) < before.UnixMilli()
 	})
-	machine.ExpireRows(tx, pendingMessagePrefix, retention, func(value []byte, before time.Time) bool {
+	machine.ExpireSettled(tx, pendingMessagePrefix, retention, func(value []byte, before time.Time) bool {
 		message, err := step.Parse[pendingMessage](value)
 		return err != nil || message.Kept < before.UnixMilli()
 	})

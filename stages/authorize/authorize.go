@@ -11,6 +11,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/policy"
 )
@@ -37,12 +38,8 @@ func Unit(env machine.Env) step.Unit {
 	}
 	unit := m.WithErase(m.Unit(m), erasePairings)
 	unit.Queries[ops.PairingList] = listPairings
-	for op, change := range map[string]pairingChange{ops.PairingApprove: approvePairings, ops.PairingRevoke: revokePairings} {
-		unit.Queries[op] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
-			return change(r, nil, now, call)
-		}
-		unit.Commands[op] = func(tx step.Tx, call step.Call) (step.Page, error) { return change(tx, tx, tx.Now(), call) }
-	}
+	machine.AddChange(unit, ops.PairingApprove, approvePairings)
+	machine.AddChange(unit, ops.PairingRevoke, m.revokePairings)
 	return unit
 }
 
@@ -54,11 +51,7 @@ func (m *authorize) Start(tx step.Tx) error {
 }
 
 func (m *authorize) Report(tx step.Tx, status *schemas.Status) error {
-	pending, err := countPendingPairings(tx, "")
-	if err != nil {
-		return err
-	}
-	status.PendingPairings += pending
+	status.PendingPairings += countRequests(tx, requestPrefix) + countRequests(tx, untoldPrefix)
 	return m.Base.Report(tx, status)
 }
 
@@ -70,58 +63,86 @@ func (m *authorize) Record(tx step.Tx, r *record.Record) error {
 	if event == nil {
 		return err
 	}
-	// A plain direct message needs nothing from the facts, so they are decoded only on the other paths.
-	if event.Conversation.Kind != schemas.Direct {
-		facts, err := r.Facts.Get()
-		if err != nil {
-			return err
-		}
-		if facts.Twin && !m.wasSkipped(tx, r) {
-			m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
-			return nil
-		}
+	facts, err := r.Facts.Get()
+	if err != nil {
+		return err
+	}
+	rules := kinds.Of(event)
+	if rules.FromPlatform {
+		tx.Emit(r)
+		return nil
+	}
+	if facts.Twin && !m.wasSkipped(tx, r) {
+		m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
+		return nil
 	}
 	admission := schemas.Dispatch
 	if policy.ObservesOnly(&account.Account, &event.Conversation) || (event.Admission != nil && event.Admission.Kind == schemas.ObserveOnly) {
 		admission = schemas.ObserveOnly
 	}
+	// asksForRun is false for what only changes the conversation or answers a question. Those bring no notice and count towards no rate.
+	asksForRun := facts.NoRun == "" && facts.Click == nil
+	mayNotify := asksForRun && admission == schemas.Dispatch
 
-	refusal := policy.Sender(&account.Account, event)
+	refusal, paired := policy.Sender(&account.Account, event), false
 	if refusal.Reason == schemas.ReasonPairingRequired {
 		if tx.Get(approvedPrefix+pairingKey(r.Channel, r.Account, r.SenderID)) == nil {
-			return m.offerPairing(tx, r, event, admission == schemas.Dispatch)
+			return m.offerPairing(tx, r, event, facts, mayNotify)
 		}
-		refusal = policy.Refusal{}
+		refusal, paired = policy.Refusal{}, true
 	}
-	var address policy.Address
-	if refusal.Reason == "" {
+	address := policy.Address{Mentioned: policy.Mentioned(event)}
+	if refusal.Reason == "" && !rules.Addressed && facts.Click == nil {
 		address, refusal = policy.Message(&account.Account, event)
 	}
-	if refusal.Reason == "" {
+	if refusal.Reason == "" && asksForRun {
 		refusal = m.countRun(tx, account, r, event, address)
 	}
-	switch refusal.Reason {
-	case "":
-		return passAuthorized(tx, r, admission, address)
-	case schemas.ReasonMissingMention:
-		return m.skip(tx, account, r, refusal.Hint)
+
+	switch {
+	case refusal.Reason == schemas.ReasonMissingMention:
+		m.skip(tx, account, r, facts, refusal.Hint)
+	case refusal.Reason != "":
+		if refusal.Reason == schemas.ReasonRateLimited && mayNotify {
+			m.tellOfLimit(tx, account, r, event, facts)
+		}
+		m.Drop(tx, r, refusal.Reason, refusal.Hint)
+	default:
+		if address != (policy.Address{}) || paired {
+			facts.WasMentioned, facts.CommandAuthorized, facts.Command = address.Mentioned, address.CommandAuthorized, address.Command
+			facts.Paired, facts.Twin = paired, false
+			r.Facts.Set(facts)
+		}
+		r.Admission = admission
+		tx.Emit(r)
 	}
-	m.Drop(tx, r, refusal.Reason, refusal.Hint)
 	return nil
 }
 
-func passAuthorized(tx step.Tx, r *record.Record, admission schemas.Admission, address policy.Address) error {
-	if address != (policy.Address{}) {
-		err := machine.ChangeFacts(r, func(f *record.Facts) {
-			f.WasMentioned, f.CommandAuthorized, f.Command, f.Twin = address.Mentioned, address.CommandAuthorized, address.Command, false
-		})
-		if err != nil {
-			return err
-		}
+// addNotice makes a text of chatweir's own the reply to an event, so that the two are one commit and it is sent once.
+func addNotice(tx step.Tx, r *record.Record, e *schemas.Event, facts *record.Facts, text string) {
+	if facts.Reply.Mode == schemas.ReplyNone {
+		return
 	}
-	r.Admission = admission
-	tx.Emit(r)
-	return nil
+	notice := record.Reply{DeliveryID: tx.NewID(), Plan: facts.Reply, ChannelContext: e.ChannelContext, Payload: schemas.Payload{Text: text}}
+	if facts.Route.Account != r.Account {
+		notice.Account = facts.Route.Account
+	}
+	r.Deliveries = append(r.Deliveries, notice.DeliveryID)
+	r.Replies.Set(&[]record.Reply{notice})
+}
+
+// tellOfLimit sends the account's limit_reply, at most once a minute to one sender.
+func (m *authorize) tellOfLimit(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) {
+	if account.LimitReply == "" {
+		return
+	}
+	key := step.Key("", r.Channel, r.Account, r.SenderID) // no channel's name is empty
+	told, _ := m.windows.Get(tx, tx.Now(), key)
+	if told, first := policy.Count(told, time.UnixMicro(r.Accepted), 1); first {
+		m.windows.Put(tx, key, told)
+		addNotice(tx, r, e, facts, account.LimitReply)
+	}
 }
 
 func skippedKey(r *record.Record, messageID string) string {
@@ -134,21 +155,17 @@ func (m *authorize) wasSkipped(tx step.Tx, r *record.Record) bool {
 }
 
 // skip drops a group message that doesn't address the bot.
-func (m *authorize) skip(tx step.Tx, account *roster.Account, r *record.Record, hint string) error {
-	facts, err := r.Facts.Get()
-	if err != nil {
-		return err
-	}
+func (m *authorize) skip(tx step.Tx, account *roster.Account, r *record.Record, facts *record.Facts, hint string) {
 	m.skipped.Put(tx, skippedKey(r, r.MessageID), nil)
 	for _, id := range facts.MessageIDs {
 		m.skipped.Put(tx, skippedKey(r, id), nil)
 	}
-	if r.Hint = hint; account.Groups.History > 0 {
+	r.Hint = hint
+	if account.Groups.History > 0 {
 		m.EndForHistory(tx, r, schemas.Drop, schemas.ReasonMissingMention)
 	} else {
 		m.End(tx, r, schemas.Drop, schemas.ReasonMissingMention)
 	}
-	return nil
 }
 
 // countRun applies the loop guard and the sender's rate. A refused event counts towards neither.
@@ -163,7 +180,8 @@ func (m *authorize) countRun(tx step.Tx, account *roster.Account, r *record.Reco
 	if e.Sender.IsBot {
 		var ok bool
 		botKey = step.Key(r.Channel, r.Account, r.SenderID, r.ConversationID)
-		if botWindow, ok = count(botKey, botRunsPerMinute); !ok {
+		botWindow, ok = count(botKey, botRunsPerMinute)
+		if !ok {
 			return policy.Refusal{Reason: schemas.ReasonBotLoop, Hint: "This bot started " + strconv.Itoa(botRunsPerMinute) + " runs here within a minute; it is answered again once it slows down."}
 		}
 	}

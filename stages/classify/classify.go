@@ -1,4 +1,4 @@
-// Package classify is the stage that decides whether an event can start a run.
+// Package classify is the stage that decides what sort of event something is.
 package classify
 
 import (
@@ -10,18 +10,32 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/parse"
 )
 
-// classify ends the events that can't start a run.
-type classify struct{ machine.Calling }
+// classify ends the events that neither start a run nor change a conversation.
+// It sees events of every kind, so it also remembers the conversations whose id has changed.
+type classify struct {
+	machine.Calling
+	// anyMoved is false until some conversation has a former id. It saves each event a look-up.
+	anyMoved bool
+}
+
+// formerIDPrefix starts the rows that hold the first id of a conversation under its present one. They never expire.
+const formerIDPrefix = "f"
 
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
-	m := &classify{machine.Calling{Front: machine.NewFront(env, record.Classify)}}
+	m := &classify{Calling: machine.Calling{Front: machine.NewFront(env, record.Classify)}}
 	m.OnCallback(m.callClassifier)
 	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
+}
+
+func (m *classify) Start(tx step.Tx) error {
+	m.anyMoved = machine.HasRows(tx, formerIDPrefix)
+	return m.Calling.Start(tx)
 }
 
 func (m *classify) Record(tx step.Tx, r *record.Record) error {
@@ -29,30 +43,69 @@ func (m *classify) Record(tx step.Tx, r *record.Record) error {
 	if event == nil {
 		return err
 	}
+	m.followMove(tx, r, event)
 	if _, ok := account.Adapter.(channel.Classifier); ok {
 		m.Callbacks.Push(tx, r, r.ConversationID)
-	} else {
-		m.decide(tx, r, classOf(event))
+		return nil
 	}
-	return nil
+	return m.decide(tx, r, event)
+}
+
+// followMove remembers a former id that the event names, and gives the event the first id that its conversation had.
+func (m *classify) followMove(tx step.Tx, r *record.Record, e *schemas.Event) {
+	c := &e.Conversation
+	if !m.anyMoved && c.FormerID == "" {
+		return
+	}
+	key := func(id string) string { return formerIDPrefix + step.Key(r.Channel, r.Account, id) }
+	first := string(tx.Get(key(c.ID)))
+	if first == "" && c.FormerID != "" {
+		first = cmp.Or(string(tx.Get(key(c.FormerID))), c.FormerID)
+		m.anyMoved = true
+		tx.Set(key(c.ID), []byte(first))
+	}
+	if first != c.FormerID {
+		c.FormerID = first
+		r.Event.Set(e)
+	}
 }
 
 func classOf(e *schemas.Event) channel.Class {
-	class := channel.Class{Kind: cmp.Or(e.Kind, schemas.KindMessage)}
-	class.CanStartRun = class.Kind == schemas.KindMessage || class.Kind == schemas.KindCommand
-	if e.CanStartRun != nil {
+	rules := kinds.Of(e)
+	class := channel.Class{Kind: rules.Kind, CanStartRun: rules.StartsRun}
+	if e.CanStartRun != nil && !rules.FromPlatform {
 		class.CanStartRun = *e.CanStartRun
 	}
 	return class
 }
 
-func (m *classify) decide(tx step.Tx, r *record.Record, class channel.Class) {
-	if class.CanStartRun {
-		tx.Emit(r)
-		return
+func (m *classify) decide(tx step.Tx, r *record.Record, e *schemas.Event) error {
+	rules, runs := kinds.Of(e), classOf(e).CanStartRun
+	if !runs && rules.NoRun == "" {
+		admission, reason := schemas.Handled, schemas.ReasonNotAMessage
+		r.Hint = "This event of kind " + string(rules.Kind) + " starts a run only if the connector sets can_start_run: true."
+		if machine.EndsByVerdict(e) {
+			admission, reason, r.Hint = e.Admission.Kind, machine.ReasonCode(e.Admission.Reason), machine.VerdictHint
+		}
+		m.End(tx, r, admission, reason)
+		return nil
 	}
-	r.Hint = "This event of kind " + string(class.Kind) + " starts a run only if the connector sets can_start_run: true."
-	m.End(tx, r, schemas.Handled, schemas.ReasonNotAMessage)
+	if e.Kind != "" {
+		err := machine.ChangeFacts(r, func(facts *record.Facts) {
+			facts.Kind = e.Kind
+			if !runs {
+				facts.NoRun = rules.NoRun
+			}
+			if rules.Note != nil {
+				rules.Note(e, facts)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	tx.Emit(r)
+	return nil
 }
 
 func (m *classify) callClassifier(ctx context.Context, account *roster.Account, r *record.Record) (step.Step, error) {
@@ -71,8 +124,5 @@ func (m *classify) callClassifier(ctx context.Context, account *roster.Account, 
 		}
 		r.Event.Set(event)
 	}
-	return func(tx step.Tx) error {
-		m.decide(tx, r, classOf(event))
-		return nil
-	}, nil
+	return func(tx step.Tx) error { return m.decide(tx, r, event) }, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/machine"
+	"github.com/chatweir/chatweir/stages/internal/policy"
 )
 
 // finalizer is the stage finalize. It stores each event's one outcome, and
@@ -21,23 +22,29 @@ type finalizer struct {
 	machine.Base
 	callbacks *machine.Callbacks
 	oldest    oldestRefs
+	// anyDeleted is false until the state may name a deleted message. It saves each event a look-up.
+	anyDeleted bool
 }
 
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
 	m := &finalizer{Base: machine.Base{Env: env, Stage: record.Finalize}}
 	m.callbacks = m.NewCallbacks(m.callBack)
+	m.callbacks.Copies = true
 	m.callbacks.Failed = func(_ step.Tx, r *record.Record, _ error) {
 		m.Roster.Load().Log.Warn("a callback on an event's outcome panicked or timed out", "channel", r.Channel, "account", r.Account, "ref", r.Ref)
 	}
 	unit := m.WithErase(m.Unit(m), eraseTraces, m.callbacks.Erase)
-	unit.Queries[ops.Trace] = queryTraces
+	unit.Queries[ops.Trace] = m.queryTraces
 	return unit
 }
 
 func (m *finalizer) Start(tx step.Tx) error {
 	m.callbacks.Start(tx)
-	step.Sweep(tx, tracePrefix, func() time.Duration { return m.Roster.Load().Config.Retention.Traces }, expireTraces)
+	retention := func() time.Duration { return m.Roster.Load().Config.Retention.Traces }
+	step.SweepSettled(tx, tracePrefix, retention, expireTraces)
+	m.anyDeleted = machine.HasRows(tx, deletedPrefix)
+	machine.ExpireStamps(tx, deletedPrefix, retention)
 	return nil
 }
 
@@ -50,8 +57,16 @@ func (m *finalizer) Record(tx step.Tx, r *record.Record) error {
 	if !r.Ended() {
 		return errors.New("the event reached finalize with no outcome")
 	}
-	if r.Outcome == schemas.EventError && r.Hint == "" {
-		r.Hint = retryHint(r.Ref)
+	if r.Reason == schemas.ReasonDeleted {
+		if err := m.forgetDeleted(tx, r); err != nil {
+			return err
+		}
+	}
+	if m.anyDeleted && wasDeleted(tx, r) {
+		r.Preview = ""
+	}
+	if r.Hint == "" {
+		r.Hint = m.defaultHint(r)
 	}
 	r.Slim()
 	r.Replies.Clear()
@@ -66,8 +81,19 @@ func (m *finalizer) Record(tx step.Tx, r *record.Record) error {
 	return nil
 }
 
-func retryHint(ref string) string {
-	return "Once the cause is mended: chatweir inbound retry " + ref
+// defaultHint says what would change an outcome that no stage has explained.
+func (m *finalizer) defaultHint(r *record.Record) string {
+	if r.Outcome == schemas.EventError {
+		return "Once the cause is put right: chatweir inbound retry " + r.Ref
+	}
+	account := m.Account(r)
+	if r.Admission != schemas.ObserveOnly || account == nil {
+		return ""
+	}
+	if key := policy.ObservingKey(&account.Account, &schemas.Conversation{ID: r.ConversationID}); key != "" {
+		return "The agent ran, and the person saw nothing. Set " + key + ": false on the account to send its replies."
+	}
+	return "The agent ran, and the person saw nothing, because of the event's own admission or an override of its parent conversation."
 }
 
 // callbacksOf returns the adapter, and the dispatcher's function, that want to know an outcome. Either may be nil.

@@ -3,6 +3,7 @@ package finalize
 import (
 	"bytes"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -16,6 +17,8 @@ import (
 const (
 	tracePrefix     = "t"
 	oldestRefPrefix = "o"
+	// deletedPrefix starts a row for each deleted message, which holds the time of the deletion.
+	deletedPrefix   = "d"
 	oldestRefPeriod = 5 * time.Minute
 	// refLead is how far ahead of finalize's clock a ref's own time may be.
 	refLead = time.Minute
@@ -67,7 +70,7 @@ func (w keyWindow) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byt
 	return w.Reader.Scan(max(lo, w.lo), min(hi, w.hi), order)
 }
 
-func queryTraces(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+func (m *finalizer) queryTraces(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 	if len(call.IDs) == 0 && call.Ref != "" {
 		call.IDs = []string{call.Ref}
 	}
@@ -89,8 +92,44 @@ func queryTraces(r step.Reader, _ time.Time, call step.Call) (step.Page, error) 
 		if err != nil {
 			return nil, err
 		}
-		return machine.MatchingTrace(machine.TraceOf(ended), call.Filter), nil
+		if ended.Preview != "" && wasDeleted(r, ended) {
+			ended.Preview = ""
+		}
+		trace := machine.MatchingTrace(machine.TraceOf(ended), call.Filter)
+		if trace != nil && ended.Error != "" && ended.EndedBy < m.Stage {
+			trace.Quarantined = m.State(ended.EndedBy).Get(machine.FailedPrefix+ended.Ref) != nil
+			if !trace.Quarantined && strings.Contains(trace.Hint, "inbound retry") {
+				trace.Hint = "The event is no longer in quarantine: it was retried, discarded or erased, or gave way to newer ones."
+			}
+		}
+		return trace, nil
 	})
+}
+
+func deletedKey(r *record.Record, messageID string) string {
+	return deletedPrefix + step.Key(r.Channel, r.Account, r.ConversationID, messageID)
+}
+
+func wasDeleted(state step.Reader, r *record.Record) bool {
+	return state.Get(deletedKey(r, r.MessageID)) != nil
+}
+
+// forgetDeleted takes a deleted message's text out of the traces that preflight knew of. The row that it
+// leaves hides the text in any others, such as that of a run which is still under way.
+func (m *finalizer) forgetDeleted(tx step.Tx, r *record.Record) error {
+	facts, err := r.Facts.Get()
+	if err != nil || facts.Deleted == nil {
+		return err
+	}
+	m.anyDeleted = true
+	machine.Stamp(tx, deletedKey(r, facts.Deleted.MessageID))
+	for _, ref := range facts.Deleted.Refs {
+		if earlier, err := record.Decode(tx.Get(tracePrefix + ref)); err == nil {
+			earlier.Preview = ""
+			tx.Set(tracePrefix+ref, earlier.Append(nil))
+		}
+	}
+	return nil
 }
 
 // eraseTraces keeps the outcome, and removes what may hold the sender's words.
@@ -100,11 +139,11 @@ func eraseTraces(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
 			return nil, nil
 		}
 		ended, err := record.Decode(value)
-		if err != nil || !machine.FromSender(ended, call) || ended.Preview+ended.Error == "" {
+		if err != nil || !machine.FromSender(ended, call) || ended.Preview+ended.SenderName+ended.Error == "" {
 			return nil, err
 		}
 		if tx != nil {
-			ended.Preview, ended.Error = "", ""
+			machine.ForgetWords(ended)
 			tx.Set(tracePrefix+ref, ended.Append(nil))
 		}
 		return machine.Erased(call, ref, "trace"), nil

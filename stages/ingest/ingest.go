@@ -2,10 +2,12 @@
 package ingest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -36,9 +38,9 @@ var errUntrustedRoute = errors.New("route: the account does not have trust_route
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
 	m := &ingest{Calling: machine.Calling{Front: machine.NewFront(env, record.Ingest)}}
-	m.OnCallback(m.callIngester)
+	m.OnCallback(m.readSlowly)
 	m.Callbacks.Batched = true // an account is one lane, which would otherwise take a commit per payload
-	unit := m.WithErase(m.Unit(m))
+	unit := m.WithErase(m.Unit(m), m.Callbacks.Erase)
 	unit.Split = parse.Split
 	unit.Commands[ops.Prepare] = m.prepare
 	unit.Commands[ops.SetCheckpoint] = setCheckpoint
@@ -61,7 +63,14 @@ func (m *ingest) Record(tx step.Tx, r *record.Record) error {
 		m.Callbacks.Push(tx, r, "")
 	default:
 		event, err := parse.Event(r.Body)
-		m.accept(tx, r, event, refusalOf(account, event, err))
+		cause := refusalOf(account, event, err)
+		machine.DescribeEvent(r, event)
+		if cause == nil && (bringsFiles(event) || m.Callbacks.Holds(tx, r, r.ConversationID)) {
+			m.Callbacks.Push(tx, r, r.ConversationID)
+			return nil
+		}
+		forgetHandles(event)
+		m.accept(tx, r, event, cause)
 	}
 	return nil
 }
@@ -74,9 +83,8 @@ func refusalOf(account *roster.Account, event *schemas.Event, fault error) error
 	return fault
 }
 
-// accept passes an event on, or with a cause quarantines the raw record that it came from.
+// accept passes an event on, or with a cause quarantines the raw record that it came from. r describes the event already.
 func (m *ingest) accept(tx step.Tx, r *record.Record, event *schemas.Event, cause error) {
-	machine.DescribeEvent(r, event)
 	switch {
 	case errors.Is(cause, errUntrustedRoute):
 		m.Quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), machine.ThenRetry("Set trust_routes: true on the account", r))
@@ -85,58 +93,98 @@ func (m *ingest) accept(tx step.Tx, r *record.Record, event *schemas.Event, caus
 	default:
 		r.Kind, r.Body = record.Inbound, nil
 		r.Meta.Clear()
+		r.Facts.Clear()
 		r.Event.Set(event)
 		tx.Emit(r)
 	}
 }
 
-func (m *ingest) callIngester(ctx context.Context, account *roster.Account, r *record.Record) (step.Step, error) {
-	if account.Ingester == nil { // since a reload
-		return func(tx step.Tx) error { return m.Record(tx, r) }, nil
-	}
-	meta, err := r.Meta.Get()
+// readSlowly runs beside the machine, for a raw record that needs its adapter or the file store.
+func (m *ingest) readSlowly(ctx context.Context, account *roster.Account, r *record.Record) (step.Step, error) {
+	facts, err := r.Facts.Get()
 	if err != nil {
 		return nil, err
 	}
-	// The adapter gets a copy: the record may yet be quarantined as it arrived.
-	events, refusal := account.Ingester.Ingest(ctx, channel.Raw{Data: append([]byte(nil), r.Body...), Meta: *meta})
-	if refusal == nil && len(events) > maxPayloadEvents {
-		refusal = fmt.Errorf("the payload holds %d events: want at most %d", len(events), maxPayloadEvents)
-	}
+	found, refusal := readPayload(ctx, account, r)
 	if refusal != nil {
 		return m.refusePayload(r, refusal.Error()), nil
 	}
-
-	checked, causes := make([]*schemas.Event, len(events)), make([]error, len(events))
-	for i := range events {
-		checked[i], causes[i] = parse.Built(&events[i])
+	for i := range found {
+		one := &found[i]
+		one.cause = refusalOf(account, one.event, one.cause)
+		one.erased = slices.Contains(facts.ErasedSenders, one.event.Sender.ID)
+		if one.cause == nil && !one.erased {
+			m.storeFiles(ctx, r, one.event)
+		}
 	}
 	return func(tx step.Tx) error {
-		if len(checked) == 0 {
-			r.Kind, r.Hint = record.Inbound, "The connector found no message in this payload, so there is nothing to answer."
-			m.End(tx, r, schemas.Handled, schemas.ReasonNotAMessage)
-		}
-		// The first bad event keeps the whole payload, and stands for any others:
-		// a copy for each would multiply with every retry. On a retry the good ones are duplicates.
-		var keptAs string
-		for i, event := range checked {
-			one := *r
-			if i > 0 {
-				one.Ref = tx.NewID()
-			}
-			cause := refusalOf(account, event, causes[i])
-			if cause != nil && keptAs != "" {
-				machine.DescribeEvent(&one, event)
-				one.Kind, one.Error = record.Inbound, cause.Error()
-				m.Drop(tx, &one, schemas.ReasonInvalid, "Its payload is kept with an earlier event: see `chatweir trace --ref "+keptAs+"`.")
-				continue
-			}
-			if m.accept(tx, &one, event, cause); cause != nil {
-				keptAs = one.Ref
-			}
-		}
+		m.acceptAll(tx, r, found)
 		return nil
 	}, nil
+}
+
+// reading is one event of a raw record.
+type reading struct {
+	event *schemas.Event
+	// cause, unless nil, is why the event can't go on.
+	cause error
+	// erased is true if its sender was erased while the record waited.
+	erased bool
+}
+
+// readPayload returns the events of a raw record, or why all of it is refused.
+func readPayload(ctx context.Context, account *roster.Account, r *record.Record) ([]reading, error) {
+	if account.Ingester == nil {
+		event, cause := parse.Event(r.Body)
+		forgetHandles(event)
+		return []reading{{event: event, cause: cause}}, nil
+	}
+	meta, err := r.Meta.Get()
+	if err := cmp.Or(err, parse.CheckCount(r.Body)); err != nil {
+		return nil, err
+	}
+	// The adapter gets a copy: the record may yet be quarantined as it arrived.
+	events, err := account.Ingester.Ingest(ctx, channel.Raw{Data: bytes.Clone(r.Body), Meta: *meta})
+	if err != nil {
+		return nil, err
+	}
+	if len(events) > maxPayloadEvents {
+		return nil, fmt.Errorf("the payload holds %d events: want at most %d", len(events), maxPayloadEvents)
+	}
+	found := make([]reading, len(events))
+	for i := range events {
+		found[i].event, found[i].cause = parse.Built(&events[i])
+	}
+	return found, nil
+}
+
+// acceptAll passes on the events of one raw record. The first bad one keeps the whole payload, and stands
+// for any others: a copy for each would multiply with every retry. On a retry the good ones are duplicates.
+func (m *ingest) acceptAll(tx step.Tx, raw *record.Record, found []reading) {
+	if len(found) == 0 {
+		raw.Kind, raw.Hint = record.Inbound, "The connector found no message in this payload, so there is nothing to answer."
+		m.End(tx, raw, schemas.Handled, schemas.ReasonNotAMessage)
+	}
+	var keptAs string
+	for i, one := range found {
+		r := *raw
+		if i > 0 {
+			r.Ref = tx.NewID()
+		}
+		machine.DescribeEvent(&r, one.event)
+		switch {
+		case one.erased:
+			m.EndErased(tx, &r)
+		case one.cause != nil && keptAs != "":
+			r.Kind, r.Error = record.Inbound, one.cause.Error()
+			m.Drop(tx, &r, schemas.ReasonInvalid, "Its payload is kept with an earlier event: see `chatweir trace --ref "+keptAs+"`.")
+		case one.cause != nil:
+			m.accept(tx, &r, one.event, one.cause)
+			keptAs = r.Ref
+		default:
+			m.accept(tx, &r, one.event, nil)
+		}
+	}
 }
 
 func (m *ingest) refusePayload(r *record.Record, cause string) step.Step {

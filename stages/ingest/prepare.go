@@ -69,6 +69,7 @@ func (m *ingest) fillPrepared(r *record.Record, prepared *ops.Prepared) error {
 	facts := &record.Facts{
 		MessageIDs: c.MessageIDs, Route: table.Route(origin, agent, c.Route), Reply: routing.Reply(origin, c.MessageID, *event.Reply),
 		WasMentioned: c.WasMentioned, CommandAuthorized: c.CommandAuthorized, Dispatcher: prepared.Dispatcher,
+		Group: machine.GroupOf(&c.Conversation),
 	}
 	r.Agent, r.SessionKey = facts.Route.Agent, facts.Route.SessionKey
 	if prepared.Dispatcher != "" {
@@ -77,7 +78,8 @@ func (m *ingest) fillPrepared(r *record.Record, prepared *ops.Prepared) error {
 	if live.Agent(r.Agent) == nil {
 		return fmt.Errorf("agent: there is no %q", r.Agent)
 	}
-	if r.Admission = cmp.Or(c.Admission, schemas.Dispatch); policy.ObservesOnly(&account.Account, &c.Conversation) {
+	r.Admission = cmp.Or(c.Admission, schemas.Dispatch)
+	if policy.ObservesOnly(&account.Account, &c.Conversation) {
 		r.Admission = schemas.ObserveOnly
 	}
 	r.Facts.Set(facts)

@@ -2,19 +2,17 @@ package preflight
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/policy"
 )
@@ -24,7 +22,9 @@ const (
 	burstItemPrefix  = "i"
 	burstAlarmPrefix = "t"
 
+	// These are how long the next message of an album, and the next piece of a long text, may take.
 	albumGap = time.Second
+	pieceGap = time.Second
 	// A burst goes on at the first of these bounds, however long its sender keeps writing.
 	maxBurstWindows  = 5
 	maxBurstMessages = 100
@@ -55,32 +55,32 @@ type burst struct {
 	Refers bool `json:"r,omitempty"`
 	// Mentioned is true once a twin has added a mention to one of its messages.
 	Mentioned bool `json:"m,omitempty"`
+	// GoesOn and CutAtLimit are what mayGoOn and cutAtLimit say of its last message.
+	GoesOn     bool `json:"g,omitempty"`
+	CutAtLimit bool `json:"c,omitempty"`
 }
 
 func newBursts(f *machine.Front) *bursts {
 	b := &bursts{Front: f}
-	b.alarms = queue.NewSchedule(burstAlarmPrefix, func(tx step.Tx, key string) error {
-		open, err := step.Load[burst](tx, burstPrefix+key)
-		if open == nil {
-			return err
-		}
-		return b.flush(tx, key, open)
-	})
+	b.alarms = queue.NewSchedule(burstAlarmPrefix, b.flush)
 	return b
 }
 
 func (b *bursts) start(tx step.Tx) {
-	for range tx.Scan(burstPrefix, step.End(burstPrefix), step.Ascending) {
-		b.used = true
-		break
-	}
+	b.used = machine.HasRows(tx, burstPrefix)
 	b.alarms.Start(tx)
 }
 
-// burstWindow is how long an event waits for another, or 0 if it goes alone.
-func burstWindow(account *roster.Account, e *schemas.Event) time.Duration {
+// burstWindow is how long an event waits for another, or 0 if it need not.
+func burstWindow(account *roster.Account, e *schemas.Event, facts *record.Facts) time.Duration {
 	switch {
-	case e.Kind != "" || policy.IsCommand(e):
+	case facts.Twin: // authorize may yet find it a duplicate
+		return 0
+	case facts.Edited || facts.Click != nil:
+		return 0
+	case mayGoOn(e) && kinds.Of(e).Identity == nil:
+		return max(pieceGap, account.Debounce)
+	case !kinds.Of(e).Merges || policy.IsCommand(e):
 		return 0
 	case e.Album != "":
 		return albumGap
@@ -88,6 +88,15 @@ func burstWindow(account *roster.Account, e *schemas.Event) time.Duration {
 		return 0
 	}
 	return account.Debounce
+}
+
+// continuedBy reports whether an event is the next piece of the burst's last text.
+func (open *burst) continuedBy(e *schemas.Event, facts *record.Facts) bool {
+	if !open.GoesOn || facts.Twin || facts.Edited || facts.Click != nil || len(e.Media) > 0 || kinds.Of(e).Identity != nil {
+		return false
+	}
+	// What follows a cut inside a word may well start with a slash.
+	return open.CutAtLimit || !policy.IsCommand(e)
 }
 
 // burstTerms digests what would make a merge change a message's rights, route or destination.
@@ -103,8 +112,8 @@ func burstTerms(e *schemas.Event) []byte {
 }
 
 // offer passes an event on, now or with its burst. What waited before it always goes first.
-func (b *bursts) offer(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event) error {
-	window := burstWindow(account, e)
+func (b *bursts) offer(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) error {
+	window := burstWindow(account, e, facts)
 	if window <= 0 && !b.used {
 		tx.Emit(r)
 		return nil
@@ -114,34 +123,38 @@ func (b *bursts) offer(tx step.Tx, account *roster.Account, r *record.Record, e 
 	if err != nil {
 		return err
 	}
-	facts, err := r.Facts.Get()
-	if err != nil {
-		return err
-	}
 	switch {
-	case facts.Twin && open != nil && slices.Contains(open.IDs, r.MessageID):
+	case open != nil && facts.Twin && slices.Contains(open.IDs, r.MessageID):
 		open.Mentioned = true
 		step.Save(tx, burstPrefix+key, open)
 		b.Drop(tx, r, schemas.ReasonDuplicate, "The first copy of this message was still waiting, and took this one's mention.")
 		return nil
-	case window > 0 && !facts.Twin: // a twin goes alone, since authorize may yet find it a duplicate
-		return b.add(tx, key, open, window, r, e)
+	case open != nil && facts.Deleted != nil:
+		err = b.withdraw(tx, key, open, facts.Deleted.MessageID)
+	case open != nil && open.continuedBy(e, facts):
+		return b.add(tx, key, open, window, true, r, e)
+	case window > 0:
+		return b.add(tx, key, open, window, false, r, e)
 	case open != nil:
-		err = b.flush(tx, key, open)
+		err = b.flush(tx, key)
 	}
 	tx.Emit(r)
 	return err
 }
 
-func (b *bursts) add(tx step.Tx, key string, open *burst, window time.Duration, r *record.Record, e *schemas.Event) error {
+// add puts an event in its sender's burst. With no window it is the last piece of a text, and the burst goes on at once.
+func (b *bursts) add(tx step.Tx, key string, open *burst, window time.Duration, continues bool, r *record.Record, e *schemas.Event) error {
 	now, item, terms := tx.Now().UnixMicro(), r.Append(nil), burstTerms(e)
-	refers := e.Album == "" && e.Supplemental != nil && (e.Supplemental.Quote != nil || e.Supplemental.Forwarded != nil)
-	if open != nil && (open.Due <= now || !bytes.Equal(open.Terms, terms) || (open.Refers && refers) ||
-		slices.Contains(open.IDs, r.MessageID) || len(open.IDs) >= maxBurstMessages || open.Bytes+len(item) > maxBurstBytes) {
-		if err := b.flush(tx, key, open); err != nil {
-			return err
+	refers := !continues && e.Album == "" && e.Supplemental != nil && (e.Supplemental.Quote != nil || e.Supplemental.Forwarded != nil)
+	if open != nil {
+		differs := !bytes.Equal(open.Terms, terms) || (open.Refers && refers) || (!continues && policy.IsCommand(e))
+		full := len(open.IDs) >= maxBurstMessages || open.Bytes+len(item) > maxBurstBytes
+		if open.Due <= now || differs || full || slices.Contains(open.IDs, r.MessageID) {
+			if err := b.flush(tx, key); err != nil {
+				return err
+			}
+			open = nil
 		}
-		open = nil
 	}
 	if open == nil {
 		open = &burst{Sender: r.SenderID, Opened: now, Terms: terms}
@@ -151,9 +164,13 @@ func (b *bursts) add(tx step.Tx, key string, open *burst, window time.Duration, 
 	b.used = true
 	tx.Set(burstItemKey(key, len(open.IDs)), item)
 	open.IDs, open.Bytes, open.Refers = append(open.IDs, r.MessageID), open.Bytes+len(item), open.Refers || refers
+	open.GoesOn, open.CutAtLimit = mayGoOn(e), cutAtLimit(e)
 	open.Opened = min(open.Opened, now) // the clock may have been set back
 	open.Due = min(now+window.Microseconds(), open.Opened+maxBurstWindows*window.Microseconds())
 	step.Save(tx, burstPrefix+key, open)
+	if window <= 0 {
+		return b.flush(tx, key)
+	}
 	b.alarms.Add(tx, time.UnixMicro(open.Due), key)
 	return nil
 }
@@ -174,14 +191,46 @@ func (b *bursts) take(tx step.Tx, key string, open *burst) (records []*record.Re
 	return records, nil
 }
 
-// flush passes a burst on in its newest event, and ends the others as merged.
-func (b *bursts) flush(tx step.Tx, key string, open *burst) error {
-	records, err := b.take(tx, key, open)
-	if err != nil {
-		return err
+// flush passes a burst on, if there is one. If that fails, its messages are quarantined one by one.
+func (b *bursts) flush(tx step.Tx, key string) error {
+	pass := func(tx step.Tx) error {
+		open, err := step.Load[burst](tx, burstPrefix+key)
+		if open == nil {
+			return err
+		}
+		records, err := b.take(tx, key, open)
+		if err != nil {
+			return err
+		}
+		return b.merge(tx, open, records)
 	}
-	events := make([]*schemas.Event, len(records))
+	return step.Isolate(tx, pass, func(tx step.Tx, cause error) error {
+		b.quarantine(tx, key, cause)
+		return nil
+	})
+}
+
+func (b *bursts) quarantine(tx step.Tx, key string, cause error) {
+	tx.Delete(burstPrefix + key)
+	for itemKey, item := range tx.Scan(burstItemPrefix+key, step.End(burstItemPrefix+key), step.Ascending) {
+		tx.Delete(itemKey)
+		waiting, err := record.Decode(bytes.Clone(item))
+		if err == nil { // so that a retry is not its own duplicate
+			err = machine.ChangeFacts(waiting, func(facts *record.Facts) { facts.Seen = true })
+		}
+		if err == nil {
+			b.FailEvent(tx, waiting, schemas.ReasonInternalError, cause.Error())
+		} else {
+			b.KeepUnreadable(tx, item, err)
+		}
+	}
+}
+
+// merge passes the records of a burst on in the newest, and ends the others as merged.
+func (b *bursts) merge(tx step.Tx, open *burst, records []*record.Record) (err error) {
+	events, ids := make([]*schemas.Event, len(records)), make([]string, len(records))
 	for i, r := range records {
+		ids[i] = r.MessageID
 		if events[i], err = r.Event.Get(); err != nil {
 			return err
 		}
@@ -190,7 +239,7 @@ func (b *bursts) flush(tx step.Tx, key string, open *burst) error {
 	merged.Mentions.Mentioned = merged.Mentions.Mentioned || open.Mentioned
 	newest.Event.Set(merged)
 	if len(records) > 1 {
-		newest.Facts.Set(&record.Facts{MessageIDs: open.IDs})
+		newest.Facts.Set(&record.Facts{MessageIDs: ids, Kind: merged.Kind})
 	}
 	for _, r := range records[:len(records)-1] {
 		r.MergedInto, r.Hint = newest.Ref, "It went on as part of a later message: see `chatweir trace --ref "+newest.Ref+"`."
@@ -200,68 +249,66 @@ func (b *bursts) flush(tx step.Tx, key string, open *burst) error {
 	return nil
 }
 
-// mergeEvents returns the last of events with the texts, media and mentions of them all.
-func mergeEvents(events []*schemas.Event) *schemas.Event {
-	merged := *events[len(events)-1]
-	if len(events) == 1 {
-		return &merged
+// withdraw ends a message that was deleted while it waited, and passes the rest of its burst on.
+func (b *bursts) withdraw(tx step.Tx, key string, open *burst, messageID string) error {
+	at := slices.Index(open.IDs, messageID)
+	if at < 0 {
+		return nil
 	}
-	join := func(own func(*schemas.Event) string) string {
-		var texts []string
-		for _, e := range events {
-			if text := cmp.Or(own(e), e.Text); text != "" {
-				texts = append(texts, text)
-			}
-		}
-		return strings.Join(texts, "\n")
+	records, err := b.take(tx, key, open)
+	if err != nil {
+		return err
 	}
-	merged.Text = join(func(*schemas.Event) string { return "" })
-	if merged.TextForAgent = join(func(e *schemas.Event) string { return e.TextForAgent }); merged.TextForAgent == merged.Text {
-		merged.TextForAgent = ""
+	deleted := records[at]
+	deleted.Preview, deleted.Hint = "", "The message was deleted before it could be answered."
+	b.End(tx, deleted, schemas.Handled, schemas.ReasonDeleted)
+	if len(records) == 1 {
+		return nil
 	}
-	if merged.TextForCommands = join(func(e *schemas.Event) string { return e.TextForCommands }); merged.TextForCommands == merged.Text {
-		merged.TextForCommands = ""
-	}
-
-	merged.Media = nil
-	var refs schemas.Supplemental
-	for _, e := range events {
-		merged.Media = append(merged.Media, channel.NormalizeMedia(e.Media, schemas.Media{MessageID: e.ID})...)
-		merged.Mentions.Mentioned = merged.Mentions.Mentioned || e.Mentions.Mentioned
-		merged.Mentions.Implicit = merged.Mentions.Implicit || e.Mentions.Implicit
-		merged.Mentions.Any = merged.Mentions.Any || e.Mentions.Any
-		if s := e.Supplemental; s != nil {
-			refs = schemas.Supplemental{Quote: cmp.Or(s.Quote, refs.Quote), Forwarded: cmp.Or(s.Forwarded, refs.Forwarded), ThreadStarter: cmp.Or(s.ThreadStarter, refs.ThreadStarter)}
-			merged.Supplemental = &refs
-		}
-		if len(e.History) > 0 {
-			merged.History = e.History
-		}
-		if len(e.ChannelContext) > 0 {
-			merged.ChannelContext = e.ChannelContext
-		}
-	}
-	return &merged
+	return b.merge(tx, open, slices.Delete(records, at, at+1))
 }
 
-// erase drops the sender's waiting messages.
+// erase drops the sender's waiting messages, and takes the sender's words out of those of others.
 func (b *bursts) erase(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
 	account := step.Key(call.Channel, call.Account)
-	return step.Paged(r, call, burstPrefix+account, func(key string, value []byte) (*schemas.Change, error) {
+	return step.Paged(r, call, burstPrefix+account, func(rest string, value []byte) (*schemas.Change, error) {
 		open, err := step.Parse[burst](value)
-		if err != nil || open.Sender != call.Sender {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if tx != nil {
-			records, err := b.take(tx, account+key, open)
+		case open.Sender != call.Sender && !eraseQuotes(r, tx, call, account+rest, open):
+			return nil, nil
+		case open.Sender == call.Sender && tx != nil:
+			records, err := b.take(tx, account+rest, open)
 			if err != nil {
 				return nil, err
 			}
 			for _, waiting := range records {
-				waiting.Preview = ""
-				b.End(tx, waiting, schemas.Drop, schemas.ReasonErased)
+				b.EndErased(tx, waiting)
 			}
 		}
 		return machine.Erased(call, open.IDs[len(open.IDs)-1], "waiting_burst"), nil
 	})
+}
+
+func eraseQuotes(r step.Reader, tx step.Tx, call step.Call, key string, open *burst) (found bool) {
+	for i := range open.IDs {
+		waiting, err := record.Decode(r.Get(burstItemKey(key, i)))
+		if err != nil || !machine.EraseQuoted(waiting, call) {
+			continue
+		}
+		found = true
+		if tx != nil {
+			tx.Set(burstItemKey(key, i), waiting.Append(nil))
+		}
+	}
+	return found
+}
+
+// burstFiles names the files of the messages that wait.
+func burstFiles(r step.Reader, need func([]schemas.Media)) error {
+	for _, item := range r.Scan(burstItemPrefix, step.End(burstItemPrefix), step.Ascending) {
+		machine.NeedFilesOf(item, need)
+	}
+	return nil
 }

@@ -4,34 +4,31 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/parse"
 	"github.com/chatweir/chatweir/stages/internal/policy"
+	"github.com/chatweir/chatweir/stages/internal/question"
 )
 
 // preflight drops what must not run whoever sent it, and merges bursts.
 type preflight struct {
 	machine.Calling
-	// seen holds the events of the dedupe retention. The value is empty once no copy can add anything.
+	// seen holds the events of the dedupe retention: a [sighting] for each message, and an empty row for the rest.
 	seen   queue.Recent
 	bursts *bursts
 }
-
-// awaitsMention is the value in seen of a message whose mentioned copy may still run.
-var awaitsMention = []byte{1}
-
-const (
-	maxReasonBytes = 48
-)
 
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
@@ -39,7 +36,7 @@ func Unit(env machine.Env) step.Unit {
 	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.bursts = newBursts(&m.Front)
 	m.OnCallback(m.callPreflighter)
-	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase, m.bursts.erase)
+	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles, burstFiles), m.Callbacks.Erase, m.bursts.erase)
 }
 
 func (m *preflight) Start(tx step.Tx) error {
@@ -49,7 +46,7 @@ func (m *preflight) Start(tx step.Tx) error {
 }
 
 func (m *preflight) Record(tx step.Tx, r *record.Record) error {
-	if !r.Ended() && machine.IsPrepared(r) && m.Account(r) != nil && !m.firstCopy(tx, r, new(schemas.Event), false) {
+	if !r.Ended() && machine.IsPrepared(r) && m.Account(r) != nil && !m.firstTime(tx, seenKey(r, "", r.MessageID, "")) {
 		m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
 		return nil
 	}
@@ -63,52 +60,82 @@ func (m *preflight) Record(tx step.Tx, r *record.Record) error {
 	}
 	m.noteReplyToUs(tx, r, event)
 
-	needsMention := policy.RequiresMention(&account.Account, &event.Conversation)
-	if !facts.Seen && !m.firstCopy(tx, r, event, needsMention) {
-		m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
-		return nil
+	var refusal policy.Refusal
+	if !facts.Seen {
+		refusal = m.judgeNovelty(tx, account, r, event, facts)
 	}
-	if event.Sender.IsSelf || m.sentByUs(tx, r, event, event.ID) {
-		m.Drop(tx, r, schemas.ReasonSelf, "This is the bot's own message, which it never answers.")
-		return nil
+	if refusal.Reason == "" {
+		refusal = m.judgeOrigin(tx, account, r, event)
 	}
-	if age := tx.Now().Sub(machine.WrittenAt(r, event)); account.MaxAge > 0 && age > account.MaxAge {
-		m.Drop(tx, r, schemas.ReasonStale, "The event was "+age.Round(time.Second).String()+" old; raise max_age on the account to answer such events.")
+	if refusal.Reason != "" {
+		m.Drop(tx, r, refusal.Reason, refusal.Hint)
 		return nil
 	}
 	if _, ok := account.Adapter.(channel.Preflighter); !ok {
-		return m.admit(tx, account, r, event)
+		return m.admit(tx, account, r, event, facts)
 	}
-	if err := machine.ChangeFacts(r, func(f *record.Facts) { f.Seen = true }); err != nil {
-		return err
-	}
+	facts.Seen = true
+	r.Facts.Set(facts)
 	m.Callbacks.Push(tx, r, r.ConversationID)
 	return nil
 }
 
-// firstCopy notes an event as seen, and reports whether it goes on. So does one
-// later copy, marked as a twin, if it adds a mention that the first lacked.
-func (m *preflight) firstCopy(tx step.Tx, r *record.Record, e *schemas.Event, needsMention bool) bool {
-	key := step.Key(r.Channel, r.Account, r.ConversationID, string(e.Kind), r.MessageID, e.Revision)
-	before, seen := m.seen.Get(tx, tx.Now(), key)
-	switch {
-	case !seen && needsMention && !policy.Mentioned(e):
-		m.seen.Put(tx, key, awaitsMention)
-	case !seen:
-		m.seen.Put(tx, key, nil)
-	case len(before) > 0 && policy.Mentioned(e):
-		m.seen.Put(tx, key, nil)
-		r.Facts.Set(&record.Facts{Twin: true})
-	default:
-		return false
+// judgeNovelty refuses a duplicate, and applies the account's rule for edits.
+func (m *preflight) judgeNovelty(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) policy.Refusal {
+	ignore := func(hint string) policy.Refusal { return policy.Refusal{Reason: schemas.ReasonEditIgnored, Hint: hint} }
+	found := m.compare(tx, r, e, policy.RequiresMention(&account.Account, &e.Conversation))
+	switch found {
+	case fresh:
+		return policy.Refusal{}
+	case repeated:
+		return policy.Refusal{Reason: schemas.ReasonDuplicate, Hint: machine.DuplicateHint}
+	case unchanged:
+		return policy.Refusal{Reason: schemas.ReasonDuplicate, Hint: "This edit changed nothing that an agent would see."}
+	case editedByOther:
+		return ignore("Only the sender of a message can edit it.")
+	case twin:
+		facts.Twin = true
 	}
-	return true
+	r.Facts.Set(facts)
+	if (found == twin && !e.Edited) || (e.Kind != "" && e.Kind != schemas.KindCommand) {
+		return policy.Refusal{}
+	}
+	switch {
+	case account.Edits == config.EditsIgnore:
+		return ignore("Set edits to rerun or update on the account.")
+	case policy.IsCommand(e):
+		return ignore("An edit never carries out a command. Send the command as a new message.")
+	case account.Edits == config.EditsUpdate || found == editedLate:
+		facts.NoRun = schemas.ReasonEdited
+	}
+	facts.Edited = true
+	return policy.Refusal{}
+}
+
+// judgeOrigin refuses the bot's own events, and those that are too old.
+func (m *preflight) judgeOrigin(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event) policy.Refusal {
+	rules := kinds.Of(e)
+	if rules.FromPlatform {
+		return policy.Refusal{}
+	}
+	// A click or a reaction may bear the id of our own message, and is still no echo of it.
+	if e.Sender.IsSelf || (rules.Identity == nil && m.sentByUs(tx, r, e, e.ID)) {
+		return policy.Refusal{Reason: schemas.ReasonSelf, Hint: "This is the bot's own message, which it never answers."}
+	}
+	if age := tx.Now().Sub(machine.WrittenAt(r, e)); account.MaxAge > 0 && age > account.MaxAge {
+		return policy.Refusal{Reason: schemas.ReasonStale, Hint: "The event was " + age.Round(time.Second).String() + " old; raise max_age on the account to answer such events."}
+	}
+	return policy.Refusal{}
 }
 
 // sentByUs reports whether a receipt of ours has this id, for any name that the event's conversation goes by.
 func (m *preflight) sentByUs(tx step.Tx, r *record.Record, e *schemas.Event, id string) bool {
 	sent := func(to string) bool { return to != "" && m.Sent(tx.Now(), r.Channel, r.Account, to, id) }
 	if sent(e.Conversation.ID) || sent(e.Conversation.NativeChannelID) {
+		return true
+	}
+	// A reply that was sent to a person's id comes back in a conversation with an id of its own.
+	if sent(e.Conversation.FormerID) || (e.Reaction != nil && e.Conversation.Kind == schemas.Direct && sent(e.Sender.ID)) {
 		return true
 	}
 	return e.Reply != nil && (sent(e.Reply.DeliveryTarget) || sent(e.Reply.ReplyTarget) || sent(e.Reply.To))
@@ -130,7 +157,12 @@ func (m *preflight) callPreflighter(ctx context.Context, account *roster.Account
 	if err != nil {
 		return nil, err
 	}
-	if preflighter, ok := account.Adapter.(channel.Preflighter); ok {
+	facts, err := r.Facts.Get()
+	if err != nil {
+		return nil, err
+	}
+	// An event about another message came this way only to keep its place behind that message.
+	if preflighter, ok := account.Adapter.(channel.Preflighter); ok && kinds.Of(event).Identity == nil {
 		hydrated, err := preflighter.Preflight(ctx, machine.ForAdapter(event))
 		if err != nil {
 			return nil, err
@@ -143,42 +175,68 @@ func (m *preflight) callPreflighter(ctx context.Context, account *roster.Account
 	}
 	return func(tx step.Tx) error {
 		m.noteReplyToUs(tx, r, event)
-		if err := machine.ChangeFacts(r, func(f *record.Facts) { f.Seen = false }); err != nil {
-			return err
-		}
-		return m.admit(tx, account, r, event)
+		facts.Seen = false
+		r.Facts.Set(facts)
+		return m.admit(tx, account, r, event, facts)
 	}, nil
 }
 
 // admit is what follows the adapter's work: its verdict, the check for content, and debounce.
-func (m *preflight) admit(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event) error {
-	verdict := e.Admission
+func (m *preflight) admit(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) error {
+	rules := kinds.Of(e)
 	switch {
-	case verdict != nil && (verdict.Kind == schemas.Drop || verdict.Kind == schemas.Handled):
-		r.Hint = "The connector decided this through the event's admission, so change it there."
-		if verdict.RecordHistory {
-			m.EndForHistory(tx, r, verdict.Kind, reasonCode(verdict.Reason))
-		} else {
-			m.End(tx, r, verdict.Kind, reasonCode(verdict.Reason))
-		}
+	case machine.EndsByVerdict(e) && e.Admission.RecordHistory:
+		r.Hint = machine.VerdictHint
+		m.EndForHistory(tx, r, e.Admission.Kind, machine.ReasonCode(e.Admission.Reason))
+		return nil
+	case machine.EndsByVerdict(e):
+		r.Hint = machine.VerdictHint
+		m.End(tx, r, e.Admission.Kind, machine.ReasonCode(e.Admission.Reason))
+		return nil
+	case rules.ForOutbox != nil:
+		m.passToOutbox(tx, r, rules.ForOutbox(e), rules.NoRun)
+		return nil
 	case e.Kind == "" && isEmptyMessage(e):
 		m.Drop(tx, r, schemas.ReasonEmpty, "A message needs text, media or a quoted or forwarded message to start a run.")
-	default:
-		return m.bursts.offer(tx, account, r, e)
+		return nil
+	case rules.About != nil:
+		m.locate(tx, r, e, facts, rules.About(e))
+	case rules.Merges && !facts.Edited:
+		m.noteTypedAnswer(tx, r, e, facts)
 	}
-	return nil
+	if facts.Reaction != nil {
+		m.noteReactionToUs(tx, account, r, e, facts)
+	}
+	return m.bursts.offer(tx, account, r, e, facts)
 }
 
-// reasonCode keeps free text, which may quote the message, out of stage events and metrics.
-func reasonCode(reason string) string {
-	reason = strings.TrimSpace(reason)
-	notInCode := func(r rune) bool {
-		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.:", r)
+// passToOutbox ends an event, and sends what it says on as an update.
+func (m *preflight) passToOutbox(tx step.Tx, r *record.Record, update *record.SessionUpdate, reason string) {
+	news := record.Record{Kind: record.Update, Ref: r.Ref, Channel: r.Channel, Account: r.Account, ConversationID: r.ConversationID, Accepted: r.Accepted}
+	news.Update.Set(update)
+	tx.Emit(&news)
+	r.Hint = "This is a report on one of the bot's own messages: see `chatweir outbox list`."
+	m.End(tx, r, schemas.Handled, reason)
+}
+
+// noteTypedAnswer makes a click of a message that is just the number or the label of an open question's choice.
+// Someone who was not asked can still say the same word to the bot, by addressing it.
+func (m *preflight) noteTypedAnswer(tx step.Tx, r *record.Record, e *schemas.Event, facts *record.Facts) {
+	token, asked := question.TypedAnswer(m.State(record.Recording), tx.Now(), r.Channel, r.Account, e)
+	if token != "" && (asked || !e.Mentions.Mentioned) {
+		facts.Kind, facts.Click = schemas.KindInteraction, &record.Click{Token: token, Typed: true}
+		r.Facts.Set(facts)
 	}
-	if reason == "" || len(reason) > maxReasonBytes || strings.ContainsFunc(reason, notInCode) {
-		return schemas.ReasonConnector
+}
+
+// noteReactionToUs marks a reaction to one of the bot's messages, which starts a run if the account has run_on.
+func (m *preflight) noteReactionToUs(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) {
+	reaction := facts.Reaction
+	reaction.ToSelf = reaction.ToSelf || e.Mentions.Implicit || m.sentByUs(tx, r, e, reaction.MessageID)
+	if reaction.ToSelf && !reaction.Removed && slices.Contains(account.RunOn, config.OnReaction) {
+		facts.NoRun = ""
 	}
-	return reason
+	r.Facts.Set(facts)
 }
 
 func isEmptyMessage(e *schemas.Event) bool {

@@ -1,124 +1,251 @@
-// Package record is the stage that keeps the sessions.
+// Package record is the stage that keeps the sessions: who answers in each, where
+// its replies last went, and which questions are open in it.
+//
+// It reads three things: the events of assemble's log, and the feeds of the outbox and
+// of dispatch. What dispatch or the outbox must know of a change, it passes down its own log.
 package record
 
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
-	"github.com/chatweir/chatweir/stages/internal/conversation"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/session"
 )
 
 // recorder is the stage record. It writes an event's session, and only an
 // event whose session is written can reach an agent.
-type recorder struct{ machine.Base }
+type recorder struct {
+	machine.Base
+	routes machine.RouteTables
+	// pauses rings when a pause ends by itself, and expiries when a question does.
+	pauses, expiries *queue.Schedule
+	// clicks holds the clicks whose connectors have yet to hear what came of them.
+	clicks *machine.Callbacks
+}
+
+// The keys of this stage, beside those of the packages session and question.
+const (
+	pausePrefix  = "w"
+	expiryPrefix = "x"
+	// endedQuestionPrefix starts the rows that keep a question from opening again when the outbox repeats it.
+	endedQuestionPrefix = "e"
+	migrationKey        = "m"
+)
 
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
-	m := &recorder{machine.Base{Env: env, Stage: record.Recording}}
-	unit := m.WithErase(m.Unit(m))
+	m := &recorder{Base: machine.Base{Env: env, Stage: record.Recording}}
+	m.pauses, m.expiries = queue.NewSchedule(pausePrefix, m.endPause), queue.NewSchedule(expiryPrefix, m.expireQuestion)
+	m.clicks = m.newClickCallbacks()
+
+	unit := m.WithErase(m.Unit(m), eraseNames)
 	unit.Queries[ops.SessionsList], unit.Queries[ops.SessionsShow] = m.list, m.list
-	for op, change := range map[string]sessionChange{
-		ops.SessionsReset:  resetSessions(),
-		ops.SessionsPause:  pauseSessions("pause", true, "already_paused"),
-		ops.SessionsResume: pauseSessions("resume", false, "not_paused"),
-	} {
-		unit.Queries[op], unit.Commands[op] = change.dryRun, change.command
-	}
+	m.addChanges(unit)
 	return unit
 }
 
 func (m *recorder) Start(tx step.Tx) error {
-	// A paused session stays: if it expired, the agent would take it back unasked.
-	machine.ExpireRows(tx, session.Prefix, m.SessionRetention, func(value []byte, before time.Time) bool {
-		row, err := session.Parse(value)
-		return err == nil && !row.Paused && row.Updated < before.UnixMilli()
-	})
-	return nil
+	m.pauses.Start(tx)
+	m.expiries.Start(tx)
+	machine.ExpireStamps(tx, endedQuestionPrefix, m.settledRetention)
+	m.clicks.Start(tx)
+	m.startSweeps(tx)
+	if err := m.migrate(tx); err != nil {
+		return err
+	}
+	return m.readFeeds(tx)
+}
+
+func (m *recorder) Pump(tx step.Tx) error {
+	if err := m.readFeeds(tx); err != nil {
+		return err
+	}
+	return m.clicks.Pump(tx)
+}
+
+func (m *recorder) Report(tx step.Tx, status *schemas.Status) error {
+	status.NeedsHuman, status.Unread = session.Counts(tx)
+	if status.NeedsHuman > 0 {
+		status.WaitingSince = session.WaitingSince(tx)
+	}
+	return m.Base.Report(tx, status)
 }
 
 func (m *recorder) Record(tx step.Tx, r *record.Record) error {
-	if r.Kind != record.Inbound || r.Ended() {
+	switch {
+	case r.Kind == record.Update:
+		return m.applyUpdate(tx, r)
+	case r.Kind != record.Inbound:
+		tx.Emit(r)
+		return nil
+	case r.Ended():
+		m.tellClicker(tx, r)
 		tx.Emit(r)
 		return nil
 	}
 	facts, err := r.Facts.Get()
+	switch {
+	case err != nil:
+		return err
+	case facts.NoRun != "":
+		return m.recordAmendment(tx, r, facts)
+	case facts.Click != nil:
+		return m.recordClick(tx, r, facts)
+	}
+	return m.recordRun(tx, r, facts)
+}
+
+// recordRun writes the session of an event that asks for a run, and passes the event on.
+func (m *recorder) recordRun(tx step.Tx, r *record.Record, facts *record.Facts) error {
+	key, route := session.PersistedKey(r, facts), &facts.Route
+	row, err := session.Load(tx, key)
 	if err != nil {
 		return err
 	}
-	key, route := session.PersistedKey(r, facts), &facts.Route
-	if route.CreateIfMissing != nil && !*route.CreateIfMissing && tx.Get(session.Prefix+key) == nil {
+	if row == nil && route.CreateIfMissing != nil && !*route.CreateIfMissing {
 		m.FailEvent(tx, r, schemas.ReasonRecordFailed, "the session "+key+" does not exist, and the route forbids creating it")
 		return nil
 	}
-	row, err := touchSession(tx, key, r.Agent, r, facts)
-	if err != nil {
+	if row == nil {
+		if row, err = m.adoptOrCreate(tx, key, r, facts); err != nil {
+			return err
+		}
+	}
+	before, claimed := row.Destination(), row.Indexed() && !row.Provisional
+	if err := m.noteEvent(tx, row, r.Agent, r, facts); err != nil {
 		return err
 	}
 	row.Parent, row.ModelParent = cmp.Or(route.ParentSessionKey, row.Parent), cmp.Or(route.ModelParentSessionKey, row.ModelParent)
-	row.Save(tx, key)
+	if fromPerson(facts) && (facts.Command == "" || row.Paused()) {
+		row.Unread++
+	}
+	if (!claimed || row.Destination() != before) && ownsDestination(row) {
+		row.Claim(tx)
+	}
+	row.Save(tx)
 	facts.SessionID = row.ID
 	r.Facts.Set(facts)
 
-	if row.Paused {
-		// It is not slimmed: dispatch, which owns the transcript, takes the text from it.
+	if row.Paused() {
+		// It is not slimmed: dispatch, which owns the conversation, takes the text from it.
 		r.Hint = session.ResumeHint(key)
 		r.End(m.Stage, schemas.EventDrop, schemas.Drop, schemas.ReasonPaused)
-	} else if err := recordObservers(tx, r, facts); err != nil {
+	} else if err := m.recordObservers(tx, r, facts); err != nil {
 		return err
 	}
 	tx.Emit(r)
 	return nil
 }
 
-// recordObservers writes the observers' own sessions, and leaves out those that are paused.
-func recordObservers(tx step.Tx, r *record.Record, facts *record.Facts) error {
-	for i := range facts.Observers {
-		observer := &facts.Observers[i]
-		row, err := touchSession(tx, observer.SessionKey, observer.Agent, r, facts)
-		if err != nil {
-			return err
-		}
-		if row.Save(tx, observer.SessionKey); !row.Paused {
-			observer.SessionID = row.ID
-		}
-	}
-	facts.Observers = slices.DeleteFunc(facts.Observers, func(o record.Observer) bool { return o.SessionID == "" })
-	return nil
+// fromPerson is false for the one event that chatweir makes itself: the news that a question has expired.
+func fromPerson(facts *record.Facts) bool { return facts.Answer == nil || !facts.Answer.Expired }
+
+// ownsDestination is false for a group whose replies go elsewhere, such as to a sender in private.
+func ownsDestination(row *session.Row) bool {
+	return row.To != "" && (row.Kind == schemas.Direct || row.To == row.Conversation)
 }
 
-// touchSession returns a session's row as the event leaves it, for the caller to save.
-func touchSession(tx step.Tx, key, agent string, r *record.Record, facts *record.Facts) (row session.Row, err error) {
-	now := tx.Now().UnixMilli()
-	if data := tx.Get(session.Prefix + key); data == nil {
-		row = session.Row{ID: tx.NewID(), Created: now, Channel: r.Channel, Account: r.Account}
-	} else if row, err = session.Parse(data); err != nil {
-		return row, err
-	} else if !row.Paused && (facts.Command == record.CommandNew || facts.Command == record.CommandReset) {
-		row.ID = tx.NewID()
+// noteEvent changes a session's row as an event leaves it, for the caller to save.
+func (m *recorder) noteEvent(tx step.Tx, row *session.Row, agent string, r *record.Record, facts *record.Facts) error {
+	row.Agent, row.Updated = agent, tx.Now().UnixMilli()
+	if !fromPerson(facts) {
+		return nil
 	}
-	row.Agent, row.Updated = agent, now
-	if update := facts.Route.UpdateLastRoute; (update == nil || *update) && facts.Reply.To != "" {
+	if !row.Paused() && (facts.Command == record.CommandNew || facts.Command == record.CommandReset) {
+		if err := m.reset(tx, row); err != nil {
+			return err
+		}
+	}
+	accepted := cmp.Or(r.Accepted, tx.Now().UnixMicro())
+	row.LastMessage, row.LastInbound = max(row.LastMessage, accepted), max(row.LastInbound, accepted)
+	if facts.Answer != nil && !row.Provisional { // it may have been clicked anywhere
+		return nil
+	}
+	row.Provisional = false
+	if facts.Group != nil {
+		row.Kind, row.Name = facts.Group.Kind, cmp.Or(facts.Group.Label, row.Name)
+	} else {
+		row.Kind, row.Name = schemas.Direct, cmp.Or(r.SenderName, row.Name)
+	}
+	if update := facts.Route.UpdateLastRoute; (update == nil || *update) && facts.Reply.To != "" && facts.Reply.Handle == "" {
 		row.Channel, row.Account = r.Channel, cmp.Or(facts.Route.Account, r.Account)
 		row.To, row.Thread, row.Sender, row.Conversation = facts.Reply.To, facts.Reply.ThreadID, r.SenderID, r.ConversationID
 	}
-	return row, nil
+	return nil
 }
 
-func (m *recorder) list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
-	return eachSession(r, call, func(key string, row *session.Row) (*schemas.Session, error) {
-		view := row.View(key)
-		if call.Op != ops.SessionsShow {
-			return &view, nil
+// recordObservers writes the observers' own sessions, and leaves out those that are paused.
+func (m *recorder) recordObservers(tx step.Tx, r *record.Record, facts *record.Facts) error {
+	for i := range facts.Observers {
+		observer := &facts.Observers[i]
+		row, err := session.Load(tx, observer.SessionKey)
+		if err != nil {
+			return err
 		}
-		var err error
-		view.Transcript, err = conversation.Read(m.State(record.Dispatch), row.ID, conversation.AllExchanges, conversation.MaxShownBytes)
-		return &view, err
-	})
+		if row == nil {
+			row = session.New(tx, observer.SessionKey, observer.Agent, r.Channel, r.Account)
+		}
+		if err := m.noteEvent(tx, row, observer.Agent, r, facts); err != nil {
+			return err
+		}
+		row.Save(tx)
+		if !row.Paused() {
+			observer.SessionID = row.ID
+		}
+	}
+	dropAbsentObservers(facts)
+	return nil
+}
+
+func dropAbsentObservers(facts *record.Facts) {
+	facts.Observers = slices.DeleteFunc(facts.Observers, func(o record.Observer) bool { return o.SessionID == "" })
+}
+
+// recordAmendment passes on an edit, a reaction or a deletion for dispatch to put in
+// the conversation. It creates no session, and does not count as activity.
+func (m *recorder) recordAmendment(tx step.Tx, r *record.Record, facts *record.Facts) error {
+	row, err := session.Load(tx, session.PersistedKey(r, facts))
+	if row == nil && err == nil { // the platform may not have named the sender, by whom a direct session goes
+		row, err = session.At(tx, session.Destination{Channel: r.Channel, Account: r.Account, To: r.ConversationID, Thread: facts.Reply.ThreadID})
+		if row != nil {
+			routeTo(row, r, facts)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if row == nil {
+		r.Hint = "It starts no run, and there is no session here whose conversation it could change."
+		m.End(tx, r, schemas.Handled, facts.NoRun)
+		return nil
+	}
+	for i := range facts.Observers {
+		own, err := session.Load(tx, facts.Observers[i].SessionKey)
+		if err != nil {
+			return err
+		}
+		if own != nil {
+			facts.Observers[i].SessionID = own.ID
+		}
+	}
+	dropAbsentObservers(facts)
+	facts.SessionID = row.ID
+	r.Facts.Set(facts)
+	tx.Emit(r)
+	return nil
+}
+
+// routeTo gives a record to a session, whichever one resolve chose.
+func routeTo(row *session.Row, r *record.Record, facts *record.Facts) {
+	r.Agent, r.SessionKey = row.Agent, row.Key
+	facts.SessionID = row.ID
+	facts.Route = schemas.Route{
+		Agent: row.Agent, Account: r.Account, SessionKey: row.Key, ParentSessionKey: row.Parent, ModelParentSessionKey: row.ModelParent,
+	}
 }

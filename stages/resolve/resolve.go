@@ -50,7 +50,8 @@ func (m *resolve) Record(tx step.Tx, r *record.Record) error {
 	live, origin := m.Roster.Load(), machine.OriginOf(r, event)
 	table := m.routes.Of(live)
 	agent, observers := table.Agents(origin)
-	facts.Route, facts.Reply = table.Route(origin, agent, route), routing.Reply(origin, r.MessageID, reply)
+	facts.Route, facts.Reply = table.Route(origin, agent, route), routing.Reply(origin, anchorOf(r, facts), reply)
+	facts.Group = machine.GroupOf(&event.Conversation)
 	r.Facts.Set(facts)
 
 	if _, ok := account.Adapter.(channel.Resolver); ok {
@@ -65,6 +66,17 @@ func (m *resolve) Record(tx step.Tx, r *record.Record) error {
 	}
 	passResolved(tx, r, facts, table, origin, observers)
 	return nil
+}
+
+// anchorOf returns the message that a reply attaches to. A click or a reaction is no message itself.
+func anchorOf(r *record.Record, facts *record.Facts) string {
+	switch {
+	case facts.Reaction != nil:
+		return facts.Reaction.MessageID
+	case facts.Click != nil && !facts.Click.Typed:
+		return ""
+	}
+	return r.MessageID
 }
 
 // checkRoute checks a route that did not come from the config alone.
@@ -109,7 +121,8 @@ func (m *resolve) callResolver(ctx context.Context, account *roster.Account, r *
 		agent, observers := table.Agents(origin)
 		// Another agent gets a session of its own, unless the key was chosen too.
 		if key, parent := table.SessionKey(origin, decided.Route.Agent); chosen.Route.SessionKey == key {
-			if chosen.Route.SessionKey = ""; chosen.Route.ParentSessionKey == parent {
+			chosen.Route.SessionKey = ""
+			if chosen.Route.ParentSessionKey == parent {
 				chosen.Route.ParentSessionKey = ""
 			}
 		}

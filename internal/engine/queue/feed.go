@@ -57,9 +57,9 @@ func (f Feed) Append(tx step.Tx, r *record.Record) {
 	tx.Nudge(f.Reader)
 }
 
-// Take gives the next few records to visit, in the reader's transaction, and
+// Take gives the next few stored records to visit, in the reader's transaction, and
 // moves the cursor past them. It reports whether more are waiting.
-func (f Feed) Take(tx step.Tx, writer step.Reader, visit func(*record.Record) error) (more bool, err error) {
+func (f Feed) Take(tx step.Tx, writer step.Reader, visit func(item []byte) error) (more bool, err error) {
 	cursor, last := readPosition(tx, f.cursorKey()), readPosition(writer, f.lastKey())
 	if cursor >= last {
 		return false, nil
@@ -77,11 +77,7 @@ func (f Feed) Take(tx step.Tx, writer step.Reader, visit func(*record.Record) er
 		cursor = step.ParseNumber(key[len(key)-8:])
 	}
 	for _, item := range items {
-		r, err := record.Decode(item)
-		if err != nil {
-			return false, err
-		}
-		if err := visit(r); err != nil {
+		if err := visit(item); err != nil {
 			return false, err
 		}
 	}

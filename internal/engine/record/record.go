@@ -74,7 +74,7 @@ type Record struct {
 
 	Event   Section[schemas.Event] `json:"event,omitzero"`
 	Facts   Section[Facts]         `json:"facts,omitzero"`
-	Context Section[storedContext] `json:"context,omitzero"` // see SetContext and FullContext
+	Context Section[Prompt]        `json:"context,omitzero"` // see SetPrompt and FullContext
 	Replies Section[[]Reply]       `json:"replies,omitzero"`
 	Update  Section[SessionUpdate] `json:"update,omitzero"`
 	// Run is what dispatch reports of the event's run. It stays in the trace.

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -77,4 +78,34 @@ func (t *RouteTables) Of(live *roster.Roster) *routing.Table {
 // OriginOf returns where an event came from.
 func OriginOf(r *record.Record, e *schemas.Event) routing.Origin {
 	return routing.Origin{Channel: r.Channel, Account: r.Account, Conversation: &e.Conversation, Sender: &e.Sender}
+}
+
+// GroupOf returns what a session's row keeps of a conversation, or nil if it is direct.
+func GroupOf(c *schemas.Conversation) *record.Group {
+	if c.Kind == schemas.Direct {
+		return nil
+	}
+	return &record.Group{Kind: c.Kind, Label: parse.Name(c.Label), FormerID: c.FormerID}
+}
+
+// EndsByVerdict reports whether the connector has ended an event through its admission.
+func EndsByVerdict(e *schemas.Event) bool {
+	return e.Admission != nil && (e.Admission.Kind == schemas.Drop || e.Admission.Kind == schemas.Handled)
+}
+
+// VerdictHint is the hint of such an event.
+const VerdictHint = "The connector decided this through the event's admission, so change it there."
+
+const maxReasonBytes = 48
+
+// ReasonCode keeps free text, which may quote the message, out of stage events and metrics.
+func ReasonCode(reason string) string {
+	reason = strings.TrimSpace(reason)
+	notInCode := func(r rune) bool {
+		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.:", r)
+	}
+	if reason == "" || len(reason) > maxReasonBytes || strings.ContainsFunc(reason, notInCode) {
+		return schemas.ReasonConnector
+	}
+	return reason
 }

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"encoding/binary"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -75,6 +76,17 @@ func ExpireSettled(tx step.Tx, prefix string, retention func() time.Duration, ex
 	(&Expiry{Prefix: prefix, Retention: retention, GivesWay: true, Remove: deleteIf(expired)}).Start(tx)
 }
 
+// Stamp writes a row that holds nothing but the time.
+func Stamp(tx step.Tx, key string) { tx.Set(key, binary.AppendVarint(nil, tx.Now().UnixMilli())) }
+
+// ExpireStamps is [ExpireSettled] for the rows that [Stamp] writes.
+func ExpireStamps(tx step.Tx, prefix string, retention func() time.Duration) {
+	ExpireSettled(tx, prefix, retention, func(value []byte, before time.Time) bool {
+		written, _ := binary.Varint(value)
+		return written < before.UnixMilli()
+	})
+}
+
 func deleteIf(expired func([]byte, time.Time) bool) func(step.Tx, string, []byte, time.Time) bool {
 	return func(tx step.Tx, key string, value []byte, before time.Time) bool {
 		if !expired(value, before) {
@@ -83,4 +95,12 @@ func deleteIf(expired func([]byte, time.Time) bool) func(step.Tx, string, []byte
 		tx.Delete(key)
 		return true
 	}
+}
+
+// HasRows reports whether any key starts with prefix.
+func HasRows(r step.Reader, prefix string) bool {
+	for range r.Scan(prefix, step.End(prefix), step.Ascending) {
+		return true
+	}
+	return false
 }

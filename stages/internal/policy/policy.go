@@ -4,6 +4,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -70,8 +71,8 @@ func Group(a *config.Account, e *schemas.Event) Refusal {
 	g, c, verdict := &a.Groups, &e.Conversation, access(e)
 	senders, sendersKey := g.AllowFrom, "groups.allow_from"
 	restricted := len(senders) > 0
-	if own := override(a, c).AllowFrom; own != nil {
-		senders, sendersKey, restricted = own, "this conversation's allow_from under groups.overrides", true
+	if id, own := override(a, c, func(o config.Override) bool { return o.AllowFrom != nil }); id != "" {
+		senders, sendersKey, restricted = own.AllowFrom, overrideKey(id, "allow_from"), true
 	}
 
 	switch {
@@ -81,7 +82,7 @@ func Group(a *config.Account, e *schemas.Event) Refusal {
 		if !*verdict.GroupAllowed {
 			return byConnector(schemas.ReasonGroupDenied, "group_allowed")
 		}
-	case g.Policy == config.Open, g.Allow.Has(c.ID), c.ParentID != "" && g.Allow.Has(c.ParentID):
+	case g.Policy == config.Open, slices.ContainsFunc(namesOf(c), g.Allow.Has):
 	case len(g.Allow) > 0 || !restricted:
 		return Refusal{schemas.ReasonGroupDenied, "Add " + c.ID + " to groups.allow on the account, or set groups.policy: open."}
 	}
@@ -97,30 +98,62 @@ func Group(a *config.Account, e *schemas.Event) Refusal {
 	return Refusal{}
 }
 
-// override returns a group's own settings. What it leaves out, those of its parent decide.
-func override(a *config.Account, c *schemas.Conversation) config.Override {
-	if c.Kind == schemas.Direct || len(a.Groups.Overrides) == 0 {
-		return config.Override{}
-	}
-	own := a.Groups.Overrides[c.ID]
-	if c.ParentID != "" {
-		parent := a.Groups.Overrides[c.ParentID]
-		own.RequireMention, own.ObserveOnly = cmp.Or(own.RequireMention, parent.RequireMention), cmp.Or(own.ObserveOnly, parent.ObserveOnly)
-		if own.AllowFrom == nil {
-			own.AllowFrom = parent.AllowFrom
+// namesOf returns the ids under which the config may name a group, the most exact first.
+func namesOf(c *schemas.Conversation) []string {
+	return slices.DeleteFunc([]string{c.ID, c.FormerID, c.ParentID}, func(id string) bool { return id == "" })
+}
+
+// override returns the most exact of a group's overrides that states something, and its id, or "".
+func override(a *config.Account, c *schemas.Conversation, states func(config.Override) bool) (string, config.Override) {
+	if c.Kind != schemas.Direct && len(a.Groups.Overrides) > 0 {
+		for _, id := range namesOf(c) {
+			if own := a.Groups.Overrides[id]; states(own) {
+				return id, own
+			}
 		}
 	}
-	return own
+	return "", config.Override{}
 }
+
+func overrideKey(id, key string) string { return "groups.overrides." + id + "." + key }
 
 // RequiresMention reports whether the bot answers in a conversation only when it is addressed.
 func RequiresMention(a *config.Account, c *schemas.Conversation) bool {
-	return c.Kind != schemas.Direct && *cmp.Or(override(a, c).RequireMention, &a.Groups.RequireMention)
+	required, _ := mentionRule(a, c)
+	return required
+}
+
+// mentionRule also returns the key of the config that decides.
+func mentionRule(a *config.Account, c *schemas.Conversation) (required bool, key string) {
+	if id, own := override(a, c, func(o config.Override) bool { return o.RequireMention != nil }); id != "" {
+		return *own.RequireMention, overrideKey(id, "require_mention")
+	}
+	return c.Kind != schemas.Direct && a.Groups.RequireMention, "groups.require_mention"
 }
 
 // ObservesOnly reports whether nothing may become visible in a conversation.
-func ObservesOnly(a *config.Account, c *schemas.Conversation) bool {
-	return *cmp.Or(override(a, c).ObserveOnly, &a.ObserveOnly)
+func ObservesOnly(a *config.Account, c *schemas.Conversation) bool { return ObservingKey(a, c) != "" }
+
+// ObservingKey returns the key of the config that lets nothing become visible in a conversation, or "".
+func ObservingKey(a *config.Account, c *schemas.Conversation) string {
+	id, own := override(a, c, func(o config.Override) bool { return o.ObserveOnly != nil })
+	switch {
+	case id != "" && *own.ObserveOnly:
+		return overrideKey(id, "observe_only")
+	case id == "" && a.ObserveOnly:
+		return "observe_only"
+	}
+	return ""
+}
+
+// Admits reports whether the lists admit another sender than an event's own in its conversation.
+// It is what context_visibility goes by for a message that a connector could not judge itself.
+func Admits(a *config.Account, e *schemas.Event, other *schemas.Sender) bool {
+	if other.IsSelf || (other.ID != "" && other.ID == e.Sender.ID) {
+		return true
+	}
+	theirs := schemas.Event{Conversation: e.Conversation, Sender: schemas.Sender{ID: other.ID}}
+	return other.ID != "" && Sender(a, &theirs).Reason == ""
 }
 
 // Mentioned reports whether an event addresses the bot, by name or implicitly.
@@ -141,22 +174,23 @@ type Address struct {
 // Message is the gates after [Sender]: the command's, then the mention's.
 func Message(a *config.Account, e *schemas.Event) (Address, Refusal) {
 	address := Address{Mentioned: Mentioned(e)}
-	required := RequiresMention(a, &e.Conversation)
+	required, requiredBy := mentionRule(a, &e.Conversation)
 	if IsCommand(e) {
 		verb, target := commandWord(cmp.Or(e.TextForCommands, e.Text))
 		// A connector takes its own bot's name out of "/verb@bot". One that is left is ours only if the event says so.
 		forOther := target != "" && !e.Mentions.Mentioned
 		address.CommandAuthorized = mayCommand(a, e)
 		if own := record.Command(verb); !forOther && (own == record.CommandNew || own == record.CommandReset || own == record.CommandStop) {
-			if !address.CommandAuthorized {
+			// Anyone may stop a run that they started. Only dispatch knows whose run it is.
+			if !address.CommandAuthorized && (own != record.CommandStop || e.Conversation.Kind == schemas.Direct || access(e).CommandAuthorized != nil) {
 				return address, commandDenied(e)
 			}
 			address.Command = own
 		}
-		address.Mentioned = address.Mentioned || (required && address.CommandAuthorized && !forOther && !e.Mentions.Any)
+		address.Mentioned = address.Mentioned || (required && (address.CommandAuthorized || address.Command != "") && !forOther && !e.Mentions.Any)
 	}
 	if canDetect := e.Mentions.CanDetect == nil || *e.Mentions.CanDetect; required && canDetect && !address.Mentioned {
-		return address, Refusal{schemas.ReasonMissingMention, "Mention the bot, or set groups.require_mention: false on the account."}
+		return address, Refusal{schemas.ReasonMissingMention, "Mention the bot, or set " + requiredBy + ": false on the account."}
 	}
 	return address, Refusal{}
 }

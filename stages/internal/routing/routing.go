@@ -70,7 +70,15 @@ func (o Origin) peer() schemas.Peer {
 	case c.Kind == schemas.Direct && o.Sender.ID != "":
 		return schemas.Peer{Kind: c.Kind, ID: o.Sender.ID}
 	}
-	return schemas.Peer{Kind: c.Kind, ID: c.ID}
+	return schemas.Peer{Kind: c.Kind, ID: cmp.Or(c.FormerID, c.ID)}
+}
+
+// presentID returns the id that a peer has now. A conversation whose id has changed is still its first id's peer.
+func (o Origin) presentID(peer schemas.Peer) string {
+	if peer.ID == o.Conversation.FormerID {
+		return o.Conversation.ID
+	}
+	return peer.ID
 }
 
 // The tiers of a match, best first.
@@ -91,7 +99,7 @@ func (t *Table) Agents(o Origin) (agent string, observers []string) {
 		return t.Config.DefaultAgent, nil
 	}
 	peer, best, bestTier := o.peer(), -1, tierNone
-	for _, key := range [...]narrowest{{peer: peer.ID}, {peer: o.Conversation.ParentID}, {space: o.Conversation.SpaceID}, {account: o.Account}, {}} {
+	for _, key := range [...]narrowest{{peer: peer.ID}, {peer: o.presentID(peer)}, {peer: o.Conversation.ParentID}, {space: o.Conversation.SpaceID}, {account: o.Account}, {}} {
 		for _, i := range t.bindings[key] {
 			if tier := tierOf(&t.Config.Bindings[i].Match, o, peer); tier < bestTier || (tier == bestTier && i < best) {
 				best, bestTier = i, tier
@@ -117,7 +125,7 @@ func tierOf(m *config.Match, o Origin, peer schemas.Peer) int {
 		switch m.Peer.ID {
 		case anything:
 			return tierAnyPeer
-		case peer.ID:
+		case peer.ID, o.presentID(peer):
 			return tierPeer
 		case o.Conversation.ParentID:
 			return tierParent
