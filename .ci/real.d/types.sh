@@ -5,4 +5,4 @@ CHATWEIR_WIRE_LOG=$(mktemp)
 export CHATWEIR_WIRE_LOG
 trap 'rm -f "$CHATWEIR_WIRE_LOG"' EXIT
 real_tests . ./connectors/telegram ./connectors/slack ./connectors/discord
-node .ci/real.d/tools/wire-types.mjs "$cache/wire-types/lib" "$CHATWEIR_WIRE_LOG"
+node .ci/real.d/wire-types.mjs "$cache/wire-types/lib" "$CHATWEIR_WIRE_LOG"

@@ -102,7 +102,7 @@ func (w *workspace) postFile(conversation string, file channeltest.File) {
 // click has Ada press a button.
 func (w *workspace) click(conversation, ts, value string) {
 	w.push(fmt.Sprintf(`{"type":"interactive","envelope_id":"click","payload":{"type":"block_actions","user":{"id":"UADA"},"channel":{"id":%q},
-		"message":{"ts":%q},"response_url":"%s/hook","actions":[{"value":%q,"action_ts":"2.5"}]}}`, conversation, ts, w.url, value))
+		"message":{"ts":%q},"response_url":"%s/hook","actions":[{"value":%q,"action_ts":%q}]}}`, conversation, ts, w.url, value, w.record("clicks", 0, entry{}).TS))
 }
 
 func (w *workspace) wantResponses(want ...string) {

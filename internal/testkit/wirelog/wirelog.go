@@ -19,7 +19,7 @@ var path = os.Getenv("CHATWEIR_WIRE_LOG")
 var writing sync.Mutex
 
 type entry struct {
-	// Type is a TypeScript type, in the terms of .ci/real.d/tools/wire-types.mjs.
+	// Type is a TypeScript type, in the terms of .ci/real.d/wire-types.mjs.
 	Type  string         `json:"type"`
 	Value jsontext.Value `json:"value"`
 	// Form says that each of the value's fields is a string, which may hold JSON.
