@@ -165,3 +165,17 @@ func TestUnmarshalTakesWhatPlatformsSend(t *testing.T) {
 		t.Errorf("got %q, %v", got.Text, err)
 	}
 }
+
+func TestACacheKeepsToItsLimit(t *testing.T) {
+	cache := web.Cache[int, string]{Limit: 2}
+	for _, key := range []int{1, 2, 2} {
+		cache.Set(key, "kept")
+	}
+	if got, _ := cache.Get(1); got != "kept" {
+		t.Error("replacing a value emptied the cache")
+	}
+	cache.Set(3, "new")
+	if _, found := cache.Get(1); found {
+		t.Error("the cache grew past its limit")
+	}
+}

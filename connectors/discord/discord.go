@@ -43,9 +43,9 @@ type adapter struct {
 	// botID is known once the gateway has named the bot.
 	botID  atomic.Uint64
 	echoes echoes
-	places cache[place]
+	places web.Cache[snowflake, place]
 	// starters holds the first message of each new thread, for a bot that may not read history.
-	starters cache[*message]
+	starters web.Cache[snowflake, *message]
 	// identifyAt is the earliest time for the next Identify. It outlasts a call
 	// of Receive, because Discord resets the token after 1,000 in a day.
 	identifyAt atomic.Pointer[time.Time]
@@ -69,7 +69,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	base = strings.TrimSuffix(strings.TrimSuffix(base, "/v10"), "/api") + "/api/v10"
 	return &adapter{
 		client: &client{http: web.NewClient(), base: base, token: token}, options: o, files: account.Files, log: account.Log,
-		places: cache[place]{limit: 100_000}, starters: cache[*message]{limit: 1000},
+		places: web.Cache[snowflake, place]{Limit: 100_000}, starters: web.Cache[snowflake, *message]{Limit: 1000},
 	}, nil
 }
 

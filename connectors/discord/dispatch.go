@@ -36,7 +36,7 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 		return r.catchUpGuild(ctx, lenient[guild](f.Data))
 	case "CHANNEL_CREATE", "CHANNEL_UPDATE", "THREAD_CREATE", "THREAD_UPDATE":
 		p := lenient[place](f.Data)
-		r.places.set(p.ID, p)
+		r.places.Set(p.ID, p)
 	case messageCreate:
 		m := lenient[message](f.Data)
 		r.Newest = max(r.Newest, m.ID)
@@ -48,7 +48,7 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 			r.echoes.add(echo{string(m.Nonce), m.ID})
 		}
 		if m.Type == typeThreadStarter && m.Referenced != nil {
-			r.starters.set(m.ChannelID, m.Referenced)
+			r.starters.Set(m.ChannelID, m.Referenced)
 		}
 		return r.take(ctx, f.whole, m)
 	case messageUpdate:
@@ -59,7 +59,7 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 	case messageDelete, messageDeleteBulk:
 		deleted := lenient[deletion](f.Data)
 		for _, id := range deleted.all() {
-			r.starters.forget(id) // a thread has the id of the message that it began from
+			r.starters.Delete(id) // a thread has the id of the message that it began from
 		}
 		return r.take(ctx, f.whole, message{position: deleted.position})
 	case reactionAdd, reactionRemove:
@@ -129,12 +129,12 @@ func (a *adapter) describe(ctx context.Context, at position) (map[string]string,
 	if at.GuildID == 0 {
 		return meta, nil
 	}
-	p, known := a.places.get(at.ChannelID)
+	p, known := a.places.Get(at.ChannelID)
 	if !known {
 		if err := a.read(ctx, "/channels/"+at.ChannelID.String(), &p); err != nil && !web.IsRejected(err) {
 			return meta, fmt.Errorf("look up a channel: %w", err)
 		}
-		a.places.set(at.ChannelID, p)
+		a.places.Set(at.ChannelID, p)
 	}
 	meta[metaGuild], meta[metaLabel] = at.GuildID.String(), p.Name
 	if p.isThread() {

@@ -46,7 +46,7 @@ func (r *receiver) catchUpGuild(ctx context.Context, g guild) error {
 	after, isBehind := r.Behind[g.ID]
 	after = max(after, snowflakeAt(g.JoinedAt))
 	for _, p := range slices.Concat(g.Channels, g.Threads) {
-		r.places.set(p.ID, p)
+		r.places.Set(p.ID, p)
 		const forum, media = 15, 16 // their last "message" is a thread
 		if isBehind && p.LastMessage > after && p.Type != forum && p.Type != media {
 			if err := r.catchUp(ctx, g.ID, p.ID, after); err != nil {

@@ -117,13 +117,14 @@ func (in ingester) message(data []byte, meta map[string]string, updated bool) ([
 	return []schemas.Event{event}, nil
 }
 
-// excerpt returns a message that another refers to. If it is itself a forward, that text is part of it.
+// excerpt returns a message that another refers to.
 func (in ingester) excerpt(m *message) *schemas.Excerpt {
-	text := m.readable()
+	excerpt := &schemas.Excerpt{ID: m.ID.String(), Text: m.readable(), Sender: in.author(m), Media: m.media(m)}
 	if len(m.Snapshots) > 0 {
-		text = lines(text, m.Snapshots[0].Message.readable())
+		// The words of a forward are not its poster's, and Discord does not say whose they are.
+		excerpt.Text, excerpt.Sender = lines(excerpt.Text, m.Snapshots[0].Message.readable()), schemas.Sender{}
 	}
-	return &schemas.Excerpt{ID: m.ID.String(), Text: text, Sender: in.author(m), Media: m.media(m)}
+	return excerpt
 }
 
 func (in ingester) author(m *message) schemas.Sender {

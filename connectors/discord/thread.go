@@ -35,7 +35,7 @@ func (a *adapter) FetchContext(ctx context.Context, event schemas.Event) (schema
 			break
 		}
 	}
-	if seen, found := a.starters.get(thread); err != nil && found {
+	if seen, found := a.starters.Get(thread); err != nil && found {
 		starter, err = seen, nil
 	}
 	if starter.Type == typeThreadStarter {

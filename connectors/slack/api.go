@@ -111,12 +111,16 @@ func refusedWith(err error, codes ...string) bool {
 // isOwn reports whether an address from an event is at one of Slack's hosts
 // with this name, such as files. With a base_url of one's own, that server counts too.
 func (a *adapter) isOwn(address *url.URL, name string) bool {
-	if a.BaseURL != cloudURL && web.SameOrigin(address, a.BaseURL) {
+	if a.BaseURL != cloudURL && a.BaseURL != govURL && web.SameOrigin(address, a.BaseURL) {
 		// A method of the API is neither a file nor a hook.
 		base, _ := url.Parse(a.BaseURL) // open has checked it
 		return base.Path == "" || !strings.HasPrefix(path.Clean(address.Path), base.Path+"/")
 	}
-	return web.SameOrigin(address, "https://"+name+".slack.com") || web.SameOrigin(address, "https://"+name+".slack-gov.com") && strings.Contains(a.BaseURL, "//slack-gov.com/")
+	domain := "slack.com"
+	if a.BaseURL == govURL {
+		domain = "slack-gov.com"
+	}
+	return web.SameOrigin(address, "https://"+name+"."+domain)
 }
 
 // page is a part of a list of messages or conversations.

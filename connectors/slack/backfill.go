@@ -131,7 +131,7 @@ func (s *session) skipRefused(err error, where string) error {
 // they come quickly. Otherwise they follow it, by fillGap.
 func (s *session) fillBefore(ctx context.Context, payload []byte) {
 	var p struct {
-		Event message `json:"event"`
+		Event header `json:"event"`
 	}
 	if s.gap.filled.Load() || web.Unmarshal(payload, &p) != nil || p.Event.Channel == "" {
 		return
@@ -184,7 +184,7 @@ func (s *session) history(ctx context.Context, id string) (found []missed, err e
 	read := func(p *page, inThread bool) (more bool, err error) {
 		more = true
 		for _, data := range p.Messages {
-			var m message
+			var m header
 			_ = web.Unmarshal(data, &m) // Ingest reports what is wrong with it
 			if !inThread && m.Subtype != "thread_broadcast" && parseTS(m.LatestReply).After(s.gap.since) {
 				threads = append(threads, m.TS)

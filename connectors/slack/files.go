@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,6 +116,9 @@ func (a *adapter) upload(ctx context.Context, file *web.File) (id string, err er
 	return slot.ID, nil
 }
 
+// massMention is disarmed in a file's comment, which has no setting that keeps Slack from reading it as one.
+var massMention = regexp.MustCompile(`(?i)(^|[^/\w])@(channel|here|everyone|group)`)
+
 // share posts the part's file, with the text as its comment.
 func (a *adapter) share(ctx context.Context, part schemas.Part, text string) (channel.Result, error) {
 	conversation, err := a.conversationID(ctx, part.To)
@@ -127,7 +131,7 @@ func (a *adapter) share(ctx context.Context, part schemas.Part, text string) (ch
 			return channel.Result{}, err
 		}
 	}
-	fields := url.Values{"files": {encode([]map[string]string{{"id": part.Upload}})}, "channel_id": {conversation}, "initial_comment": {text}}
+	fields := url.Values{"files": {encode([]map[string]string{{"id": part.Upload}})}, "channel_id": {conversation}, "initial_comment": {massMention.ReplaceAllString(text, "$1@\u200B$2")}}
 	if part.ThreadID != "" {
 		fields.Set("thread_ts", part.ThreadID)
 	}

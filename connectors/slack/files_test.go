@@ -43,7 +43,7 @@ func TestOnlyTheSharingOfAFileIsAnAttempt(t *testing.T) {
 	account := channeltest.Account(t, w.options())
 	adapter := farside.OpenAccount(t, slack.Connector(), account)
 	item, _ := account.Files.Put(t.Context(), schemas.Media{Name: "c.pdf"}, strings.NewReader("PDF"))
-	part := schemas.Part{To: ada, Text: "hi", Media: []schemas.Media{item}}
+	part := schemas.Part{To: ada, Text: "hi @here", Media: []schemas.Media{item}}
 	reconcile := func() string { return farside.Outcome(adapter.(channel.Reconciler).Reconcile(t.Context(), part)) }
 
 	w.Script(0, "")
@@ -62,7 +62,7 @@ func TestOnlyTheSharingOfAFileIsAnAttempt(t *testing.T) {
 
 	// A replay finds its upload used up. Its receipt has the message, which shows that Send waited for that.
 	result, err := adapter.Send(t.Context(), part)
-	if shown := w.Shown(dm); err != nil || len(shown) != 2 || result.MessageIDs[0] != shown[1].ID || shown[1].Text != "hi" {
+	if shown := w.Shown(dm); err != nil || len(shown) != 2 || result.MessageIDs[0] != shown[1].ID || shown[1].Text != "hi @\u200Bhere" {
 		t.Errorf("got %+v, %v; the chat shows %+v", result, err, shown)
 	}
 }

@@ -82,7 +82,7 @@ func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, 
 	case "reaction_added", "reaction_removed":
 		return in.reaction(data, p.Type == "reaction_removed")
 	case "message", "app_mention":
-		m := message{Channel: raw.Meta[metaChannel]}
+		m := message{header: header{Channel: raw.Meta[metaChannel]}}
 		if err := web.Unmarshal(data, &m); err != nil {
 			return nil, fmt.Errorf("not a Slack message: %w", err)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/chatweir/chatweir/channel/web"
@@ -21,29 +20,6 @@ const (
 	// othersDM is our channel type for a direct chat between two people, where a slash command can be typed too.
 	othersDM = "others_im"
 )
-
-// channelTypes remembers the type of each conversation: im, mpim, channel, group or othersDM.
-type channelTypes struct {
-	mu   sync.Mutex
-	byID map[string]string
-}
-
-func (c *channelTypes) get(id string) (channelType string, known bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	channelType, known = c.byID[id]
-	return channelType, known
-}
-
-func (c *channelTypes) set(id, channelType string) {
-	const most = 100_000
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byID == nil || len(c.byID) >= most {
-		c.byID = map[string]string{}
-	}
-	c.byID[id] = channelType
-}
 
 // channelTypeOf returns the type of a payload's conversation if the payload lacks it and it can be had at once.
 //
@@ -64,17 +40,17 @@ func (a *adapter) channelTypeOf(ctx context.Context, data []byte) string {
 	}
 	id := cmp.Or(p.ChannelID, p.Channel.ID, p.Event.Channel, p.Event.Item.Channel)
 	if p.Event.ChannelType != "" {
-		a.channelTypes.set(id, p.Event.ChannelType)
+		a.channelTypes.Set(id, p.Event.ChannelType)
 		return ""
 	}
-	channelType, known := a.channelTypes.get(id)
+	channelType, known := a.channelTypes.Get(id)
 	// The bot gets events only from its own DMs, so only a command or a click can be from another.
 	if known || id == "" || id[0] == 'D' && p.ChannelID == "" && p.Channel.ID == "" {
 		return channelType
 	}
 	channelType, err := a.askChannelType(ctx, id)
 	if err == nil {
-		a.channelTypes.set(id, channelType)
+		a.channelTypes.Set(id, channelType)
 	}
 	return channelType
 }

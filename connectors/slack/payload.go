@@ -72,16 +72,21 @@ type reactionEvent struct {
 	} `json:"item"`
 }
 
+// header is what the receiver reads of a message, so that one whose content Ingest can't read holds up no other.
+type header struct {
+	Subtype     string `json:"subtype"`
+	TS          string `json:"ts"`
+	LatestReply string `json:"latest_reply"`
+	Channel     string `json:"channel"`
+	ChannelType string `json:"channel_type"`
+	User        string `json:"user"`
+}
+
 type message struct {
+	header
 	content
 	Type         string `json:"type"`
-	Subtype      string `json:"subtype"`
-	TS           string `json:"ts"`
 	ThreadTS     string `json:"thread_ts"`
-	LatestReply  string `json:"latest_reply"`
-	Channel      string `json:"channel"`
-	ChannelType  string `json:"channel_type"`
-	User         string `json:"user"`
 	ParentUserID string `json:"parent_user_id"`
 	BotID        string `json:"bot_id"`
 	Username     string `json:"username"`

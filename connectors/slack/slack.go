@@ -19,7 +19,7 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-const cloudURL = "https://slack.com/api"
+const cloudURL, govURL = "https://slack.com/api", "https://slack-gov.com/api"
 
 // Connector returns the connector slack, whose raw events are Events API payloads.
 func Connector() channel.Connector {
@@ -52,8 +52,9 @@ type adapter struct {
 	files  channel.Files
 	log    *slog.Logger
 
-	me           atomic.Pointer[identity]
-	channelTypes channelTypes
+	me atomic.Pointer[identity]
+	// channelTypes holds the type of each conversation: im, mpim, channel, group or othersDM.
+	channelTypes web.Cache[string, string]
 	// sending holds the keys of the parts whose Send has not returned.
 	sending sync.Map
 }
@@ -74,7 +75,10 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if o.Receive && !isToken(o.AppToken, "xapp-") {
 		return nil, errors.New("app_token: want an app-level token with the scope connections:write, which starts with xapp-; or set receive: false")
 	}
-	return &adapter{ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, client: web.NewClient(), files: account.Files, log: account.Log}, nil
+	return &adapter{
+		ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, client: web.NewClient(), files: account.Files, log: account.Log,
+		channelTypes: web.Cache[string, string]{Limit: 100_000},
+	}, nil
 }
 
 func isToken(token, prefix string) bool {

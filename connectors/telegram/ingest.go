@@ -187,6 +187,9 @@ func (in ingester) readReply(m *message, event *schemas.Event) {
 		quote.ID, quote.Sender = answered.id(), in.sender(answered)
 		quote.Text, quote.Media = cmp.Or(quote.Text, answered.text()), answered.media(answered.id())
 		event.Mentions.Implicit = quote.Sender.IsSelf
+		if answered.ForwardOrigin != nil { // context_visibility goes by whose words they are
+			quote.Sender = in.author(answered.ForwardOrigin)
+		}
 	case quote.Text == "":
 		return
 	}

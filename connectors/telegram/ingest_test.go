@@ -82,6 +82,11 @@ var mappings = []farside.Mapping{
 		Payload: inGroup(`"text":"hi","external_reply":{"origin":{"type":"channel","chat":{"id":-9,"title":"News"}},"document":{"file_id":"D","file_name":"a.pdf"}}`),
 		Event:   fromGroup(`"text":"hi","supplemental":{"quote":{"sender":{"id":"-9","name":"News"},"media":[{"kind":"document","name":"a.pdf","handle":"D","url":"telegram-file:D"}]}}`),
 	},
+	{
+		Name:    "a reply to a forward",
+		Payload: inGroup(`"text":"hi","reply_to_message":{"message_id":4,"from":{"id":8},"text":"news","forward_origin":{"type":"user","sender_user":{"id":9}}}`),
+		Event:   fromGroup(`"text":"hi","supplemental":{"quote":{"id":"4","text":"news","sender":{"id":"9"}}}`),
+	},
 	{Name: "a reply to a story", Payload: inGroup(`"text":"hi","reply_to_story":{"id":1}`), Event: fromGroup(`"text":"hi","supplemental":{"quote":{"text":"[story]"}}`)},
 	{
 		Name:    "a mention in a rich message",
