@@ -58,14 +58,8 @@ type prompt struct {
 
 func newPrompt(system string, request *schemas.Context) *prompt {
 	p := &prompt{system: system, extraLimit: longestExtra}
-	pending := map[string]bool{}
-	for _, h := range request.History {
-		pending[h.MessageID] = h.MessageID != ""
-	}
 	for _, t := range request.Transcript {
-		if !t.Overheard || !pending[t.MessageID] { // Chatter that is in both is told once.
-			p.addEarlier(t)
-		}
+		p.addEarlier(t)
 	}
 	p.current = entry{role: roleUser, before: excerptsOf(request.Supplemental), text: currentText(request), files: attachmentsOf(request.Media)}
 	for _, h := range request.History {

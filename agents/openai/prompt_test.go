@@ -32,7 +32,6 @@ func TestRequests(t *testing.T) {
 					{Role: "user", Text: "Bo: lunch?", Overheard: true, MessageID: "m1"},
 					{Role: "user", Text: "Ada: a", Supplemental: &schemas.Supplemental{Forwarded: &schemas.Excerpt{Text: "news"}}},
 					{Role: "assistant"}, {Role: "user", Text: "Ada: b"}, {Role: "assistant", Text: "c"},
-					{Role: "user", Text: "Bo: at noon", Overheard: true, MessageID: "m5"},
 				},
 				History:      []schemas.HistoryEntry{{MessageID: "m5", Sender: bo, Text: "at noon"}},
 				Supplemental: &schemas.Supplemental{Quote: &schemas.Excerpt{Text: "x\ny", Sender: bo}},

@@ -10,36 +10,35 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-func TestConformance(t *testing.T) {
-	onEachServer(t, func(t *testing.T, address string) {
-		ada, proxy := connectPerson(t, address, "ada"), servertest.NewProxy(t, address)
-		bot, _ := startBot(t, proxy.Address)
-		var shown []channeltest.Message
-		typing := false
-		look := func() {
-			ada.write("PING now")
-			for m := ada.read(); m.Command != "PONG"; m = ada.read() {
-				tags := m.AllTags()
-				if typing = typing || tags["+typing"] == "active"; m.Command == "PRIVMSG" {
-					text := m.Params[1]
-					shown = append(shown, channeltest.Message{ID: tags["msgid"], ReplyToID: tags["+draft/reply"], Text: text, Media: strings.Count(text, "https://")})
-				}
+func testConformance(t *testing.T, address string, hasIRCv3 bool) {
+	ada, proxy := connectPerson(t, address, "ada"), servertest.NewProxy(t, address)
+	bot, _ := startBot(t, proxy.Address)
+	var shown []channeltest.Message
+	typing := false
+	look := func() {
+		ada.write("PING now")
+		for m := ada.read(); m.Command != "PONG"; m = ada.read() {
+			tags := m.AllTags()
+			typing = typing || tags["+typing"] == "active"
+			if m.Command == "PRIVMSG" {
+				text := m.Params[1]
+				shown = append(shown, channeltest.Message{ID: tags["msgid"], ReplyToID: tags["+draft/reply"], Text: text, Media: strings.Count(text, "https://")})
 			}
 		}
-		config := channeltest.Config{
-			Adapter: bot.Adapter, To: "#ops", RejectedTo: "nobody", Media: schemas.Media{URL: "https://t.example/cat.png"},
-			LoseNextAnswer: func() { proxy.Drop("PRIVMSG") },
-			Visible: func(context.Context, string) ([]channeltest.Message, error) {
-				look()
-				return shown, nil
-			},
+	}
+	config := channeltest.Config{
+		Adapter: bot.Adapter, To: "#ops", RejectedTo: "nobody", Media: schemas.Media{URL: "https://t.example/cat.png"},
+		LoseNextAnswer: func() { proxy.Drop("PRIVMSG") },
+		Visible: func(context.Context, string) ([]channeltest.Message, error) {
+			look()
+			return shown, nil
+		},
+	}
+	if hasIRCv3 {
+		config.Typing = func(string) bool {
+			look()
+			return typing
 		}
-		if strings.HasSuffix(t.Name(), "inspircd") {
-			config.Typing = func(string) bool {
-				look()
-				return typing
-			}
-		}
-		channeltest.Run(t, config)
-	})
+	}
+	channeltest.Run(t, config)
 }

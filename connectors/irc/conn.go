@@ -175,7 +175,8 @@ func (c *conn) do(ctx context.Context, m ircmsg.Message) (answers []ircmsg.Messa
 	if c.ctx.Err() != nil {
 		err = errOffline
 	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	err = cmp.Or(err, ctx.Err())
+	if err != nil {
 		<-c.slot
 		return nil, false, err
 	}

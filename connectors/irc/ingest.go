@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"github.com/ergochat/irc-go/ircmsg"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -47,18 +49,23 @@ func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, 
 		if strings.ContainsFunc(m.Command, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 			return nil, errors.New("not an IRC line: it has no command")
 		}
-		// A NOTICE is never answered: that rule is what keeps two bots from looping.
-		if m.Command != "PRIVMSG" {
+		if !isFromAPerson(m.Command) {
 			continue
 		}
-		if m.Nick() == "" || len(m.Params) < 2 || m.Params[0] == "" {
-			return nil, errors.New("a PRIVMSG needs a source, a target and a text")
+		if m.Nick() == "" && m.Command != "PRIVMSG" { // Servers leave the source out of their own notices.
+			continue
 		}
-		if event, ok := in.event(m, raw.Meta); ok {
-			events = append(events, event)
+		if m.Nick() == "" || param(m, 0) == "" || m.Command != "TAGMSG" && len(m.Params) < 2 || m.Command == "REDACT" && param(m, 1) == "" {
+			return nil, fmt.Errorf("a %s needs a source, a target and a text", m.Command)
 		}
+		events = append(events, in.event(m, raw.Meta))
 	}
 	return events, nil
+}
+
+// isFromAPerson reports whether a command carries something that one client says to others.
+func isFromAPerson(command string) bool {
+	return command == "PRIVMSG" || command == "NOTICE" || command == "TAGMSG" || command == "REDACT"
 }
 
 // decode reads a line that is not UTF-8 as Latin-1, which old clients send.
@@ -80,56 +87,108 @@ func decode(line string) string {
 	return string(runes)
 }
 
-func (in ingester) event(m ircmsg.Message, meta map[string]string) (schemas.Event, bool) {
-	mapping, types := meta[metaCaseMapping], cmp.Or(meta[metaChannelTypes], "#&")
-	nick, from, target := cmp.Or(meta[metaNick], in.nick), fold(mapping, m.Nick()), m.Params[0]
-	text := m.Params[1]
-	if ctcp, ok := strings.CutPrefix(text, "\x01"); ok {
-		action, ok := strings.CutPrefix(ctcp, "ACTION ")
-		if !ok {
-			return schemas.Event{}, false
-		}
-		text = "* " + m.Nick() + " " + action
-	}
-	event := schemas.Event{
-		ID:        cmp.Or(tag(m, "msgid"), meta[metaID]),
-		Timestamp: serverTime(m),
-		Text:      plain(text),
-		Sender: schemas.Sender{
-			// Anyone can take a nick. An account has no "!", so nobody can pose as one.
-			ID: fold(mapping, m.Source), Name: m.Nick(),
-			IsBot: m.HasTag("bot") || m.HasTag("draft/bot"), IsSelf: from == fold(mapping, nick),
-		},
-	}
-	if account := tag(m, "account"); account != "" && account != "*" {
-		event.Sender.ID, event.Sender.Username = fold(mapping, account), account
-	} else if !strings.Contains(m.Source, "!") {
-		event.Sender.ID += "!"
-	}
-	if event.ID == "" {
-		event.ID = localID() // the same words said twice are two messages
-	}
+// services are the nicks under which networks and bouncers speak. Some of them use PRIVMSG.
+var services = []string{"nickserv", "chanserv", "memoserv", "operserv", "hostserv", "botserv", "saslserv", "histserv", "global", "bouncerserv"}
 
-	isChannel := func(name string) bool { return name != "" && strings.IndexByte(types, name[0]) >= 0 }
-	switch {
-	case strings.IndexByte("~&@%+", target[0]) >= 0 && isChannel(target[1:]) && !isChannel(target):
-		// Only members of that rank saw it, so only they see the reply.
-		event.Conversation = schemas.Conversation{Kind: schemas.Channel, ID: fold(mapping, target[1:]), Label: target[1:]}
-		event.Reply = &schemas.ReplyPlan{To: target}
-	case isChannel(target):
-		event.Conversation = schemas.Conversation{Kind: schemas.Channel, ID: fold(mapping, target), Label: target}
-	case target[0] == '$' || strings.Contains(from, "."): // a broadcast, or a server
-		return schemas.Event{}, false
-	default:
-		event.Conversation = schemas.Conversation{Kind: schemas.Direct, ID: from, Label: m.Nick()}
+// longLine is the size, in bytes, from which a text may be a piece that a client cut from a longer one.
+const longLine = 350
+
+// event gives every line an outcome that trace finds by its id.
+func (in ingester) event(m ircmsg.Message, meta map[string]string) schemas.Event {
+	mapping, nick := meta[metaCaseMapping], cmp.Or(meta[metaNick], in.nick)
+	event := schemas.Event{ID: cmp.Or(tag(m, "msgid"), meta[metaID]), Timestamp: serverTime(m), Sender: senderOf(m, mapping, nick)}
+	if event.ID == "" {
+		event.ID = localID() // The same words said twice are two messages.
 	}
-	address(&event, mapping, nick)
-	return event, true
+	place(&event, m, mapping, cmp.Or(meta[metaChannelTypes], "#&"))
+
+	from, text := fold(mapping, m.Nick()), param(m, 1)
+	ctcp, isCTCP := strings.CutPrefix(text, "\x01")
+	ctcpName, ctcpText, _ := strings.Cut(strings.TrimSuffix(ctcp, "\x01"), " ")
+	switch {
+	case m.Params[0][0] == '$', strings.Contains(from, "."), strings.HasPrefix(from, "*"), slices.Contains(services, from):
+		leaveUnanswered(&event, "server_notice")
+	case m.Command == "NOTICE": // That a NOTICE is never answered is what keeps two bots from looping.
+		leaveUnanswered(&event, "notice")
+	case m.Command == "REDACT":
+		event.Kind, event.Deleted = schemas.KindLifecycle, &schemas.Deletion{MessageID: text}
+	case m.Command == "TAGMSG":
+		event.Kind, event.Reaction = schemas.KindUnknown, reactionIn(m)
+		if event.Reaction != nil {
+			event.Kind = schemas.KindReaction
+		}
+	case !isCTCP:
+		event.Text = plain(text)
+		if len(text) >= longLine { // Clients cut at a space, and each at another length.
+			event.TextLimit = markup.Length(event.Text) + 1
+		}
+		findMention(&event, mapping, nick)
+	case strings.EqualFold(ctcpName, "ACTION"):
+		event.Text = plain("* " + m.Nick() + " " + ctcpText)
+		findMention(&event, mapping, nick)
+	case strings.EqualFold(ctcpName, "DCC") && strings.HasPrefix(strings.ToUpper(ctcpText), "SEND "):
+		// Taking the file would mean dialling an address that the sender names.
+		event.Media = []schemas.Media{{Name: offeredName(ctcpText[len("SEND "):]), Error: schemas.MediaRefused}}
+	default:
+		leaveUnanswered(&event, "ctcp")
+	}
+	return event
 }
 
-// address finds the bot's nick in the text. Clients keep a leading slash
+func leaveUnanswered(event *schemas.Event, reason string) {
+	event.Kind, event.Admission = schemas.KindLifecycle, &schemas.Verdict{Kind: schemas.Handled, Reason: reason}
+}
+
+// senderOf never uses a bare nick as the id, since anyone can take one. An account has no "!", so nobody can pose as one.
+func senderOf(m ircmsg.Message, mapping, ownNick string) schemas.Sender {
+	sender := schemas.Sender{
+		ID: fold(mapping, m.Source), Name: m.Nick(),
+		IsBot: m.HasTag("bot") || m.HasTag("draft/bot"), IsSelf: fold(mapping, m.Nick()) == fold(mapping, ownNick),
+	}
+	if account := tag(m, "account"); account != "" && account != "*" {
+		sender.ID, sender.Username = fold(mapping, account), account
+	} else if !strings.Contains(m.Source, "!") {
+		sender.ID += "!"
+	}
+	return sender
+}
+
+// place sets the event's conversation.
+func place(event *schemas.Event, m ircmsg.Message, mapping, channelTypes string) {
+	isChannel := func(name string) bool { return name != "" && strings.IndexByte(channelTypes, name[0]) >= 0 }
+	switch target := m.Params[0]; {
+	case strings.IndexByte("~&@%+", target[0]) >= 0 && isChannel(target[1:]) && !isChannel(target):
+		// Only members of that rank saw it. So it has a session of its own, under the channel's rules, and only they see the reply.
+		event.Conversation = schemas.Conversation{Kind: schemas.Channel, ID: fold(mapping, target), ParentID: fold(mapping, target[1:]), Label: target}
+	case isChannel(target):
+		event.Conversation = schemas.Conversation{Kind: schemas.Channel, ID: fold(mapping, target), Label: target}
+	default:
+		event.Conversation = schemas.Conversation{Kind: schemas.Direct, ID: fold(mapping, m.Nick()), Label: m.Nick()}
+	}
+}
+
+// reactionIn returns nil for a TAGMSG that is no reaction, such as a sign of typing.
+func reactionIn(m ircmsg.Message) *schemas.Reaction {
+	added, removed := tag(m, "+draft/react"), tag(m, "+draft/unreact")
+	reaction := schemas.Reaction{Emoji: cmp.Or(added, removed), MessageID: cmp.Or(tag(m, "+reply"), tag(m, "+draft/reply")), Removed: added == ""}
+	if reaction.Emoji == "" || reaction.MessageID == "" {
+		return nil
+	}
+	return &reaction
+}
+
+// offeredName returns the name in "NAME ADDRESS PORT SIZE", which is in quotes if it has spaces.
+func offeredName(offer string) string {
+	name, _, _ := strings.Cut(offer, " ")
+	if quoted, ok := strings.CutPrefix(offer, `"`); ok {
+		name, _, _ = strings.Cut(quoted, `"`)
+	}
+	return plain(name)
+}
+
+// findMention finds the bot's nick in the text. Clients keep a leading slash
 // for themselves, so a command is usually typed "nick: /reset".
-func address(event *schemas.Event, mapping, name string) {
+func findMention(event *schemas.Event, mapping, name string) {
 	nick := fold(mapping, name)
 	if nick == "" {
 		return

@@ -27,12 +27,29 @@ const fromAda = "@msgid=m1 :Ada!me@Host PRIVMSG "
 var mention = schemas.Mentions{Mentioned: true, Any: true}
 
 var ingestCases = map[string]func(*schemas.Event){
-	fromAda + "#Ops :hi":                         func(*schemas.Event) {},
-	"\uFEFF\r\n" + fromAda + "#Ops :hi\r\n\r\n":  func(*schemas.Event) {},
-	fromAda + "#Ops :\x02\x0304,01h\x0fi":        func(*schemas.Event) {},
-	fromAda + "#Ops :caf\xe9":                    func(e *schemas.Event) { e.Text = "café" },
-	fromAda + "#Ops :\x01ACTION waves\x01":       func(e *schemas.Event) { e.Text = "* Ada waves" },
-	fromAda + "@#Ops :hi":                        func(e *schemas.Event) { e.Reply = &schemas.ReplyPlan{To: "@#Ops"} },
+	fromAda + "#Ops :hi":                        func(*schemas.Event) {},
+	"\uFEFF\r\n" + fromAda + "#Ops :hi\r\n\r\n": func(*schemas.Event) {},
+	fromAda + "#Ops :\x02\x0304,01h\x0fi":       func(*schemas.Event) {},
+	fromAda + "#Ops :caf\xe9":                   func(e *schemas.Event) { e.Text = "café" },
+	fromAda + "#Ops :\x01ACTION waves\x01":      func(e *schemas.Event) { e.Text = "* Ada waves" },
+	fromAda + "@#Ops :hi": func(e *schemas.Event) {
+		e.Conversation = schemas.Conversation{Kind: schemas.Channel, ID: "@#ops", ParentID: "#ops", Label: "@#Ops"}
+	},
+	fromAda + "#Ops :" + strings.Repeat("я", 200): func(e *schemas.Event) { e.Text, e.TextLimit = strings.Repeat("я", 200), 201 },
+	fromAda + "#Ops :\x01DCC SEND \"a b.png\" 2130706433 5000 9\x01": func(e *schemas.Event) {
+		e.Text, e.Media = "", []schemas.Media{{Name: "a b.png", Error: schemas.MediaRefused}}
+	},
+	"@msgid=m1;time=2026-03-09T08:15:00+0000 :Ada!me@Host PRIVMSG #Ops hi": func(e *schemas.Event) { e.Timestamp = time.Date(2026, 3, 9, 8, 15, 0, 0, time.UTC) },
+	"@msgid=m1;+draft/reply=m0;+draft/react=👍 :Ada!me@Host TAGMSG #Ops": func(e *schemas.Event) {
+		e.Text, e.Kind, e.Reaction = "", schemas.KindReaction, &schemas.Reaction{Emoji: "👍", MessageID: "m0"}
+	},
+	"@msgid=m1;+reply=m0;+draft/unreact=👍 :Ada!me@Host TAGMSG #Ops": func(e *schemas.Event) {
+		e.Text, e.Kind, e.Reaction = "", schemas.KindReaction, &schemas.Reaction{Emoji: "👍", MessageID: "m0", Removed: true}
+	},
+	"@msgid=m1;+typing=active :Ada!me@Host TAGMSG #Ops": func(e *schemas.Event) { e.Text, e.Kind = "", schemas.KindUnknown },
+	"@msgid=m1 :Ada!me@Host REDACT #Ops m0 :typo": func(e *schemas.Event) {
+		e.Text, e.Kind, e.Deleted = "", schemas.KindLifecycle, &schemas.Deletion{MessageID: "m0"}
+	},
 	"@msgid=m1;bot :Ada!me@Host PRIVMSG #Ops hi": func(e *schemas.Event) { e.Sender.IsBot = true },
 	"@msgid=m1 :Ada PRIVMSG #Ops hi":             func(e *schemas.Event) { e.Sender.ID = "ada!" },
 	"@msgid=m1;account=Lovelace;time=2026-03-09T08:15:00.250Z :Ada!me@Host PRIVMSG #Ops hi": func(e *schemas.Event) {
@@ -69,8 +86,27 @@ func TestIngest(t *testing.T) {
 	}
 }
 
+func TestWhatStartsNoRunStillHasAnOutcome(t *testing.T) {
+	for line, reason := range map[string]string{
+		":a!u@h NOTICE #ops :hi":                         "notice",
+		":a!u@h NOTICE weir :\x01VERSION 1\x01":          "notice",
+		":a!u@h PRIVMSG weir :\x01VERSION\x01":           "ctcp",
+		":a!u@h PRIVMSG weir :\x01PING 1\x01":            "ctcp",
+		":a!u@h PRIVMSG weir :\x01DCC CHAT chat 1 2\x01": "ctcp",
+		":a!u@h PRIVMSG $* :hi":                          "server_notice",
+		":irc.test PRIVMSG weir :hi":                     "server_notice",
+		":NickServ!s@services PRIVMSG weir :hi":          "server_notice",
+		":*status!znc@znc.in PRIVMSG weir :hi":           "server_notice",
+	} {
+		got, err := ingest(t, "@msgid=m1 "+line)
+		if err != nil || len(got) != 1 || got[0].ID != "m1" || !cmp.Equal(got[0].Admission, &schemas.Verdict{Kind: schemas.Handled, Reason: reason}) {
+			t.Errorf("Ingest(%q) = %+v, %v; want it handled as %s", line, got, err, reason)
+		}
+	}
+}
+
 func TestIngestPassesOver(t *testing.T) {
-	for _, line := range []string{":a!u@h NOTICE #ops :hi", ":a!u@h JOIN #ops", fromAda + "weir :\x01VERSION\x01", fromAda + "$* :hi", ":irc.test PRIVMSG weir :hi"} {
+	for _, line := range []string{":a!u@h JOIN #ops", ":a!u@h TOPIC #ops :hi", ":a!u@h INVITE weir #ops", ":a!u@h WALLOPS :hi", "NOTICE * :hi", ":irc.test 001 weir :hi"} {
 		if got, err := ingest(t, line); got != nil || err != nil {
 			t.Errorf("Ingest(%q) = %v, %v", line, got, err)
 		}

@@ -24,7 +24,13 @@ import (
 
 // Connector returns the connector "irc".
 func Connector() channel.Connector {
-	return channel.Connector{Name: "irc", Open: open, Format: openFormat}
+	return channel.Connector{Name: "irc", Open: open, Format: openFormat, Starter: channel.Starter{
+		Keys: "server: irc.example.org:6697 # change this to your network\n" +
+			"nick: weir\n" +
+			"sasl_password: ${IRC_PASSWORD} # leave it out if the nick has no account\n" +
+			`channels: [] # those to join, such as "#ops"`,
+		Groups: "channels",
+	}}
 }
 
 type options struct {
@@ -115,7 +121,7 @@ func isName(s string) bool {
 
 func (a *adapter) Profile() channel.Profile {
 	return channel.Profile{
-		Capabilities: []schemas.Capability{schemas.CanReplyTo, schemas.CanMedia, schemas.CanType},
+		Capabilities: []schemas.Capability{schemas.CanReplyTo, schemas.CanMedia, schemas.CanType, schemas.CanMention},
 		Markup:       markup.IRC,
 		MaxLength:    380,
 		// Servers have no way to say "slow down": they delay, then disconnect.
@@ -131,6 +137,16 @@ func (a *adapter) Ping(context.Context) error {
 		return errOffline
 	}
 	return nil
+}
+
+// Probe asks the server itself, since a link that has gone silent still counts as connected.
+func (a *adapter) Probe(ctx context.Context) error {
+	c := a.live.Load()
+	if c == nil {
+		return errOffline
+	}
+	_, _, err := c.do(ctx, command("PING", "probe"))
+	return err
 }
 
 // Check logs in and leaves again. It joins no channel, so nobody sees it.

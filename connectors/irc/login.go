@@ -12,33 +12,41 @@ import (
 	"time"
 
 	"github.com/ergochat/irc-go/ircmsg"
+
+	"github.com/chatweir/chatweir/channel"
 )
 
 // The numerics that the connector acts on.
 const (
-	rplWelcome         = "001"
-	rplISupport        = "005"
-	rplTryAgain        = "263"
-	rplEndOfMOTD       = "376"
-	rplHostHidden      = "396"
-	errNoSuchNick      = "401"
-	errNoSuchChannel   = "403"
-	errCannotSend      = "404"
-	errNoTextToSend    = "412"
-	errInputTooLong    = "417"
-	errNoMOTD          = "422"
-	errBadNick         = "432"
-	errNickInUse       = "433"
-	errUnavailable     = "437"
-	errTargetTooFast   = "439"
-	errBadPassword     = "464"
-	errBanned          = "465"
-	errTargetChange    = "707"
-	errNickLocked      = "902"
-	rplSASLSuccess     = "903"
-	errSASLFail        = "904"
-	errSASLTooLong     = "905"
-	errSASLAborted     = "906"
+	rplWelcome       = "001"
+	rplISupport      = "005"
+	rplTryAgain      = "263"
+	rplEndOfMOTD     = "376"
+	rplHostHidden    = "396"
+	errNoSuchNick    = "401"
+	errNoSuchChannel = "403"
+	errCannotSend    = "404"
+	errNoTextToSend  = "412"
+	errInputTooLong  = "417"
+	errNoMOTD        = "422"
+	errBadNick       = "432"
+	errNickInUse     = "433"
+	errUnavailable   = "437"
+	errTargetTooFast = "439"
+	errNotRegistered = "451"
+	errHostRefused   = "463"
+	errBadPassword   = "464"
+	errBanned        = "465"
+	errRestricted    = "484"
+	errTargetChange  = "707"
+	errNickLocked    = "902"
+	rplSASLSuccess   = "903"
+	errSASLFail      = "904"
+	errSASLTooLong   = "905"
+	errSASLAborted   = "906"
+)
+
+const (
 	loginTimeout       = time.Minute
 	maxNickTries       = 9
 	authenticateLength = 400
@@ -106,7 +114,8 @@ func (l *login) run() error {
 			return fmt.Errorf("the server refused: %s", describe(m))
 		case errNickInUse, errUnavailable:
 			// Often the bot's own last connection, which the server has yet to time out.
-			if l.nickTries++; l.nickTries > maxNickTries {
+			l.nickTries++
+			if l.nickTries > maxNickTries {
 				return fmt.Errorf("the nick %s is taken", o.Nick)
 			}
 			l.write(command("NICK", spareNick(o.Nick, l.nickTries)))
@@ -167,7 +176,7 @@ func (l *login) negotiate(m ircmsg.Message) error {
 
 func (l *login) wanted() []string {
 	lacks := func(name string) bool { return !slices.Contains(l.offered, name) }
-	wanted := []string{"account-tag", "batch", "message-tags", "server-time"}
+	wanted := []string{"account-tag", "batch", "draft/message-redaction", "message-tags", "server-time"}
 	// An echo is a receipt only when a label pairs it with its line.
 	if receipts := []string{"echo-message", "labeled-response"}; !slices.ContainsFunc(receipts, lacks) && !lacks("batch") {
 		wanted = append(wanted, receipts...)
@@ -192,6 +201,6 @@ func (l *login) authenticate() {
 
 // serverTime is zero for a line with no time tag.
 func serverTime(m ircmsg.Message) time.Time {
-	at, _ := time.Parse(time.RFC3339, tag(m, "time"))
+	at, _ := channel.ParseTime(tag(m, "time"))
 	return at
 }

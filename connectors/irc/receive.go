@@ -18,14 +18,14 @@ import (
 const (
 	// maxWaiting lines may wait to be stored. Beyond that the server has to hold them.
 	maxWaiting = 1024
-	// tendEvery is how often the connection is probed, and lost channels and a lost nick are asked for again.
-	tendEvery = time.Minute
+	// upkeepEvery is how often the connection is probed, and lost channels and a lost nick are asked for again.
+	upkeepEvery = time.Minute
 	// storeGrace is how long lines already read may take to be stored once Receive must end.
 	storeGrace = 2 * time.Second
 )
 
-// heard is a line on its way to the inbox.
-type heard struct {
+// receivedLine is a line on its way to the inbox.
+type receivedLine struct {
 	raw channel.Raw
 	at  time.Time
 }
@@ -45,9 +45,9 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	defer context.AfterFunc(ctx, c.quit)()
 
 	// Storing is apart from reading, so that a slow log holds up no PONG and no receipt.
-	waiting := make(chan heard, maxWaiting)
+	waiting := make(chan receivedLine, maxWaiting)
 	if since.IsZero() && !c.loggedInAt.IsZero() {
-		waiting <- heard{at: c.loggedInAt}
+		waiting <- receivedLine{at: c.loggedInAt}
 	}
 	storeCtx, stopStoring := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopStoring()
@@ -56,10 +56,10 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { a.store(storeCtx, inbox, waiting, since) })
-	group.Go(func() { a.tend(c) })
+	group.Go(func() { a.keepUp(c) })
 	defer close(waiting)
 
-	histories := map[string]bool{} // the open batches that hold old lines
+	histories := map[string]bool{} // These are the open batches that hold old lines.
 	for {
 		m, line, err := c.read()
 		if ctx.Err() != nil && err != nil {
@@ -73,14 +73,25 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 			histories[strings.TrimPrefix(batch, "+")] = true
 		case m.Command == "BATCH":
 			delete(histories, strings.TrimPrefix(batch, "-"))
-		case m.Command == "PRIVMSG" && !own && (!histories[tag(m, "batch")] || missed(m, since)):
-			waiting <- heard{raw: c.raw(m, line), at: serverTime(m)}
+		case isWorthStoring(m) && !own && (!histories[tag(m, "batch")] || wasMissed(m, since)):
+			waiting <- receivedLine{raw: c.raw(m, line), at: serverTime(m)}
 		}
 	}
 }
 
-// missed reports whether a line of history may have come while the bot was away.
-func missed(m ircmsg.Message, since time.Time) bool {
+// isWorthStoring leaves out the server's own notices and signs of typing, which come all the time and are no messages.
+func isWorthStoring(m ircmsg.Message) bool {
+	switch m.Command {
+	case "NOTICE":
+		return strings.Contains(m.Source, "!")
+	case "TAGMSG":
+		return reactionIn(m) != nil
+	}
+	return isFromAPerson(m.Command)
+}
+
+// wasMissed reports whether a line of history may have come while the bot was away.
+func wasMissed(m ircmsg.Message, since time.Time) bool {
 	if since.IsZero() {
 		return false
 	}
@@ -112,9 +123,9 @@ func localID() string { return localPrefix + uuid.NewString() }
 
 // store gives the inbox whatever has arrived since its last call. The server
 // will not repeat a line, so it goes on trying for as long as ctx lets it.
-func (a *adapter) store(ctx context.Context, inbox channel.Inbox, waiting <-chan heard, newest time.Time) {
+func (a *adapter) store(ctx context.Context, inbox channel.Inbox, waiting <-chan receivedLine, newest time.Time) {
 	for first := range waiting {
-		batch := []heard{first}
+		batch := []receivedLine{first}
 		for range len(waiting) {
 			batch = append(batch, <-waiting)
 		}
@@ -128,7 +139,7 @@ func (a *adapter) store(ctx context.Context, inbox channel.Inbox, waiting <-chan
 				newest, checkpoint = h.at, h.at.AppendFormat(nil, time.RFC3339Nano)
 			}
 		}
-		for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		for pauses := web.NewBackoff(50*time.Millisecond, 5*time.Second); ; {
 			err := inbox.Accept(ctx, checkpoint, raws...)
 			if err == nil {
 				break
@@ -138,16 +149,16 @@ func (a *adapter) store(ctx context.Context, inbox channel.Inbox, waiting <-chan
 				break
 			}
 			a.log.Warn("IRC messages can't be stored yet", "count", len(raws), "error", err)
-			_ = web.Sleep(ctx, pause) // cut short, it leaves one last try
+			_ = web.Sleep(ctx, pauses.NextBackOff()) // If the pause is cut short, one last try follows.
 		}
 	}
 }
 
-// tend joins the channels, opens the connection to sends, and looks after it until it ends.
-func (a *adapter) tend(c *conn) {
+// keepUp joins the channels, opens the connection to sends, and looks after it until it ends.
+func (a *adapter) keepUp(c *conn) {
 	defer a.live.CompareAndSwap(c, nil)
 	ask := func(name string, params ...string) []ircmsg.Message {
-		ctx, cancel := context.WithTimeout(c.ctx, tendEvery)
+		ctx, cancel := context.WithTimeout(c.ctx, upkeepEvery)
 		defer cancel()
 		answers, _, err := c.do(ctx, command(name, params...))
 		if err != nil {
@@ -175,7 +186,7 @@ func (a *adapter) tend(c *conn) {
 			a.live.Store(c)
 			a.log.Info("connected to IRC", "server", a.address, "nick", c.currentNick())
 		}
-		if web.Sleep(c.ctx, tendEvery) != nil {
+		if web.Sleep(c.ctx, upkeepEvery) != nil {
 			return
 		}
 		if c.fold(c.currentNick()) != c.fold(a.options.Nick) {

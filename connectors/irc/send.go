@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -21,8 +22,9 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	if !isName(part.To) {
 		return channel.Result{}, channel.Rejected("bad_target", fmt.Errorf("%q is not one nick or channel", part.To))
 	}
-	text := part.Text
+	text := withMentions(part.Text, part.Mentions)
 	for _, media := range part.Media {
+		// A stored file's own address works only inside chatweir's network, and for an hour.
 		if media.URL == "" {
 			return channel.Result{}, channel.Rejected("unsupported", errors.New("IRC carries no files: media needs a url"))
 		}
@@ -36,7 +38,7 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	if c == nil {
 		return channel.Result{}, errOffline
 	}
-	lines := splitLines(text, c.room(part.To))
+	lines := splitLines(text, c.textRoom(part.To))
 	if len(lines) == 0 {
 		return channel.Result{Suppressed: true, Code: schemas.ReasonEmpty}, nil
 	}
@@ -48,6 +50,10 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 			m.SetTag("+draft/reply", part.ReplyToID)
 		}
 		id, err := c.say(ctx, m)
+		if m.HasTag("+draft/reply") && mayRefuseTag(err) {
+			m.DeleteTag("+draft/reply")
+			id, err = c.say(ctx, m)
+		}
 		if err != nil && i > 0 {
 			return channel.Result{}, channel.Partial(result, channel.Answer(result, err).Code, err)
 		} else if err != nil {
@@ -58,6 +64,30 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 		}
 	}
 	return result, nil
+}
+
+// withMentions puts in front the nick of each person whom the text does not name. Clients notify by the nick alone.
+func withMentions(text string, ids []string) string {
+	var inFront []string
+	for _, id := range ids {
+		nick, _, _ := strings.Cut(id, "!")
+		if !isName(nick) {
+			continue
+		}
+		text = strings.ReplaceAll(text, "@"+id, nick)
+		if !mentions(strings.ToLower(text), strings.ToLower(nick)) && !slices.Contains(inFront, nick) {
+			inFront = append(inFront, nick)
+		}
+	}
+	if len(inFront) == 0 {
+		return text
+	}
+	return strings.Join(inFront, ", ") + ": " + text
+}
+
+// mayRefuseTag reports whether a line that was refused could go without its anchor.
+func mayRefuseTag(err error) bool {
+	return web.IsRejected(err) && slices.Contains([]string{"bad_line", "irc_fail", "irc_" + errInputTooLong}, web.Failure(err).Code)
 }
 
 // say writes a PRIVMSG and returns its msgid, if the server gives one.
@@ -93,11 +123,21 @@ func (c *conn) say(ctx context.Context, m ircmsg.Message) (string, error) {
 func (c *conn) concerns(failure ircmsg.Message, target string) bool {
 	about := c.fold(param(failure, 1))
 	return about == c.fold(target) || about == c.fold("PRIVMSG") || param(failure, 0) == "PRIVMSG" ||
-		failure.Command == errNoTextToSend || failure.Command == errInputTooLong
+		slices.Contains(untargetedRefusals, failure.Command) || slices.Contains(accountRefusals, failure.Command)
 }
+
+var (
+	// untargetedRefusals are the numerics that refuse a line without naming its target.
+	untargetedRefusals = []string{errNoTextToSend, errInputTooLong}
+	// accountRefusals are those that say that the bot may send nothing at all.
+	accountRefusals = []string{errNotRegistered, errHostRefused, errBanned, errRestricted}
+)
 
 func refusal(m ircmsg.Message) error {
 	err := fmt.Errorf("the server refused the line: %s", describe(m))
+	if slices.Contains(accountRefusals, m.Command) {
+		return channel.AccountDown("irc_"+m.Command, err)
+	}
 	switch m.Command {
 	case rplTryAgain, errTargetTooFast, errTargetChange:
 		return channel.NotDispatched("rate_limited", err)
@@ -111,8 +151,8 @@ func refusal(m ircmsg.Message) error {
 	return channel.Rejected("irc_"+strings.ToLower(m.Command), err)
 }
 
-// room is how many bytes of text survive when the server relays a line to target.
-func (c *conn) room(target string) int {
+// textRoom is how many bytes of text survive when the server relays a line to target.
+func (c *conn) textRoom(target string) int {
 	const longestUserAndHost = len("!~@") + 12 + 64
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -133,7 +173,8 @@ func splitLines(text string, room int) (lines []string) {
 			if space := strings.LastIndexByte(head, ' '); rest != "" && space > room/2 {
 				head, rest = head[:space], line[space+1:]
 			}
-			if line = rest; strings.TrimSpace(head) != "" {
+			line = rest
+			if strings.TrimSpace(head) != "" {
 				lines = append(lines, head)
 			}
 		}

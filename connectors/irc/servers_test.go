@@ -11,68 +11,43 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/connectors/irc"
-	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
-
-// InspIRCd has message ids and labelled echoes. ngIRCd has no IRCv3 to speak of.
-
-const inspircdConfig = `
-<server name="irc.test" description="test" network="test">
-<admin name="test" nick="test" email="test@irc.test">
-<bind address="127.0.0.1" port="%[1]s" type="clients">
-<connect allow="*" resolvehostnames="no" useident="no" threshold="100000" commandrate="100000000" fakelag="off"
-	localmax="100" globalmax="100" recvq="1M" softsendq="1M" hardsendq="8M" timeout="60" password="%[3]s">
-<dns server="127.0.0.1" timeout="1">
-<path datadir="%[2]s" logdir="%[2]s" runtimedir="%[2]s">
-<performance clonesonconnect="no">
-<module name="cap"><module name="ircv3"><module name="ircv3_batch"><module name="ircv3_ctctags">
-<module name="ircv3_echomessage"><module name="ircv3_labeledresponse"><module name="ircv3_msgid">
-<module name="ircv3_servertime"><module name="chanhistory"><module name="botmode">
-`
-
-const ngircdConfig = `
-[Global]
-Name = irc.test
-Info = test
-Listen = 127.0.0.1
-Ports = %[1]s
-MotdPhrase = test
-Password = %[3]s
-[Limits]
-MaxConnectionsIP = 0
-MaxPenaltyTime = 0
-[Options]
-DNS = no
-Ident = no
-PAM = no
-IncludeDir = %[2]s/none
-`
 
 const serverPassword = "open-sesame-1234"
 
-func startServer(t *testing.T, name string) (address string) {
-	t.Helper()
-	program, dir := servertest.Program(t, name), t.TempDir()
-	address = rig.FreeAddr()
-	_, port, _ := net.SplitHostPort(address)
-	config, args := ngircdConfig, []string{"--nodaemon"}
-	if name == "inspircd" {
-		config, args = inspircdConfig, []string{"--nofork", "--nopid", "--runasroot"}
-	}
-	file := servertest.WriteFile(t, dir, "server.conf", fmt.Sprintf(config, port, dir, serverPassword))
-	servertest.Start(t, dir, address, program, append(args, "--config", file)...)
-	return address
-}
-
-func onEachServer(t *testing.T, test func(t *testing.T, address string)) {
+// testOn runs the tests that need a server, each on a new one. The fake passes the same tests as the real servers.
+func testOn(t *testing.T, hasIRCv3 bool, start func(*testing.T) (address string)) {
 	t.Parallel()
-	for _, name := range []string{"inspircd", "ngircd"} {
+	tests := map[string]func(*testing.T, string){
+		"messages arrive": testMessagesArrive,
+		"outcomes":        testSendOutcomes,
+		"long text":       testLongTextLosesNothingInTheRelay,
+		"a lost answer":   testALostAnswerIsUnknown,
+		"a taken nick":    testATakenNick,
+		"check":           testCheck,
+		"conformance":     func(t *testing.T, address string) { testConformance(t, address, hasIRCv3) },
+		"service":         testService,
+		"a question":      testAQuestionSurvivesARestart,
+	}
+	if hasIRCv3 {
+		tests["IRCv3"] = testIRCv3
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, startServer(t, name))
+			test(t, start(t))
 		})
 	}
+}
+
+func TestOnAServerWithIRCv3(t *testing.T) {
+	testOn(t, true, func(t *testing.T) string { return startFake(t, true).address })
+}
+
+func TestOnAPlainServer(t *testing.T) {
+	testOn(t, false, func(t *testing.T) string { return startFake(t, false).address })
 }
 
 func botOptions(address string) string {
@@ -89,7 +64,7 @@ func startBot(t *testing.T, address string) (bot *servertest.Bot, stop func()) {
 
 func awaitOnline(t *testing.T, bot *servertest.Bot) {
 	t.Helper()
-	servertest.Until(t, "the bot to connect", func() bool { return bot.Adapter.(channel.Pinger).Ping(t.Context()) == nil })
+	wait.Until(t, "the bot to connect", func() bool { return bot.Adapter.(channel.Pinger).Ping(t.Context()) == nil })
 }
 
 // person is somebody with a client of their own, in #ops.

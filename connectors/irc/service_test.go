@@ -3,6 +3,7 @@ package irc_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
@@ -12,10 +13,9 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-func TestService(t *testing.T) {
-	onEachServer(t, func(t *testing.T, address string) {
-		ada, proxy := connectPerson(t, address, "ada"), servertest.NewProxy(t, address)
-		node := rig.Start(t, fmt.Sprintf(`
+func testService(t *testing.T, address string) {
+	ada, proxy := connectPerson(t, address, "ada"), servertest.NewProxy(t, address)
+	node := rig.Start(t, fmt.Sprintf(`
 agents: {helper: {type: echo}}
 channels:
   irc:
@@ -28,32 +28,67 @@ channels:
       groups: {allow: ["#ops"]}
       delivery: {rate: 100}
 `, proxy.Address, serverPassword))
-		ask := func(question, want string) {
-			t.Helper()
-			ada.write("PRIVMSG #ops :%s", question)
-			if got := ada.await("PRIVMSG").Params; !slices.Equal(got, []string{"#ops", want}) {
-				t.Fatalf("the reply to %q is %q", question, got)
-			}
+	ask := func(question, want string) {
+		t.Helper()
+		ada.write("PRIVMSG #ops :%s", question)
+		if got := ada.await("PRIVMSG").Params; !slices.Equal(got, []string{"#ops", want}) {
+			t.Fatalf("the reply to %q is %q", question, got)
 		}
-		ada.await("JOIN")
-		ada.write("PRIVMSG #ops :not for the bot")
-		ask("weir: **one**", "weir: one")
+	}
+	ada.await("JOIN")
+	ada.write("PRIVMSG #ops :not for the bot")
+	ask("weir: **one**", "weir: one")
 
-		withheld := proxy.Withhold("two")
-		ask("weir: two", "weir: two")
-		<-withheld
-		node.Kill()
-		ada.await("QUIT")
-		node.Start()
-		ada.await("JOIN")
-		ask("weir: three", "weir: three") // it leaves in order, so a second "two" would come first
+	withheld := proxy.Withhold("two")
+	ask("weir: two", "weir: two")
+	<-withheld
+	node.Kill()
+	ada.await("QUIT")
+	node.Start()
+	ada.await("JOIN")
+	ask("weir: three", "weir: three") // it leaves in order, so a second "two" would come first
 
-		unknown := rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "unknown")
-		if len(unknown) != 1 || unknown[0].Text != "weir: two" {
-			t.Errorf("the unknown deliveries are %+v", unknown)
+	unknown := rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "unknown")
+	if len(unknown) != 1 || unknown[0].Text != "weir: two" {
+		t.Errorf("the unknown deliveries are %+v", unknown)
+	}
+	node.Stop()
+}
+
+// IRC has no buttons and no files, and the same agent works there unchanged.
+func testAQuestionSurvivesARestart(t *testing.T, address string) {
+	ada := connectPerson(t, address, "ada")
+	node := rig.Start(t, fmt.Sprintf(`
+agents: {helper: {type: nats}}
+channels:
+  irc:
+    main: {connector: irc, server: "irc://%s", nick: weir, password: %s, channels: ["#ops"], groups: {allow: ["#ops"]}, delivery: {rate: 100}}
+`, address, serverPassword))
+	servertest.ServeRefundAgent(t, node)
+	hear := func(want string) {
+		t.Helper()
+		for !strings.Contains(ada.await("PRIVMSG").Params[1], want) {
+			t.Log("waiting for", want)
 		}
-		node.Stop()
+	}
+	ada.await("JOIN")
+	ada.write("PRIVMSG #ops :weir: refund")
+	hear("Approve refund?")
+	hear("2. No")
+	servertest.AwaitQuestion(t, node, schemas.QuestionOpen)
+	node.Stop()
+	node.Start()
+	ada.await("JOIN")
+	ada.write("PRIVMSG #ops :2")
+	hear("You chose no.")
+	servertest.AwaitQuestion(t, node, schemas.QuestionAnswered)
+
+	ada.write("PRIVMSG #ops :weir: receipt")
+	hear("Here is the receipt.")
+	servertest.AwaitDelivery(t, node, "a delivery that says that its file was left out", func(d schemas.Delivery) bool {
+		return d.Status == schemas.Sent && len(d.LeftOut) == 1 && d.LeftOut[0].Name == "receipt.txt"
 	})
+	node.Stop()
 }
 
 func TestAnOutsidePublisher(t *testing.T) {

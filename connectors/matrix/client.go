@@ -1,21 +1,19 @@
 package matrix
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
-	"github.com/chatweir/chatweir/schemas"
 )
 
 // callTimeout bounds a call whose context may not.
@@ -45,10 +43,7 @@ func (c *client) get(ctx context.Context, path string, answer any) error {
 func (c *client) call(ctx context.Context, method, path string, body, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	req, err := web.NewRequest(ctx, method, c.base+path, "", nil)
-	if body != nil {
-		req, err = web.NewJSON(ctx, method, c.base+path, body)
-	}
+	req, err := web.NewJSON(ctx, method, c.base+path, body)
 	if err != nil {
 		return err
 	}
@@ -60,67 +55,31 @@ func (c *client) do(req *http.Request, answer any) error {
 	response, err := web.Do(c.http, req, c.token)
 	switch {
 	case response != nil && !response.OK():
-		return web.Redact(refusal(response), c.token)
+		return web.Redact(classify(response), c.token)
 	case err != nil || answer == nil:
 		return err
 	}
-	if err := json.Unmarshal(response.Body, answer); err != nil {
-		return channel.Unknown("bad_answer", fmt.Errorf("read the homeserver's answer: %w", err))
+	if err := web.Unmarshal(response.Body, answer); err != nil {
+		return web.Classify(response, fmt.Errorf("read the homeserver's answer: %w", err))
 	}
 	return nil
 }
 
-func refusal(response *web.Response) error {
-	var body struct {
-		Code         string  `json:"errcode"`
-		Error        string  `json:"error"`
-		RetryAfterMS float64 `json:"retry_after_ms"`
-	}
-	_ = json.Unmarshal(response.Body, &body) // a proxy's page has only its status to tell
-	err := fmt.Errorf("the homeserver answered %d %.60q: %.300q", response.Status, body.Code, body.Error)
-	code := fmt.Sprint("http_", response.Status)
-	if name, ok := strings.CutPrefix(body.Code, "M_"); ok && name != "" && len(name) <= 40 && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == "" {
-		code = strings.ToLower(name)
-	}
-	switch response.Status {
-	case http.StatusTooManyRequests:
-		return channel.RateLimited(cmp.Or(web.RetryAfter(response.Header), web.Seconds(body.RetryAfterMS/1000), time.Second), err)
-	case http.StatusUnauthorized:
-		return channel.AccountDown("unauthorized", fmt.Errorf("%w; check token", err))
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge:
-		switch code {
-		case "consent_not_given", "resource_limit_exceeded", "user_deactivated", "user_suspended":
-			return channel.AccountDown(code, err)
-		}
-		return channel.Rejected(code, err)
-	}
-	return channel.Unknown(code, err)
+// getRetrying is get for the inbound side, where no outbox stands behind to try again.
+func (c *client) getRetrying(ctx context.Context, path string, answer any) error {
+	return web.Retry(ctx, func() error { return c.get(ctx, path, answer) })
 }
 
-// isRejected reports whether the homeserver would give the same refusal again.
-func isRejected(err error) bool {
-	failure, ok := errors.AsType[*channel.SendError](err)
-	return ok && failure.Status == schemas.AttemptRejected
+func (c *client) event(ctx context.Context, room, id string) (e roomEvent, err error) {
+	err = c.getRetrying(ctx, path("rooms", room, "event", id), &e)
+	return e, err
 }
 
-// unseen marks the error of a call that shows nothing in a room, whatever became of it.
-func unseen(err error) error {
-	if failure, ok := errors.AsType[*channel.SendError](err); ok && failure.Status == schemas.AttemptUnknown {
-		return channel.NotDispatched(failure.Code, failure.Err)
-	}
-	return err
-}
-
-// read is get for the inbound side, where no outbox stands behind to try again.
-func (c *client) read(ctx context.Context, path string, answer any) error {
-	for try := 1; ; try++ {
-		err := c.get(ctx, path, answer)
-		failure, ok := errors.AsType[*channel.SendError](err)
-		if !ok || try == 3 || isRejected(err) || failure.WholeAccount ||
-			web.Sleep(ctx, cmp.Or(failure.RetryAfter, time.Duration(try)*250*time.Millisecond)) != nil {
-			return err
-		}
-	}
+// state returns a piece of a room's state.
+func (c *client) state(ctx context.Context, room, eventType, key string) (state, error) {
+	var data jsontext.Value
+	err := c.getRetrying(ctx, path("rooms", room, "state", eventType, key), &data)
+	return readLeniently[state](data), err
 }
 
 func (c *client) whoAmI(ctx context.Context) (string, error) {
@@ -131,7 +90,7 @@ func (c *client) whoAmI(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if answer.UserID == "" {
-		return "", channel.Unknown("bad_answer", errors.New("base_url does not lead to a Matrix homeserver"))
+		return "", channel.Unknown("unreadable_answer", errors.New("base_url does not lead to a Matrix homeserver"))
 	}
 	c.user.Store(&answer.UserID)
 	return answer.UserID, nil
@@ -149,7 +108,7 @@ const pageSize = 100
 
 // page is one answer of /messages, newest first.
 type page struct {
-	Chunk []json.RawMessage `json:"chunk"`
+	Chunk []jsontext.Value `json:"chunk"`
 	// End is absent when there is nothing older.
 	End string `json:"end"`
 }
@@ -164,7 +123,7 @@ func (c *client) older(ctx context.Context, room, from string, limit int) (p pag
 	if from != "" {
 		query.Set("from", from)
 	}
-	err = c.read(ctx, path("rooms", room, "messages")+"?"+query.Encode(), &p)
+	err = c.getRetrying(ctx, path("rooms", room, "messages")+"?"+query.Encode(), &p)
 	if p.End == from {
 		p.End = ""
 	}
@@ -174,11 +133,11 @@ func (c *client) older(ctx context.Context, room, from string, limit int) (p pag
 // directRooms returns the account's m.direct: rooms by the user whom they are with.
 func (c *client) directRooms(ctx context.Context, me string) (map[string][]string, error) {
 	var rooms map[string][]string
-	err := c.read(ctx, path("user", me, "account_data", "m.direct"), &rooms)
+	err := c.getRetrying(ctx, path("user", me, "account_data", "m.direct"), &rooms)
 	if rooms == nil {
 		rooms = map[string][]string{}
 	}
-	if isRejected(err) { // there is none yet
+	if web.IsRejected(err) { // There is none yet.
 		err = nil
 	}
 	return rooms, err
@@ -188,6 +147,6 @@ func (c *client) members(ctx context.Context, room string) (map[string]struct{},
 	var answer struct {
 		Joined map[string]struct{} `json:"joined"`
 	}
-	err := c.read(ctx, path("rooms", room, "joined_members"), &answer)
+	err := c.getRetrying(ctx, path("rooms", room, "joined_members"), &answer)
 	return answer.Joined, err
 }

@@ -2,8 +2,11 @@ package matrix
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (
@@ -13,41 +16,42 @@ const (
 	maxBeforeJoin = 1000
 )
 
-// news returns, oldest first, the events of a room that are new to the bot: the
+// newEvents returns, oldest first, the events of a room that are new to the bot: the
 // timeline, and the gap before it if the server left one.
 //
 // The timeline of a room just joined reaches back into its history. Of that,
 // only what came after the invite is for the bot, such as the first "hello" of
 // a direct chat. It may be older than the sync token.
-func (r *receiver) news(ctx context.Context, room string, t timeline) ([]json.RawMessage, error) {
-	w := walk{me: r.User, joined: -1}
+func (r *receiver) newEvents(ctx context.Context, room string, t timeline) ([]jsontext.Value, error) {
+	w := backwardWalk{me: r.User, joined: -1}
 	newestFirst := slices.Clone(t.Events)
 	slices.Reverse(newestFirst)
 	w.add(newestFirst)
 
 	if !w.done && t.PrevBatch != "" && (t.Limited || w.joined >= 0) {
-		if err := r.fill(ctx, room, t.PrevBatch, &w); isRejected(err) {
+		err := r.fillGap(ctx, room, t.PrevBatch, &w)
+		if web.IsRejected(err) {
 			r.log.Error("Matrix messages may be skipped: the room's history can't be read", "room", room, "error", err)
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	if w.joined >= 0 && !w.done { // the invite is out of sight
+	if w.joined >= 0 && !w.done { // The invite is out of sight, so only what followed the join is new.
 		w.events = w.events[:w.joined]
 	}
 	slices.Reverse(w.events)
 	return w.events, nil
 }
 
-// fill walks on through the room's history.
-func (r *receiver) fill(ctx context.Context, room, from string, w *walk) error {
+// fillGap walks on through the room's history.
+func (r *receiver) fillGap(ctx context.Context, room, from string, w *backwardWalk) error {
 	if w.joined < 0 {
-		known, err := r.older(ctx, room, r.Since, 20) // more than one, as a server may hide some
+		known, err := r.older(ctx, room, r.Since, 20) // It takes more than one, as a server may hide some.
 		if err != nil {
 			return err
 		}
 		if len(known.Chunk) > 0 {
-			w.last = lenient[roomEvent](known.Chunk[0]).ID
+			w.last = readLeniently[roomEvent](known.Chunk[0]).ID
 		}
 	}
 	for pages := 0; from != "" && !w.done; pages++ {
@@ -68,10 +72,10 @@ func (r *receiver) fill(ctx context.Context, room, from string, w *walk) error {
 	return nil
 }
 
-// walk collects a room's events from the newest back to the last that the bot knows, or to where it came in.
-type walk struct {
+// backwardWalk collects a room's events from the newest back to the last that the bot knows, or to where it came in.
+type backwardWalk struct {
 	me     string
-	events []json.RawMessage
+	events []jsontext.Value
 	// last is the newest event before the sync token.
 	last string
 	// joined counts the events from the bot's join on. It is -1 until that is met.
@@ -79,18 +83,21 @@ type walk struct {
 	done   bool
 }
 
-func (w *walk) add(newestFirst []json.RawMessage) {
+func (w *backwardWalk) add(newestFirst []jsontext.Value) {
 	for _, data := range newestFirst {
-		e := lenient[roomEvent](data)
-		if w.done = w.done || w.joined < 0 && w.last != "" && e.ID == w.last; w.done {
+		e := readLeniently[roomEvent](data)
+		isKnown := w.joined < 0 && w.last != "" && e.ID == w.last
+		if w.done || isKnown {
+			w.done = true
 			return
 		}
 		w.events = append(w.events, data)
-		if e.Type != typeMember || e.StateKey != w.me {
+		if !e.isMembershipOf(w.me) {
 			continue
 		}
-		switch now, before := lenient[state](e.Content).Membership, lenient[state](e.Unsigned.PrevContent).Membership; {
-		case now == "join" && before == "join": // a new name or picture
+		now, before := readLeniently[state](e.Content).Membership, readLeniently[state](e.Unsigned.PrevContent).Membership
+		switch {
+		case now == "join" && before == "join": // The bot has a new name or picture.
 		case now == "join" && before == "invite":
 			w.joined = len(w.events)
 		default:

@@ -1,29 +1,30 @@
 package matrix
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// The keys of a raw event's Meta.
+// The keys of a raw event's Meta. They are stored.
 const (
-	metaUser       = "user_id"
-	metaUserName   = "user_name"
-	metaRoom       = "room_id"
-	metaRoomName   = "room_name"
-	metaDirect     = "direct"
-	metaSenderName = "sender_name"
+	metaUser          = "user_id"
+	metaUserName      = "user_name"
+	metaRoom          = "room_id"
+	metaRoomName      = "room_name"
+	metaDirect        = "direct"
+	metaSenderName    = "sender_name"
+	metaFormerRoom    = "former_room_id"
+	metaServerNotices = "server_notices"
 )
 
 // ingester reads room events. Its fields stand in for Meta when an outside publisher supplies them.
@@ -38,62 +39,132 @@ func openFormat(account channel.Account) (channel.Ingester, error) {
 	return in, err
 }
 
-var mediaKinds = map[string]string{"m.image": "image", "m.video": "video", "m.audio": "audio", "m.file": "document", typeSticker: "sticker"}
+// unansweredMsgTypes gives the reason why a message starts no run. A notice is
+// what other bots send so that no bot answers, and a redacted message has no msgtype.
+var unansweredMsgTypes = map[string]string{
+	"m.notice": "notice", serverNotice: "server_notice", "m.key.verification.request": "verification", "": "redacted",
+}
 
+// Ingest gives every room event an outcome that trace finds by its id.
 func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, error) {
 	var e roomEvent
-	if err := json.Unmarshal(bytes.TrimPrefix(raw.Data, []byte("\uFEFF")), &e); err != nil {
+	if err := web.Unmarshal(raw.Data, &e); err != nil {
 		return nil, fmt.Errorf("not a Matrix event: %w", err)
 	}
-	room := cmp.Or(raw.Meta[metaRoom], e.RoomID)
+	me, conversation := cmp.Or(raw.Meta[metaUser], in.UserID), in.conversation(e, raw.Meta)
 	switch {
 	case e.Type == "":
 		return nil, errors.New("not a Matrix event: it has no type")
-	case e.Type == typeEncrypted:
-		return nil, fmt.Errorf("a message in %q is end-to-end encrypted and can't be read: use a room without encryption", room)
-	case e.Type != typeMessage && e.Type != typeSticker:
+	case e.Type == typeReceipt && conversation.ID != "":
+		return readReports(readLeniently[receipts](e.Content), conversation, me), nil
+	case e.ID == "" && !showsAsMessage(e.Type) && e.Type != typeEncrypted: // Typing, presence and the like have no id.
 		return nil, nil
-	case e.ID == "" || e.Sender == "" || room == "":
-		return nil, errors.New("a message needs event_id, sender and room_id")
+	case e.ID == "" || e.Sender == "" || conversation.ID == "":
+		return nil, errors.New("a room event needs event_id, sender and room_id")
 	}
-	var c content
-	if err := json.Unmarshal(e.Content, &c); err != nil {
-		return nil, fmt.Errorf("content: %w", err)
-	}
-	me := cmp.Or(raw.Meta[metaUser], in.UserID)
-	event := schemas.Event{
-		ID:           e.ID,
-		Sender:       sender(e.Sender, me),
-		Conversation: schemas.Conversation{Kind: schemas.Group, ID: room, Label: raw.Meta[metaRoomName]},
-	}
+
+	event := schemas.Event{ID: e.ID, Timestamp: timeOf(e.Time), Sender: sender(e.Sender, me), Conversation: conversation}
 	event.Sender.Name = raw.Meta[metaSenderName]
-	if at := time.UnixMilli(e.Time).UTC(); e.Time > 0 && at.Year() <= 9999 {
-		event.Timestamp = at
+	switch {
+	case e.StateKey != nil:
+		event.Kind = schemas.KindLifecycle
+	case raw.Meta[metaServerNotices] != "":
+		leaveUnanswered(&event, "server_notice")
+	case showsAsMessage(e.Type):
+		ingestMessage(&event, e, me, raw.Meta[metaUserName])
+	case e.Type == typeEncrypted:
+		event.Admission = &schemas.Verdict{Kind: schemas.Drop, Reason: "encrypted"}
+	case e.Type == typeReaction:
+		ingestReaction(&event, relationOf(e))
+	case e.Type == typeRedaction:
+		ingestRedaction(&event, e)
+	default: // Votes, calls, live locations, key verification, and whatever a client makes up.
+		event.Kind = schemas.KindUnknown
 	}
-	if raw.Meta[metaDirect] != "" || slices.Contains(in.DirectRooms, room) {
-		event.Conversation.Kind = schemas.Direct
-	}
-	if c.RelatesTo.Type == relReplace {
-		if c.NewContent == nil || c.RelatesTo.EventID == "" {
-			return nil, errors.New("an edit needs m.new_content and the event_id of what it replaces")
-		}
-		event.ID, event.Revision, c = c.RelatesTo.EventID, e.ID, *c.NewContent
-	} else {
-		relate(&event, c.RelatesTo)
-	}
-	if e.Type == typeSticker {
-		c.MsgType = typeSticker
-	}
-	// A notice is what other bots send so that no bot answers. Without a msgtype, it was redacted.
-	if c.MsgType == "m.notice" || c.MsgType == "" || c.MsgType == "m.key.verification.request" {
-		return nil, nil
-	}
-	event.Text = c.text()
-	if kind := mediaKinds[c.MsgType]; kind != "" {
-		event.Media = []schemas.Media{{Kind: kind, ContentType: c.Info.MIMEType, URL: c.URL, MessageID: event.ID}}
-	}
-	address(&event, c, me, raw.Meta[metaUserName])
 	return []schemas.Event{event}, nil
+}
+
+func (in ingester) conversation(e roomEvent, meta map[string]string) schemas.Conversation {
+	c := schemas.Conversation{Kind: schemas.Group, ID: cmp.Or(meta[metaRoom], e.RoomID), Label: meta[metaRoomName], FormerID: meta[metaFormerRoom]}
+	if meta[metaDirect] != "" || slices.Contains(in.DirectRooms, c.ID) {
+		c.Kind = schemas.Direct
+	}
+	return c
+}
+
+func leaveUnanswered(event *schemas.Event, reason string) {
+	event.Kind, event.Admission = schemas.KindLifecycle, &schemas.Verdict{Kind: schemas.Handled, Reason: reason}
+}
+
+func ingestMessage(event *schemas.Event, e roomEvent, me, displayName string) {
+	c, err := readMessage(e)
+	related := c.RelatesTo
+	// Anyone in a room can send a malformed message, so it is dropped and not kept for the operator.
+	if err != nil || related.Type == relationReplace && (c.NewContent == nil || related.EventID == "") {
+		event.Admission = &schemas.Verdict{Kind: schemas.Drop, Reason: "unreadable"}
+		return
+	}
+	if related.Type == relationReplace {
+		c = *c.NewContent
+	}
+	if reason, unanswered := unansweredMsgTypes[c.MsgType]; unanswered {
+		leaveUnanswered(event, reason)
+		return
+	}
+	if related.Type == relationReplace {
+		event.ID, event.Revision, event.Edited = related.EventID, e.ID, true
+	} else {
+		noteRelation(event, related)
+	}
+	event.Text, event.Media = c.text(), c.media(event.ID)
+	findMention(event, c, me, displayName)
+}
+
+// ingestReaction keeps the reaction's own id, since that is what a redaction names to take it back.
+func ingestReaction(event *schemas.Event, related relation) {
+	if related.Type != relationAnnotation || related.EventID == "" || related.Key == "" {
+		leaveUnanswered(event, "redacted")
+		return
+	}
+	event.Kind, event.Reaction = schemas.KindReaction, &schemas.Reaction{Emoji: related.Key, MessageID: related.EventID}
+}
+
+// ingestRedaction trusts the homeserver, which passes on only the redactions that their sender may make.
+func ingestRedaction(event *schemas.Event, e roomEvent) {
+	event.Kind = schemas.KindLifecycle
+	target := cmp.Or(e.Redacts, readLeniently[struct {
+		Redacts string `json:"redacts"`
+	}](e.Content).Redacts)
+	if target != "" {
+		event.Deleted = &schemas.Deletion{MessageID: target}
+	}
+}
+
+// readReports returns one report for each message that somebody other than the bot has read.
+func readReports(read receipts, conversation schemas.Conversation, me string) (events []schemas.Event) {
+	for _, id := range slices.Sorted(maps.Keys(read)) {
+		readers := read[id][readReceipt]
+		for _, reader := range slices.Sorted(maps.Keys(readers)) {
+			if reader == me || reader == "" || id == "" {
+				continue
+			}
+			events = append(events, schemas.Event{
+				ID: id, Kind: schemas.KindLifecycle, Timestamp: timeOf(readers[reader].Time), Sender: sender(reader, me), Conversation: conversation,
+				Status: &schemas.ReachReport{MessageID: id, State: schemas.ReachRead},
+			})
+			break
+		}
+	}
+	return events
+}
+
+// timeOf is zero for a time that is missing, or that no calendar of ours can show.
+func timeOf(milliseconds int64) time.Time {
+	at := time.UnixMilli(milliseconds).UTC()
+	if milliseconds <= 0 || at.Year() > 9999 {
+		return time.Time{}
+	}
+	return at
 }
 
 func sender(id, me string) schemas.Sender {
@@ -105,76 +176,21 @@ func localpart(userID string) string {
 	return name
 }
 
-// relate notes the thread and the message replied to. Preflight fetches what they say.
-func relate(event *schemas.Event, r relation) {
+func serverName(userID string) string {
+	_, name, _ := strings.Cut(userID, ":")
+	return name
+}
+
+// noteRelation notes the ids of the thread and of the message replied to. FetchContext gets what they say.
+func noteRelation(event *schemas.Event, related relation) {
 	var refers schemas.Supplemental
-	if r.Type == relThread && r.EventID != "" {
-		event.Conversation.ThreadID, refers.ThreadStarter = r.EventID, &schemas.Excerpt{ID: r.EventID}
+	if related.Type == relationThread && related.EventID != "" {
+		event.Conversation.ThreadID, refers.ThreadStarter = related.EventID, &schemas.Excerpt{ID: related.EventID}
 	}
-	if r.InReplyTo.EventID != "" && !r.FallingBack {
-		refers.Quote = &schemas.Excerpt{ID: r.InReplyTo.EventID}
+	if related.InReplyTo.EventID != "" && !related.FallingBack {
+		refers.Quote = &schemas.Excerpt{ID: related.InReplyTo.EventID}
 	}
 	if refers != (schemas.Supplemental{}) {
 		event.Supplemental = &refers
 	}
-}
-
-// text returns what the sender wrote.
-func (c content) text() string {
-	body := c.Body
-	// Older clients begin a reply with a copy of what it replies to.
-	if c.RelatesTo.InReplyTo.EventID != "" && (strings.HasPrefix(body, "> <") || strings.HasPrefix(body, "> * <")) {
-		for strings.HasPrefix(body, ">") {
-			_, body, _ = strings.Cut(body, "\n")
-		}
-		body = strings.TrimPrefix(body, "\n")
-	}
-	switch {
-	case c.MsgType == "m.emote":
-		return "* " + body
-	case c.MsgType == "m.location":
-		return strings.TrimSpace(body + " " + c.GeoURI)
-	case mediaKinds[c.MsgType] != "" && (c.Filename == "" || c.Filename == body):
-		return "" // the body is the file's name, not a caption
-	}
-	return body
-}
-
-// address works out whether the message is for the bot, and finds a command after the bot's name.
-func address(event *schemas.Event, c content, me, displayName string) {
-	if me == "" {
-		return
-	}
-	local := localpart(me)
-	// A typed "@weir" is a mention too, but not the start of another server's "@weir:elsewhere".
-	typed := strings.ReplaceAll(event.Text, me, "@"+local)
-	typed = strings.ReplaceAll(strings.ReplaceAll(typed, "@"+local+": ", "@"+local+" "), "@"+local+":", "")
-	mentioned := channel.Mentions(typed, local)
-	if c.Mentions != nil {
-		mentioned = mentioned || slices.Contains(c.Mentions.UserIDs, me)
-		event.Mentions.Any = len(c.Mentions.UserIDs) > 0
-	} else { // an older client, which links to the user
-		_, html, quoted := strings.Cut(c.FormattedBody, "</mx-reply>")
-		if !quoted {
-			html = c.FormattedBody
-		}
-		mentioned = mentioned || strings.Contains(html, "matrix.to/#/"+me+`"`) || strings.Contains(html, "matrix.to/#/"+url.QueryEscape(me)+`"`)
-		event.Mentions.Any = strings.Contains(html, "matrix.to/#/@") || strings.Contains(html, "matrix.to/#/%40")
-	}
-
-	text := event.Text
-	for _, name := range []string{me, "@" + local, displayName, local} {
-		if rest, ok := strings.CutPrefix(text, name); ok && name != "" && rest != "" && strings.IndexByte(":, ", rest[0]) >= 0 {
-			text = strings.TrimSpace(rest[1:])
-			break
-		}
-	}
-	command, forUs := channel.CommandFor(text, local)
-	switch {
-	case !forUs:
-		event.Admission = &schemas.Verdict{Kind: schemas.Drop, Reason: "other_bot"}
-	case command != event.Text && channel.IsCommand(command):
-		event.TextForCommands, mentioned = command, true
-	}
-	event.Mentions.Mentioned, event.Mentions.Any = mentioned, mentioned || event.Mentions.Any
 }

@@ -22,13 +22,49 @@ func ingest(t testing.TB, data string) ([]schemas.Event, error) {
 	return ingester.Ingest(t.Context(), channel.Raw{Data: []byte(data)})
 }
 
+// message is an m.text that says "hi", unless its fields say otherwise.
 func message(fields string) string {
-	return `{"type":"m.room.message","event_id":"$e","room_id":"!r:hs.test","sender":"@ada:hs.test","origin_server_ts":1773044100000,
-		"content":{"msgtype":"m.text","body":"hi",` + fields + `"other":1}}`
+	return roomEvent("m.room.message", `"content":{"msgtype":"m.text","body":"hi",`+fields+`"other":1}`)
+}
+
+func roomEvent(eventType, fields string) string {
+	return `{"type":"` + eventType + `","event_id":"$e","room_id":"!r:hs.test","sender":"@ada:hs.test","origin_server_ts":1773044100000,` + fields + `}`
+}
+
+// isOfKind is the result for an event that is no message.
+func isOfKind(kind schemas.EventKind) func(*schemas.Event) {
+	return func(e *schemas.Event) { e.Text, e.Kind = "", kind }
+}
+
+func isHandled(reason string) func(*schemas.Event) {
+	return func(e *schemas.Event) {
+		e.Text, e.Kind, e.Admission = "", schemas.KindLifecycle, &schemas.Verdict{Kind: schemas.Handled, Reason: reason}
+	}
+}
+
+func isDropped(reason string) func(*schemas.Event) {
+	return func(e *schemas.Event) { e.Text, e.Admission = "", &schemas.Verdict{Kind: schemas.Drop, Reason: reason} }
+}
+
+func says(text string) func(*schemas.Event) { return func(e *schemas.Event) { e.Text = text } }
+
+func hasFile(caption string, file schemas.Media) func(*schemas.Event) {
+	file.MessageID = "$e"
+	if file.Error == "" {
+		file.URL, file.Handle = "mxc://hs.test/a", "mxc://hs.test/a"
+	}
+	return func(e *schemas.Event) { e.Text, e.Media = caption, []schemas.Media{file} }
+}
+
+func deletes(id string) func(*schemas.Event) {
+	return func(e *schemas.Event) {
+		e.Text, e.Kind, e.Deleted = "", schemas.KindLifecycle, &schemas.Deletion{MessageID: id}
+	}
 }
 
 var mention = schemas.Mentions{Mentioned: true, Any: true}
 
+// ingestCases has each type of event and each msgtype of the specification.
 var ingestCases = map[string]func(*schemas.Event){
 	"\uFEFF" + message(""):                                                             func(*schemas.Event) {},
 	message(`"m.mentions":{"room":true},`):                                             func(*schemas.Event) {},
@@ -53,14 +89,51 @@ var ingestCases = map[string]func(*schemas.Event){
 		e.Conversation.ThreadID, e.Supplemental = "$t", &schemas.Supplemental{ThreadStarter: &schemas.Excerpt{ID: "$t"}}
 	},
 	message(`"body":"* x","m.new_content":{"msgtype":"m.text","body":"hi"},"m.relates_to":{"rel_type":"m.replace","event_id":"$o"},`): func(e *schemas.Event) {
-		e.ID, e.Revision = "$o", "$e"
+		e.ID, e.Revision, e.Edited = "$o", "$e", true
 	},
-	message(`"msgtype":"m.image","url":"mxc://hs.test/a","info":{"mimetype":"image/png"},`): func(e *schemas.Event) {
-		e.Text, e.Media = "", []schemas.Media{{Kind: "image", ContentType: "image/png", URL: "mxc://hs.test/a", MessageID: "$e"}}
+
+	message(`"msgtype":"m.image","url":"mxc://hs.test/a","info":{"mimetype":"image/png","size":6},`):              hasFile("", schemas.Media{Kind: "image", Name: "hi", ContentType: "image/png", Size: 6}),
+	message(`"msgtype":"m.file","url":"mxc://hs.test/a","filename":"a.pdf","info":{"size":"6"},`):                 hasFile("hi", schemas.Media{Kind: "document", Name: "a.pdf"}),
+	message(`"msgtype":"m.audio","url":"mxc://hs.test/a","org.matrix.msc3245.voice":{},`):                         hasFile("", schemas.Media{Kind: "audio", Name: "hi"}),
+	message(`"msgtype":"m.video","url":"mxc://hs.test/a","info":null,`):                                           hasFile("", schemas.Media{Kind: "video", Name: "hi"}),
+	message(`"msgtype":"m.image","file":{"url":"mxc://hs.test/a"},`):                                              hasFile("", schemas.Media{Kind: "image", Name: "hi", Error: "refused"}),
+	message(`"msgtype":"m.image","url":"mxc://hs.test/../../sync",`):                                              hasFile("", schemas.Media{Kind: "image", Name: "hi", Error: "refused"}),
+	message(`"msgtype":"m.image","url":"https://t.example/a.png",`):                                               hasFile("", schemas.Media{Kind: "image", Name: "hi", Error: "refused"}),
+	message(`"msgtype":"m.gallery","itemtypes":[{"itemtype":"m.image","body":"a.png","url":"mxc://hs.test/a"}],`): hasFile("hi", schemas.Media{Kind: "image", Name: "a.png"}),
+	roomEvent("m.sticker", `"content":{"body":"A wave","url":"mxc://hs.test/a"}`):                                 hasFile("", schemas.Media{Kind: "sticker", Name: "A wave"}),
+
+	message(`"msgtype":"m.location","geo_uri":"geo:1,2",`): says("hi geo:1,2"),
+	message(`"msgtype":"nic.custom.confetti",`):            says("hi"),
+	message(`"msgtype":"org.example.card","body":"",`):     says("[A message of a kind that can't be shown]"),
+	roomEvent("m.poll.start", `"content":{"m.poll":{"question":{"m.text":[{"body":"Lunch?"}]},"answers":[{"m.text":[{"body":"Yes"}]}]}}`): says("[Poll] Lunch?\n- Yes"),
+	roomEvent("org.matrix.msc3381.poll.start", `"content":{"org.matrix.msc3381.poll.start":{"question":{"org.matrix.msc1767.text":"Lunch?"},
+		"answers":[{"id":"y","org.matrix.msc1767.text":"Yes"}]}}`): says("[Poll] Lunch?\n- Yes"),
+
+	message(`"msgtype":"m.notice",`):                                                isHandled("notice"),
+	message(`"msgtype":"m.server_notice",`):                                         isHandled("server_notice"),
+	message(`"msgtype":"m.key.verification.request",`):                              isHandled("verification"),
+	roomEvent("m.room.message", `"content":{}`):                                     isHandled("redacted"),
+	roomEvent("m.reaction", `"content":{}`):                                         isHandled("redacted"),
+	roomEvent("m.room.encrypted", `"content":{"algorithm":"m.megolm.v1.aes-sha2"}`): isDropped("encrypted"),
+	message(`"body":7,`):                                                            isDropped("unreadable"),
+	message(`"m.relates_to":{"rel_type":"m.replace"},`):                             isDropped("unreadable"),
+
+	roomEvent("m.room.redaction", `"redacts":"$o","content":{}`): deletes("$o"),
+	roomEvent("m.room.redaction", `"content":{"redacts":"$o"}`):  deletes("$o"),
+	roomEvent("m.reaction", `"content":{"m.relates_to":{"rel_type":"m.annotation","event_id":"$o","key":"👍"}}`): func(e *schemas.Event) {
+		e.Text, e.Kind, e.Reaction = "", schemas.KindReaction, &schemas.Reaction{Emoji: "👍", MessageID: "$o"}
 	},
-	message(`"msgtype":"m.file","url":"mxc://hs.test/a","filename":"a.pdf",`): func(e *schemas.Event) {
-		e.Media = []schemas.Media{{Kind: "document", URL: "mxc://hs.test/a", MessageID: "$e"}}
+	`{"type":"m.receipt","room_id":"!r:hs.test","content":{"$e":{"m.read":{"@ada:hs.test":{"ts":1773044100000}}},"$f":{"m.read":{"@weir:hs.test":{}}}}}`: func(e *schemas.Event) {
+		e.Text, e.Kind, e.Status = "", schemas.KindLifecycle, &schemas.ReachReport{MessageID: "$e", State: schemas.ReachRead}
 	},
+	roomEvent("m.room.member", `"state_key":"@ada:hs.test","content":{}`): isOfKind(schemas.KindLifecycle),
+	roomEvent("m.room.topic", `"state_key":"","content":{}`):              isOfKind(schemas.KindLifecycle),
+	roomEvent("m.room.tombstone", `"state_key":"","content":{}`):          isOfKind(schemas.KindLifecycle),
+	roomEvent("m.poll.response", `"content":{}`):                          isOfKind(schemas.KindUnknown),
+	roomEvent("m.poll.end", `"content":{}`):                               isOfKind(schemas.KindUnknown),
+	roomEvent("m.call.invite", `"content":{}`):                            isOfKind(schemas.KindUnknown),
+	roomEvent("m.key.verification.start", `"content":{}`):                 isOfKind(schemas.KindUnknown),
+	roomEvent("org.example.move", `"content":{}`):                         isOfKind(schemas.KindUnknown),
 }
 
 func TestIngest(t *testing.T) {
@@ -78,14 +151,13 @@ func TestIngest(t *testing.T) {
 }
 
 func TestIngestPassesOver(t *testing.T) {
-	for _, data := range []string{message(`"msgtype":"m.notice",`), message(`"msgtype":"",`), `{"type":"m.reaction"}`} {
+	for _, data := range []string{`{"type":"m.typing"}`, `{"type":"m.presence"}`} {
 		if got, err := ingest(t, data); got != nil || err != nil {
 			t.Errorf("Ingest(%s) = %v, %v", data, got, err)
 		}
 	}
 	for data, want := range map[string]string{
-		`{"type":"m.room.encrypted"}`: "encrypted", `{"type":"m.room.message"}`: "event_id", `{}`: "no type", `hi`: "not a Matrix event",
-		message(`"body":7,`): "body", message(`"m.relates_to":{"rel_type":"m.replace"},`): "m.new_content",
+		`{"type":"m.room.message"}`: "event_id", `{}`: "no type", `hi`: "not a Matrix event",
 	} {
 		if _, err := ingest(t, data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Ingest(%s) = %v, want %q", data, err, want)

@@ -17,7 +17,11 @@ import (
 
 // Connector returns the connector "matrix".
 func Connector() channel.Connector {
-	return channel.Connector{Name: "matrix", Open: open, Format: openFormat}
+	return channel.Connector{Name: "matrix", Open: open, Format: openFormat, Starter: channel.Starter{
+		Keys: "base_url: https://matrix.example.org # change this to your homeserver\n" +
+			"token: ${MATRIX_TOKEN} # the access token of the bot's user",
+		Groups: "room ids",
+	}}
 }
 
 type options struct {
@@ -31,7 +35,10 @@ type adapter struct {
 	ingester
 	*client
 	options options
+	files   channel.Files
 	log     *slog.Logger
+	// ownMessages says, by event id, whether the bot wrote a message.
+	ownMessages cache[string, bool]
 }
 
 func open(account channel.Account) (channel.Adapter, error) {
@@ -47,7 +54,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
 		return nil, errors.New("token: want the access token of the bot's Matrix user")
 	}
-	return &adapter{client: &client{http: web.NewClient(), base: base, token: token}, options: o, log: account.Log}, nil
+	return &adapter{client: &client{http: web.NewClient(), base: base, token: token}, options: o, files: account.Files, log: account.Log}, nil
 }
 
 // Profile claims no idempotency. A transaction id does stop a repeat, but for
@@ -57,7 +64,7 @@ func (a *adapter) Profile() channel.Profile {
 	return channel.Profile{
 		Capabilities: []schemas.Capability{
 			schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent,
-			schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
+			schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile, schemas.CanReact, schemas.CanMention,
 		},
 		Markup:      markup.Matrix,
 		MaxLength:   16000,
@@ -70,6 +77,8 @@ func (a *adapter) Check(ctx context.Context) error {
 	_, err := a.whoAmI(ctx)
 	return err
 }
+
+func (a *adapter) Probe(ctx context.Context) error { return a.Check(ctx) }
 
 func (a *adapter) Close() error {
 	a.http.CloseIdleConnections()

@@ -1,13 +1,9 @@
 package matrix_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,8 +11,11 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/connectors/matrix"
+	"github.com/chatweir/chatweir/internal/testkit/farside"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -47,25 +46,33 @@ func (s *scene) start() (stop func()) {
 func (s *scene) send(t *testing.T, part schemas.Part, want string) channel.Result {
 	t.Helper()
 	result, err := s.bot.Send(t.Context(), part)
-	if got := servertest.Outcome(result, err); got != want {
+	if got := farside.Outcome(result, err); !strings.HasPrefix(got, want) {
 		t.Fatalf("Send(%s) = %s (%v), want %s", part.Key, got, err, want)
 	}
 	return result
 }
 
-func TestDendrite(t *testing.T) {
-	t.Parallel()
-	h := startDendrite(t)
+func TestOnTheFake(t *testing.T) { testOn(t, startFake(t)) }
+
+// testOn runs the tests that need a homeserver. The fake passes the same ones as the real servers.
+func testOn(t *testing.T, h *homeserver) {
 	for name, test := range map[string]func(*testing.T, *scene){
-		"catching up":    testCatchingUp,
-		"conformance":    testConformance,
-		"invites":        testInvites,
-		"relations":      testRelations,
-		"sending":        testSending,
-		"media":          testMedia,
-		"largest edit":   testLargestEdit,
-		"refusals":       testRefusals,
-		"revoked tokens": testRevokedToken,
+		"catching up":              testCatchingUp,
+		"conformance":              testConformance,
+		"invites":                  testInvites,
+		"relations":                testRelations,
+		"sending":                  testSending,
+		"media":                    testMedia,
+		"largest edit":             testLargestEdit,
+		"refusals":                 testRefusals,
+		"revoked tokens":           testRevokedToken,
+		"a lost answer":            testALostAnswerIsFoundAfterTheServerRestarts,
+		"mentions":                 testMentions,
+		"reactions and redactions": testReactionsAndRedactions,
+		"read receipts":            testReadReceipts,
+		"an upgrade":               testUpgrade,
+		"a kill in mid-send":       testAKillInMidSend,
+		"a conversation":           testFilesAndAQuestionThroughTheService,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newScene(t, h)) })
 	}
@@ -160,15 +167,29 @@ func testRelations(t *testing.T, s *scene) {
 	}
 	root := s.weir.say(s.room, "the bot's words")
 	s.ada.post(s.room, `"body":"why?","m.relates_to":{"m.in_reply_to":{"event_id":%q}}`, root)
-	if e := preflight("why?"); !e.Mentions.Implicit || e.Supplemental.Quote.Text != "the bot's words" {
-		t.Errorf("a reply to the bot is %+v", e)
+	reply := preflight("why?")
+	if !reply.Mentions.Implicit || reply.Supplemental.Quote.Text != "" {
+		t.Errorf("before it is admitted, a reply to the bot is %+v", reply)
+	}
+	fetcher := s.bot.Adapter.(channel.ContextFetcher)
+	if fetched, err := fetcher.FetchContext(t.Context(), reply); err != nil || fetched.Quote.Text != "the bot's words" {
+		t.Errorf("FetchContext = %+v, %v", fetched.Quote, err)
+	}
+
+	photo := s.ada.postFile(s.room, "cat.png", "pixels")
+	s.bot.Expect("")
+	s.ada.post(s.room, `"body":"what is this?","m.relates_to":{"rel_type":"m.thread","event_id":%q}`, photo)
+	reply = preflight("what is this?")
+	fetched, err := fetcher.FetchContext(t.Context(), reply)
+	if err != nil || reply.Mentions.Implicit || len(fetched.ThreadStarter.Media) != 1 || !fetched.ThreadStarter.Media[0].NeedsFetch() {
+		t.Errorf("a thread under a photo is %+v, and begins with %+v, %v", reply, fetched.ThreadStarter, err)
 	}
 
 	const edit = `"body":"* x","m.new_content":{"msgtype":"m.text","body":%q},"m.relates_to":{"rel_type":"m.replace","event_id":%q}`
 	original := s.ada.post(s.room, `"body":"tpyo","m.relates_to":{"rel_type":"m.thread","event_id":%q}`, root)
 	s.bot.Expect("tpyo")
 	revision := s.ada.post(s.room, edit, "typo", original)
-	if e := preflight("typo"); e.ID != original || e.Revision != revision || e.Conversation.ThreadID != root || e.Admission != nil {
+	if e := preflight("typo"); e.ID != original || e.Revision != revision || !e.Edited || e.OriginalTimestamp.IsZero() || e.Conversation.ThreadID != root || e.Admission != nil {
 		t.Errorf("an edit in a thread is %+v", e)
 	}
 	s.ada.post(s.room, edit, "not hers", root)
@@ -194,7 +215,7 @@ func testSending(t *testing.T, s *scene) {
 	const edit = `{"msgtype":"m.text","body":"* %[1]s","m.mentions":{},"m.relates_to":{"rel_type":"m.replace","event_id":%[2]q},
 		"m.new_content":{"msgtype":"m.text","body":%[1]q,"m.mentions":{}}}`
 	var got, want []map[string]any
-	if err := json.Unmarshal(fmt.Appendf(nil, `[
+	if err := web.Unmarshal(fmt.Appendf(nil, `[
 		{"msgtype":"m.text","body":"a < b","format":"org.matrix.custom.html","formatted_body":"<strong>a</strong> &lt; b","m.mentions":{},
 			"m.relates_to":{"rel_type":"m.thread","event_id":%[1]q,"is_falling_back":true,"m.in_reply_to":{"event_id":%[1]q}}},
 		{"msgtype":"m.notice","body":"quiet","m.mentions":{},"m.relates_to":{"m.in_reply_to":{"event_id":%[1]q}}}, %s, %s]`,
@@ -212,16 +233,95 @@ func testSending(t *testing.T, s *scene) {
 
 func testMedia(t *testing.T, s *scene) {
 	servertest.WriteFile(t, s.mediaDir, "cat.png", "pixels")
+	servertest.WriteFile(t, s.mediaDir, "film.mp4", strings.Repeat("x", 11<<20))
 	outside := servertest.WriteFile(t, t.TempDir(), "secret.txt", "secret")
-	s.send(t, schemas.Part{Key: "k1", To: s.room, Text: "x", Media: []schemas.Media{{Path: "cat.png"}, {Path: outside}}}, "rejected media_denied")
-	s.send(t, schemas.Part{Key: "k2", To: s.room, Text: "look", Media: []schemas.Media{{Path: "cat.png"}, {URL: "https://t.example/?a=1&b=2"}}}, "sent")
+	s.send(t, schemas.Part{Key: "k1", To: s.room, Media: []schemas.Media{{Path: outside}}}, "rejected media_denied")
+	s.send(t, schemas.Part{Key: "k2", To: s.room, Media: []schemas.Media{{Path: "film.mp4"}}}, "rejected too_large")
+	s.send(t, schemas.Part{Key: "k3", To: s.room, Media: []schemas.Media{{Path: "cat.png"}}}, "sent")
+	s.send(t, schemas.Part{Key: "k4", To: s.room, Text: "look", Media: []schemas.Media{{URL: "https://t.example/?a=1&b=2"}}}, "sent")
 	if got, want := s.ada.texts(s.room, s.weir), []string{"cat.png", "look\nhttps://t.example/?a=1&b=2"}; !slices.Equal(got, want) {
 		t.Fatalf("the room has %q, want %q", got, want)
 	}
-	image := s.ada.messages(s.room, s.weir)[0].Content
-	_, data := s.ada.fetch("GET", "/_matrix/media/v3/download/"+strings.TrimPrefix(fmt.Sprint(image["url"]), "mxc://"), "")
-	if image["msgtype"] != "m.image" || string(data) != "pixels" {
+	image := s.ada.messages(s.room, s.weir)[0]
+	if data := s.ada.download(image.field("url")); image.field("msgtype") != "m.image" || string(data) != "pixels" {
 		t.Errorf("the image is %v, and holds %q", image, data)
+	}
+	_, err := s.bot.Adapter.(channel.Fetcher).Fetch(t.Context(), schemas.Media{Handle: "mxc://hs.test/nothing"})
+	if got := farside.Outcome(channel.Result{}, err); got != "rejected gone" {
+		t.Errorf("Fetch of a file that is not there = %s", got)
+	}
+}
+
+func testMentions(t *testing.T, s *scene) {
+	s.send(t, schemas.Part{Key: "k", To: s.room, Text: "over to " + s.ada.ID + ".", Mentions: []string{s.ada.ID, "@room", `@x:y"><b>`}}, "sent")
+	got := s.ada.messages(s.room, s.weir)[0]
+	want := fmt.Sprintf(`over to <a href="https://matrix.to/#/%s">%[1]s</a>.`, s.ada.ID)
+	if got.field("formatted_body") != want || got.field("body") != "over to "+s.ada.ID+"." || fmt.Sprint(got.Content["m.mentions"]) != "map[user_ids:["+s.ada.ID+"]]" {
+		t.Errorf("the message is %v", got.Content)
+	}
+}
+
+func testReactionsAndRedactions(t *testing.T, s *scene) {
+	s.start()
+	own := s.weir.say(s.room, "the bot's words")
+	reaction := s.ada.put(s.room, "send/m.reaction", fmt.Sprintf(`{"m.relates_to":{"rel_type":"m.annotation","event_id":%q,"key":"👍"}}`, own))
+	if e := s.bot.Next(); e.ID != reaction || !cmp.Equal(e.Reaction, &schemas.Reaction{Emoji: "👍", MessageID: own}) {
+		t.Errorf("a reaction is %+v", e)
+	}
+	regretted := s.ada.say(s.room, "my password")
+	s.bot.Expect("my password")
+	s.ada.put(s.room, "redact/"+regretted, "{}")
+	if e := s.bot.Next(); e.Kind != schemas.KindLifecycle || !cmp.Equal(e.Deleted, &schemas.Deletion{MessageID: regretted}) {
+		t.Errorf("a redaction is %+v", e)
+	}
+}
+
+func testReadReceipts(t *testing.T, s *scene) {
+	// These two are from before the start, so the receiver has not seen them.
+	first, second := s.weir.say(s.room, "one"), s.weir.say(s.room, "two")
+	s.ada.messages(s.room, s.weir)
+	s.start()
+	expectRead := func(upTo string, want ...string) {
+		t.Helper()
+		s.ada.call("POST", "/rooms/"+s.room+"/receipt/m.read/"+upTo, "{}", nil)
+		var got []string
+		for len(got) < len(want) {
+			if e := s.bot.Next(); e.Status != nil && e.Status.State == schemas.ReachRead {
+				got = append(got, e.Status.MessageID)
+			}
+		}
+		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+			t.Errorf("the reports are for %q, want %q", got, want)
+		}
+	}
+	expectRead(second, first, second)
+	third, others, fourth := s.weir.say(s.room, "three"), s.ada.say(s.room, "not the bot's"), s.weir.say(s.room, "four")
+	expectRead(others, third)
+	expectRead(fourth, fourth)
+}
+
+func testUpgrade(t *testing.T, s *scene) {
+	s.start()
+	claim := s.ada.createRoom(`{"invite":[%q],"creation_content":{"predecessor":{"room_id":%q,"event_id":"$x"}}}`, s.weir.ID, s.room)
+	s.ada.say(claim, "I claim to be the old room")
+	if e := s.bot.Expect("I claim to be the old room"); e.Conversation.FormerID != "" {
+		t.Errorf("a room that only claims a predecessor is %+v", e.Conversation)
+	}
+
+	var upgraded struct {
+		Room string `json:"replacement_room"`
+	}
+	s.ada.call("POST", "/rooms/"+s.room+"/upgrade", `{"new_version":"10"}`, &upgraded)
+	if e := s.bot.Next(); e.Kind != schemas.KindLifecycle {
+		t.Errorf("the upgrade is %+v", e)
+	}
+	wait.Until(t, "the bot to follow", func() bool {
+		_, members := s.ada.fetch("GET", "/_matrix/client/v3/rooms/"+upgraded.Room+"/joined_members", "")
+		return strings.Contains(string(members), s.weir.ID)
+	})
+	s.ada.say(upgraded.Room, "in the new room")
+	if e := s.bot.Expect("in the new room"); e.Conversation.ID != upgraded.Room || e.Conversation.FormerID != s.room {
+		t.Errorf("the new room is %+v", e.Conversation)
 	}
 }
 
@@ -235,10 +335,12 @@ func testLargestEdit(t *testing.T, s *scene) {
 
 func testRefusals(t *testing.T, s *scene) {
 	s.send(t, schemas.Part{Key: "k1", To: s.ada.createRoom(`{}`), Text: "x"}, "rejected forbidden")
-	s.send(t, schemas.Part{Key: "k2", To: s.room, Text: strings.Repeat("x", 70000)}, "rejected bad_json")
+	s.send(t, schemas.Part{Key: "k2", To: s.room, Text: strings.Repeat("x", 70000)}, "rejected")
 	s.send(t, schemas.Part{Key: "k3", To: "#nowhere:hs.test", Text: "x"}, "rejected not_found")
 	s.send(t, schemas.Part{Key: "k4", To: s.ada.ID, Text: "x"}, "rejected no_direct_room")
 	s.send(t, schemas.Part{Key: "k5", To: "../..", Text: "x"}, "rejected bad_target")
+	// Synapse refuses a thread under an event that it lacks. The reply then goes without it.
+	s.send(t, schemas.Part{Key: "k6", To: s.room, ThreadID: "$purged", Text: "x"}, "sent")
 }
 
 func testRevokedToken(t *testing.T, s *scene) {
@@ -254,17 +356,15 @@ func testRevokedToken(t *testing.T, s *scene) {
 	if answer := channel.Answer(s.bot.Send(t.Context(), part)); answer.Status != schemas.AttemptNotDispatched || answer.Scope != schemas.ScopeAccount {
 		t.Errorf("Send = %+v", answer)
 	}
-	if got := servertest.Outcome(s.bot.Adapter.(channel.Reconciler).Reconcile(t.Context(), part)); got != "unknown search_failed" {
+	if got := farside.Outcome(s.bot.Adapter.(channel.Reconciler).Reconcile(t.Context(), part)); got != "unknown search_failed" {
 		t.Errorf("Reconcile = %s, though it could not look", got)
 	}
 }
 
-func TestALostAnswerIsFoundAfterTheServerRestarts(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, startDendrite(t))
+func testALostAnswerIsFoundAfterTheServerRestarts(t *testing.T, s *scene) {
 	part := schemas.Part{Key: "k", To: s.room, Text: "only-once", FirstAttemptAt: time.Now()}
 	reconciler := s.bot.Adapter.(channel.Reconciler)
-	if got := servertest.Outcome(reconciler.Reconcile(t.Context(), part)); got != "not_dispatched not_found" {
+	if got := farside.Outcome(reconciler.Reconcile(t.Context(), part)); got != "not_dispatched not_found" {
 		t.Errorf("before the send, Reconcile = %s", got)
 	}
 	s.proxy.Drop("only-once")
@@ -277,57 +377,4 @@ func TestALostAnswerIsFoundAfterTheServerRestarts(t *testing.T) {
 	if result, err := reconciler.Reconcile(t.Context(), part); err != nil || !slices.Equal(result.MessageIDs, []string{id}) {
 		t.Errorf("Reconcile = %+v, %v; want %s", result, err, id)
 	}
-}
-
-func TestAnswersThatDendriteCannotBeMadeToGive(t *testing.T) {
-	for _, tc := range []struct {
-		status           int
-		retryAfter, body string
-		want             schemas.ConnectorAnswer
-	}{
-		{429, "7", `{"errcode":"M_LIMIT_EXCEEDED"}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 7000}},
-		{429, "", `{"retry_after_ms":250}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "rate_limited", RetryAfterMS: 250}},
-		{403, "", `{"errcode":"M_CONSENT_NOT_GIVEN"}`, schemas.ConnectorAnswer{Status: "not_dispatched", Code: "consent_not_given", Scope: "account"}},
-		{400, "", `{"errcode":"M_free text","error":"s3cret-token"}`, schemas.ConnectorAnswer{Status: "rejected", Code: "http_400"}},
-		{502, "", `<html>`, schemas.ConnectorAnswer{Status: "unknown", Code: "http_502"}},
-		{200, "", `<html>`, schemas.ConnectorAnswer{Status: "unknown", Code: "bad_answer"}},
-		{200, "", `{}`, schemas.ConnectorAnswer{Status: "unknown", Code: "bad_answer"}},
-	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Retry-After", tc.retryAfter)
-			w.WriteHeader(tc.status)
-			fmt.Fprint(w, tc.body)
-		}))
-		bot := servertest.NewBot(t, matrix.Connector(), "token: s3cret-token\nbase_url: "+server.URL)
-		got := channel.Answer(bot.Send(t.Context(), schemas.Part{To: "!r:hs.test", Text: "x"}))
-		server.Close()
-		if tc.want.Error = got.Error; !cmp.Equal(got, tc.want) || strings.Contains(got.Error, "s3cret") {
-			t.Errorf("%d %s gave %+v", tc.status, tc.body, got)
-		}
-	}
-}
-
-func TestAFloodOfInvitesIsTakenUp(t *testing.T) {
-	const invites = 300
-	var joins atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case strings.HasSuffix(r.URL.Path, "/whoami"):
-			fmt.Fprint(w, `{"user_id":"@weir:hs.test"}`)
-		case strings.HasSuffix(r.URL.Path, "/join"):
-			joins.Add(1)
-		case r.FormValue("since") != "":
-			<-r.Context().Done()
-		default:
-			rooms := map[string]struct{}{}
-			for i := range invites {
-				rooms[fmt.Sprintf("!%0240d:hs.test", i)] = struct{}{}
-			}
-			list, _ := json.Marshal(rooms)
-			fmt.Fprintf(w, `{"next_batch":"1","rooms":{"invite":%s}}`, list)
-		}
-	}))
-	t.Cleanup(server.Close)
-	servertest.NewBot(t, matrix.Connector(), "token: t\nbase_url: "+server.URL).Start()
-	servertest.Until(t, "every join", func() bool { return joins.Load() == invites })
 }

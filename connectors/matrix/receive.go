@@ -2,26 +2,25 @@ package matrix
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (
 	syncFilter = `{"presence":{"not_types":["*"]},"account_data":{"types":["m.direct"]},"room":{` +
 		`"timeline":{"limit":20},"state":{"types":["m.room.name"],"lazy_load_members":true},` +
-		`"ephemeral":{"not_types":["*"]},"account_data":{"not_types":["*"]}}}`
+		`"ephemeral":{"types":["m.receipt"]},"account_data":{"not_types":["*"]}}}`
 
 	acceptAtOnce   = 100
-	maxInvites     = 10_000
 	maxInviteBytes = 32 << 10
-	maxJoinTries   = 10
 )
 
 // checkpoint is stored after the events that came before Since.
@@ -32,14 +31,8 @@ type checkpoint struct {
 	Invites map[string]invite `json:"invites,omitempty"`
 }
 
-type invite struct {
-	// DirectWith is the inviter, if the room is meant as a direct chat.
-	DirectWith string `json:"direct_with,omitempty"`
-	Tries      int    `json:"tries,omitempty"`
-}
-
 type events struct {
-	Events []json.RawMessage `json:"events"`
+	Events []jsontext.Value `json:"events"`
 }
 
 type timeline struct {
@@ -48,13 +41,16 @@ type timeline struct {
 	PrevBatch string `json:"prev_batch"`
 }
 
+type joinedRoom struct {
+	Timeline  timeline `json:"timeline"`
+	Ephemeral events   `json:"ephemeral"`
+}
+
 type syncAnswer struct {
 	NextBatch   string `json:"next_batch"`
 	AccountData events `json:"account_data"`
 	Rooms       struct {
-		Join map[string]struct {
-			Timeline timeline `json:"timeline"`
-		} `json:"join"`
+		Join   map[string]joinedRoom `json:"join"`
 		Invite map[string]struct {
 			State events `json:"invite_state"`
 		} `json:"invite"`
@@ -65,8 +61,11 @@ type syncAnswer struct {
 type receiver struct {
 	*adapter
 	checkpoint
-	inbox channel.Inbox
-	rooms rooms
+	inbox  channel.Inbox
+	rooms  rooms
+	unread unreadMessages
+	// warnedOfEncryption holds the rooms whose encryption the log has named.
+	warnedOfEncryption cache[string, bool]
 }
 
 func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
@@ -78,15 +77,17 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	if err != nil {
 		return fmt.Errorf("read the checkpoint: %w", err)
 	}
-	r := &receiver{adapter: a, inbox: inbox, checkpoint: lenient[checkpoint](stored), rooms: rooms{client: a.client, me: me}}
-	if r.User != me { // another user's token means nothing to this one
+	r := &receiver{adapter: a, inbox: inbox, checkpoint: readLeniently[checkpoint](stored)}
+	r.rooms.client, r.rooms.me = a.client, me
+	r.unread.client, r.unread.me = a.client, me
+	if r.User != me { // Another user's sync token means nothing to this one.
 		r.checkpoint = checkpoint{User: me}
 	}
 	if r.Invites == nil {
 		r.Invites = map[string]invite{}
 	}
 	for {
-		r.join(ctx)
+		r.joinInvitedRooms(ctx)
 		if err := r.sync(ctx); err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func (r *receiver) sync(ctx context.Context) error {
 		query.Set("timeout", "30000")
 	}
 	var answer syncAnswer
-	if err := r.read(ctx, path("sync")+"?"+query.Encode(), &answer); err != nil {
+	if err := r.getRetrying(ctx, path("sync")+"?"+query.Encode(), &answer); err != nil {
 		return fmt.Errorf("sync: %w", err)
 	}
 	if answer.NextBatch == "" {
@@ -111,11 +112,11 @@ func (r *receiver) sync(ctx context.Context) error {
 		r.rooms.direct = nil
 	}
 	for room, invited := range answer.Rooms.Invite {
-		r.invited(room, invited.State.Events)
+		r.noteInvite(room, invited.State.Events)
 	}
-	if r.Since != "" { // the first sync holds history from before the bot ran
+	if r.Since != "" { // The first sync holds history from before the bot ran.
 		for _, room := range slices.Sorted(maps.Keys(answer.Rooms.Join)) {
-			if err := r.store(ctx, room, answer.Rooms.Join[room].Timeline); err != nil {
+			if err := r.store(ctx, room, answer.Rooms.Join[room]); err != nil {
 				return fmt.Errorf("room %q: %w", room, err)
 			}
 		}
@@ -130,39 +131,49 @@ func (r *receiver) sync(ctx context.Context) error {
 // encode leaves out the invites that don't fit, so that a flood of them can't
 // stop the bot. They are still taken up, unless a crash comes first.
 func (c checkpoint) encode() []byte {
-	all, room := c.Invites, maxInviteBytes
+	all, bytesLeft := c.Invites, maxInviteBytes
 	c.Invites = map[string]invite{}
 	for id, in := range all {
-		entry, _ := json.Marshal(map[string]invite{id: in}) // strings and numbers can't fail
-		if room -= len(entry); room >= 0 {
+		entry, _ := web.Marshal(map[string]invite{id: in}) // Strings and numbers can't fail.
+		bytesLeft -= len(entry)
+		if bytesLeft >= 0 {
 			c.Invites[id] = in
 		}
 	}
-	data, _ := json.Marshal(c)
+	data, _ := web.Marshal(c)
 	return data
 }
 
-func (r *receiver) store(ctx context.Context, room string, t timeline) error {
-	news, err := r.news(ctx, room, t)
+// store gives the inbox what is new in one room: its events, and then the news that the bot's messages were read.
+func (r *receiver) store(ctx context.Context, room string, update joinedRoom) error {
+	payloads, err := r.newEvents(ctx, room, update.Timeline)
 	if err != nil {
 		return err
 	}
-	var raws []channel.Raw
-	for _, data := range news {
-		if e := lenient[roomEvent](data); e.Type == typeMember || e.Type == typeName {
-			r.rooms.changed(room, e)
-		}
+	parsed := make([]roomEvent, len(payloads))
+	for i, data := range payloads {
+		parsed[i] = readLeniently[roomEvent](data)
+		r.observe(room, parsed[i])
 	}
-	for _, data := range news {
-		e := lenient[roomEvent](data)
-		if e.Type != typeMessage && e.Type != typeSticker && e.Type != typeEncrypted || e.Sender == r.User {
+	var raws []channel.Raw
+	add := func(data []byte, sender string) error {
+		meta, err := r.rooms.meta(ctx, room, sender)
+		raws = append(raws, channel.Raw{Data: data, Meta: meta})
+		return err
+	}
+	for i, e := range parsed {
+		// Of the changes of state, only an upgrade is stored: it passes on the room's own former id if nothing was said in it.
+		if e.Sender == r.User || e.StateKey != nil && e.Type != typeTombstone {
 			continue
 		}
-		meta, err := r.rooms.meta(ctx, room, e.Sender)
-		if err != nil {
+		if err := add(payloads[i], e.Sender); err != nil {
 			return err
 		}
-		raws = append(raws, channel.Raw{Data: data, Meta: meta})
+	}
+	if report := r.unread.report(ctx, room, update.Ephemeral.Events); report != nil {
+		if err := add(report, r.User); err != nil {
+			return err
+		}
 	}
 	for batch := range slices.Chunk(raws, acceptAtOnce) {
 		if err := r.inbox.Accept(ctx, nil, batch...); err != nil {
@@ -172,43 +183,21 @@ func (r *receiver) store(ctx context.Context, room string, t timeline) error {
 	return nil
 }
 
-func (r *receiver) invited(room string, stripped []json.RawMessage) {
-	if !r.options.AutoJoin {
-		return
-	}
-	if len(r.Invites) >= maxInvites {
-		r.log.Warn("a Matrix invite is ignored: too many are waiting", "room", room)
-		return
-	}
-	var in invite
-	for _, data := range stripped {
-		if e := lenient[roomEvent](data); e.Type == typeMember && e.StateKey == r.User && lenient[state](e.Content).IsDirect {
-			in.DirectWith = e.Sender
+// observe keeps what the receiver knows of a room in step with one new event.
+func (r *receiver) observe(room string, e roomEvent) {
+	r.unread.observe(room, e)
+	switch {
+	case e.StateKey != nil:
+		r.rooms.forgetChanged(room, e)
+		if e.Type == typeTombstone {
+			r.noteUpgrade(e)
 		}
-	}
-	r.Invites[room] = in
-}
-
-// join takes up the invites. One that fails holds up no other room, and is tried again after the next sync.
-func (r *receiver) join(ctx context.Context) {
-	for room, in := range r.Invites {
-		var err error
-		if in.DirectWith != "" {
-			err = r.rooms.markDirect(ctx, room, in.DirectWith)
-		}
-		if err == nil {
-			err = r.call(ctx, http.MethodPost, path("rooms", room, "join"), struct{}{}, nil)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		in.Tries++
-		r.Invites[room] = in
-		if err != nil {
-			r.log.Warn("a Matrix room can't be joined", "room", room, "try", in.Tries, "error", err)
-		}
-		if err == nil || isRejected(err) || in.Tries >= maxJoinTries {
-			delete(r.Invites, room)
+	case showsAsMessage(e.Type):
+		r.ownMessages.put(e.ID, e.Sender == r.User)
+	case e.Type == typeEncrypted:
+		if _, warned := r.warnedOfEncryption.get(room); !warned {
+			r.warnedOfEncryption.put(room, true)
+			r.log.Warn("a Matrix room is end-to-end encrypted, so its messages are dropped; use a room without encryption", "room", room)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -18,73 +17,60 @@ const (
 	maxSearchPages = 50
 )
 
-// Reconcile reads the room back to before the first attempt.
+// Reconcile looks in the room for the part's transaction id.
 func (a *adapter) Reconcile(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	events, err := plan(part)
+	wanted := sendTransaction(part)
 	if part.MessageID != "" {
-		events = []outgoing{{content: replacement(part)}}
+		wanted = editTransaction(part)
 	}
-	var found map[string]string
-	if err == nil {
-		found, err = a.search(ctx, part, events[0].Transaction)
-	}
-	if err != nil {
-		// A refused search says nothing about the send, so its class must not show through.
+	id, err := a.search(ctx, part, wanted)
+	switch {
+	case err != nil: // A refused search says nothing about the send, so its class must not show through.
 		return channel.Result{}, channel.Unknown("search_failed", fmt.Errorf("search the room: %w", err))
-	}
-	result := channel.Result{ThreadID: part.ThreadID}
-	for _, e := range events {
-		if id := found[e.Transaction]; id != "" {
-			result.MessageIDs = append(result.MessageIDs, cmp.Or(part.MessageID, id))
-		}
-	}
-	switch len(result.MessageIDs) {
-	case 0:
+	case id == "":
 		return channel.Result{}, channel.NotDispatched("not_found", errors.New("the room does not have the message"))
-	case len(events):
-		return result, nil
 	}
-	return channel.Result{}, channel.Partial(result, "incomplete", errors.New("the room has only some of the part's messages"))
+	return channel.Result{MessageIDs: []string{cmp.Or(part.MessageID, id)}, ThreadID: part.ThreadID}, nil
 }
 
-// search returns event ids by transaction. It stops at first, the part's oldest event.
-func (a *adapter) search(ctx context.Context, part schemas.Part, first string) (map[string]string, error) {
+// search returns the id of the bot's event with that transaction id, or "" if there is none.
+//
+// It reads back to an event of the bot's own that is older than the first
+// attempt. The times of others' events prove nothing, since a bridge dates an
+// event as it likes, even on the bot's own server.
+func (a *adapter) search(ctx context.Context, part schemas.Part, transaction string) (string, error) {
 	room, err := a.room(ctx, part.To)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	me, err := a.me(ctx)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	found, from := map[string]string{}, ""
+	from := ""
 	for range maxSearchPages {
 		p, err := a.older(ctx, room, from, pageSize)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		if p.Chunk == nil && p.End == "" && from == "" {
-			return nil, errors.New("the answer has no chunk")
+			return "", errors.New("the answer has no chunk")
 		}
 		for _, data := range p.Chunk {
-			e := lenient[roomEvent](data)
-			if e.Sender == me { // a redacted message has lost its content, but it was sent
-				found[cmp.Or(lenient[content](e.Content).Transaction, e.Unsigned.TransactionID)] = e.ID
-			}
-			// Another server's events bear that server's time, which proves nothing.
-			isLocal := serverName(e.Sender) == serverName(me)
-			if found[first] != "" || isLocal && time.UnixMilli(e.Time).Before(part.FirstAttemptAt.Add(-clockSkew)) {
-				return found, nil
+			e := readLeniently[roomEvent](data)
+			switch {
+			case e.Sender != me:
+			// A redacted message has lost its content, but it was sent.
+			case cmp.Or(readLeniently[content](e.Content).Transaction, e.Unsigned.TransactionID) == transaction:
+				return e.ID, nil
+			case time.UnixMilli(e.Time).Before(part.FirstAttemptAt.Add(-clockSkew)):
+				return "", nil
 			}
 		}
-		if from = p.End; from == "" {
-			return found, nil
+		from = p.End
+		if from == "" {
+			return "", nil
 		}
 	}
-	return nil, errors.New("too much has been said there since")
-}
-
-func serverName(userID string) string {
-	_, name, _ := strings.Cut(userID, ":")
-	return name
+	return "", errors.New("too much has been said there since")
 }

@@ -5,12 +5,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chatweir/chatweir/channel/web"
 )
 
-const (
-	maxFacts      = 20_000
-	maxNameLength = 100
-)
+const maxNameLength = 100
 
 // rooms looks up what a message's event doesn't say, and remembers it until a state event changes it.
 type rooms struct {
@@ -18,49 +19,43 @@ type rooms struct {
 	me     string
 	// direct is the set of rooms in m.direct, or nil if that has to be read.
 	direct map[string]bool
-	facts  map[fact]string
+	facts  cache[fact, string]
 }
 
-// fact is a piece of a room's state, or with the kind metaDirect whether it is private.
+// fact is something known about a room. Its kind is the type of a state event, or a key of Meta.
 type fact struct{ room, kind, key string }
 
-func (r *rooms) changed(room string, e roomEvent) {
-	delete(r.facts, fact{room, e.Type, e.StateKey})
-	delete(r.facts, fact{room: room, kind: metaDirect})
+func (r *rooms) forgetChanged(room string, e roomEvent) {
+	r.facts.forget(fact{room, e.Type, *e.StateKey})
+	r.facts.forget(fact{room: room, kind: metaDirect})
+	if e.Type == typeTombstone {
+		r.facts.forget(fact{room: readLeniently[state](e.Content).ReplacementRoom, kind: metaFormerRoom})
+	}
 }
 
+// meta returns the Meta of an event that sender sent in room.
 func (r *rooms) meta(ctx context.Context, room, sender string) (map[string]string, error) {
-	if r.direct == nil {
-		byUser, err := r.client.directRooms(ctx, r.me)
-		if err != nil {
-			return nil, err
-		}
-		r.direct = map[string]bool{}
-		for _, ids := range byUser {
-			for _, id := range ids {
-				r.direct[id] = true
-			}
-		}
+	if err := r.loadDirect(ctx); err != nil {
+		return nil, err
 	}
 	wanted := map[string]fact{
 		metaRoomName: {room, typeName, ""}, metaSenderName: {room, typeMember, sender}, metaUserName: {room, typeMember, r.me},
+		metaFormerRoom: {room: room, kind: metaFormerRoom}, metaServerNotices: {room: room, kind: metaServerNotices},
 	}
 	if r.direct[room] {
 		wanted[metaDirect] = fact{room: room, kind: metaDirect}
 	}
 	meta := map[string]string{metaUser: r.me, metaRoom: room}
 	for key, f := range wanted {
-		value, known := r.facts[f]
+		value, known := r.facts.get(f)
 		if !known {
 			var err error
-			// A name is a nicety, and not worth holding up every room for.
-			if value, err = r.lookUp(ctx, f); err != nil && !isRejected(err) && f.kind == metaDirect {
+			value, err = r.lookUp(ctx, f)
+			// Policy depends on these two. The rest are not worth holding up every room for.
+			if err != nil && !web.IsRejected(err) && (f.kind == metaDirect || f.kind == metaFormerRoom) {
 				return nil, err
 			}
-			if r.facts == nil || len(r.facts) >= maxFacts {
-				r.facts = map[fact]string{}
-			}
-			r.facts[f] = value
+			r.facts.put(f, value)
 		}
 		if value != "" {
 			meta[key] = value
@@ -69,8 +64,26 @@ func (r *rooms) meta(ctx context.Context, room, sender string) (map[string]strin
 	return meta, nil
 }
 
+func (r *rooms) loadDirect(ctx context.Context) error {
+	if r.direct != nil {
+		return nil
+	}
+	byUser, err := r.client.directRooms(ctx, r.me)
+	if err != nil {
+		return err
+	}
+	r.direct = map[string]bool{}
+	for _, ids := range byUser {
+		for _, id := range ids {
+			r.direct[id] = true
+		}
+	}
+	return nil
+}
+
 func (r *rooms) lookUp(ctx context.Context, f fact) (string, error) {
-	if f.kind == metaDirect {
+	switch f.kind {
+	case metaDirect:
 		// Any inviter can call a room direct. With a third member it is a group,
 		// or a private session would be carried on before others.
 		members, err := r.client.members(ctx, f.room)
@@ -78,14 +91,39 @@ func (r *rooms) lookUp(ctx context.Context, f fact) (string, error) {
 			return "", err
 		}
 		return "true", nil
+	case metaFormerRoom:
+		return r.formerRoom(ctx, f.room)
+	case metaServerNotices:
+		var answer struct {
+			Tags map[string]jsontext.Value `json:"tags"`
+		}
+		err := r.client.getRetrying(ctx, path("user", r.me, "rooms", f.room, "tags"), &answer)
+		if answer.Tags[serverNotice] == nil {
+			return "", err
+		}
+		return "true", nil
 	}
-	var s state
-	err := r.client.read(ctx, path("rooms", f.room, "state", f.kind, f.key), &s)
+	s, err := r.client.state(ctx, f.room, f.kind, f.key)
 	name := s.DisplayName
 	if f.kind == typeName {
 		name = s.Name
 	}
 	return strings.ToValidUTF8(name[:min(len(name), maxNameLength)], ""), err
+}
+
+// formerRoom returns the room that was upgraded to this one. Both rooms must say
+// so: anyone can create a room that claims an allowed one as its predecessor.
+func (r *rooms) formerRoom(ctx context.Context, room string) (string, error) {
+	creation, err := r.client.state(ctx, room, typeCreate, "")
+	former := creation.Predecessor.RoomID
+	if err != nil || former == "" {
+		return "", err
+	}
+	tombstone, err := r.client.state(ctx, former, typeTombstone, "")
+	if err != nil || tombstone.ReplacementRoom != room {
+		return "", err
+	}
+	return former, nil
 }
 
 // markDirect adds a room to m.direct, as clients do: once the bot has joined, the invite is gone.

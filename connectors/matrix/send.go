@@ -6,12 +6,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -21,201 +19,131 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// outgoing is one event of a part.
-type outgoing struct {
-	content
-	// file has yet to be uploaded.
-	file *schemas.Media
-}
-
+// transaction makes a transaction id. The same words must give the same id in
+// every release, or a send that was in doubt during an upgrade is not found.
 func transaction(words ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(words, "\x00")))
 	return hex.EncodeToString(sum[:16])
 }
 
-func textContent(formatted string, silent bool) content {
-	c := content{MsgType: "m.text", Body: markup.Plain(markup.Matrix, formatted), Mentions: &mentions{}}
+func sendTransaction(part schemas.Part) string { return transaction("send", part.Key, "0") }
+
+// editTransaction includes the text, as the edits of a preview may share a key.
+func editTransaction(part schemas.Part) string {
+	return transaction("edit", part.Key, part.MessageID, part.Text)
+}
+
+// userID matches a Matrix user id, after its @.
+var userID = regexp.MustCompile(`^[a-zA-Z0-9._=/+-]+:[a-zA-Z0-9.:\[\]-]+$`)
+
+// textContent is a message with the HTML text, which notifies only the people that the part names.
+func textContent(part schemas.Part, text string) content {
+	notified := &mentions{}
+	var names []string
+	for _, id := range part.Mentions {
+		name := strings.TrimLeft(id, "@")
+		if userID.MatchString(name) && !slices.Contains(names, name) {
+			names, notified.UserIDs = append(names, name), append(notified.UserIDs, "@"+name)
+			// An agent that puts an @ before every id doubles the one that a Matrix id has.
+			text = strings.ReplaceAll(text, "@@"+name, "@"+name)
+		}
+	}
+	plain := markup.Mention(markup.Matrix, text, names, func(name string) string { return "@" + name })
+	formatted := markup.Mention(markup.Matrix, text, names, func(name string) string {
+		return `<a href="https://matrix.to/#/@` + url.PathEscape(name) + `">@` + name + `</a>`
+	})
+	c := content{MsgType: "m.text", Body: markup.Plain(markup.Matrix, plain), Mentions: notified}
 	if c.Body != formatted {
 		c.Format, c.FormattedBody = htmlFormat, formatted
 	}
-	if silent { // the default push rules let no notice notify
+	if part.Silent { // The default push rules let no notice notify.
 		c.MsgType = "m.notice"
 	}
 	return c
 }
 
-// plan lists the events of a part: one for each file, then one for its text
-// and links. The same part always gives the same transaction ids.
-func plan(part schemas.Part) ([]outgoing, error) {
-	var events []outgoing
-	text := part.Text
-	for _, media := range part.Media {
-		if media.Path == "" && !strings.HasPrefix(media.URL, "mxc://") {
-			link, err := web.MediaURL(media)
-			if err != nil {
-				return nil, err
-			}
-			if text != "" {
-				text += "<br>"
-			}
-			text += strings.ReplaceAll(link, "&", "&amp;")
-			continue
-		}
-		kind := web.MediaKind(media)
-		e := outgoing{content: content{
-			MsgType: cmp.Or(map[string]string{"image": "m.image", "sticker": "m.image", "video": "m.video", "audio": "m.audio"}[kind], "m.file"),
-			Body:    kind, URL: media.URL, Info: mediaInfo{MIMEType: web.ContentType(media)}, Mentions: &mentions{},
-		}}
-		if media.Path != "" {
-			e.file, e.Body = &media, filepath.Base(media.Path)
-		}
-		events = append(events, e)
+// placement is the relation that puts a part in its thread, and under the message that it answers.
+func placement(part schemas.Part) (r relation) {
+	r.InReplyTo.EventID = cmp.Or(part.ReplyToID, part.ThreadID)
+	if part.ThreadID != "" {
+		r.Type, r.EventID, r.FallingBack = relationThread, part.ThreadID, part.ReplyToID == ""
 	}
-	if text != "" || len(events) == 0 {
-		events = append(events, outgoing{content: textContent(text, part.Silent)})
-	}
-	for i := range events {
-		e := &events[i]
-		e.Transaction = transaction("send", part.Key, strconv.Itoa(i))
-		if i == 0 {
-			e.RelatesTo.InReplyTo.EventID = part.ReplyToID
-		}
-		if r := &e.RelatesTo; part.ThreadID != "" {
-			r.Type, r.EventID, r.FallingBack = relThread, part.ThreadID, r.InReplyTo.EventID == ""
-			r.InReplyTo.EventID = cmp.Or(r.InReplyTo.EventID, part.ThreadID)
-		}
-	}
-	return events, nil
+	return r
 }
 
+// Send posts a part as one event.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	events, err := plan(part)
-	if err != nil {
-		return channel.Result{}, err
-	}
 	room, err := a.room(ctx, part.To)
 	if err != nil {
 		return channel.Result{}, err
 	}
-	// Uploads come first, since one that fails leaves nothing to see.
-	for i := range events {
-		if err := a.upload(ctx, &events[i]); err != nil {
-			return channel.Result{}, unseen(err)
-		}
-	}
-	result := channel.Result{ThreadID: part.ThreadID}
-	for i, e := range events {
-		id, err := a.put(ctx, room, e.content)
-		if err != nil && i > 0 {
-			return channel.Result{}, channel.Partial(result, channel.Answer(result, err).Code, err)
-		} else if err != nil {
+	c := textContent(part, part.Text)
+	if len(part.Media) > 0 {
+		if c, err = a.mediaContent(ctx, part); err != nil {
 			return channel.Result{}, err
 		}
-		result.MessageIDs = append(result.MessageIDs, id)
 	}
-	return result, nil
+	c.Transaction, c.RelatesTo = sendTransaction(part), placement(part)
+	id, err := a.put(ctx, room, typeMessage, c.Transaction, c)
+	if c.RelatesTo != (relation{}) && mayRefuseRelation(err) {
+		c.RelatesTo = relation{}
+		id, err = a.put(ctx, room, typeMessage, c.Transaction, c)
+	}
+	if err != nil {
+		return channel.Result{}, err
+	}
+	return channel.Result{MessageIDs: []string{id}, ThreadID: c.RelatesTo.EventID}, nil
 }
 
-func (a *adapter) put(ctx context.Context, room string, c content) (string, error) {
+// mayRefuseRelation reports whether a send could work without its thread and anchor. Synapse refuses a thread
+// under an event that it has purged or that has a relation itself, and gives no errcode of its own for that.
+func mayRefuseRelation(err error) bool {
+	code := web.Failure(err).Code
+	return web.IsRejected(err) && (code == "unknown" || code == "invalid_param" || code == "not_found")
+}
+
+func (a *adapter) put(ctx context.Context, room, eventType, transaction string, body any) (eventID string, err error) {
 	var answer struct {
 		EventID string `json:"event_id"`
 	}
-	err := a.call(ctx, http.MethodPut, path("rooms", room, "send", typeMessage, c.Transaction), c, &answer)
+	err = a.call(ctx, http.MethodPut, path("rooms", room, "send", eventType, transaction), body, &answer)
 	if err == nil && answer.EventID == "" {
-		err = channel.Unknown("bad_answer", errors.New("the homeserver's answer has no event_id"))
+		err = channel.Unknown("unreadable_answer", errors.New("the homeserver's answer has no event_id"))
 	}
 	return answer.EventID, err
-}
-
-func (a *adapter) upload(ctx context.Context, e *outgoing) error {
-	if e.file == nil {
-		return nil
-	}
-	file, err := web.OpenMedia(a.options.MediaDir, *e.file)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return channel.NotDispatched("media_unreadable", err)
-	}
-	req, err := web.NewRequest(ctx, http.MethodPost, a.base+"/_matrix/media/v3/upload?filename="+url.QueryEscape(e.Body), e.Info.MIMEType, file)
-	if err != nil {
-		return err
-	}
-	req.ContentLength = info.Size()
-	var answer struct {
-		URI string `json:"content_uri"`
-	}
-	if err := a.do(req, &answer); err != nil {
-		return err
-	}
-	if answer.URI == "" {
-		return channel.NotDispatched("bad_answer", errors.New("the homeserver's answer has no content_uri"))
-	}
-	e.URL, e.Info.Size = answer.URI, float64(info.Size())
-	return nil
-}
-
-// room turns a destination into a room id. It may be one already, an alias, or a user with a direct chat.
-func (a *adapter) room(ctx context.Context, to string) (string, error) {
-	switch {
-	case strings.HasPrefix(to, "!"):
-		return to, nil
-	case strings.HasPrefix(to, "#"):
-		var answer struct {
-			RoomID string `json:"room_id"`
-		}
-		err := a.get(ctx, path("directory", "room", to), &answer)
-		return answer.RoomID, unseen(err)
-	case strings.HasPrefix(to, "@"):
-		room, err := a.directRoom(ctx, to)
-		return room, unseen(err)
-	}
-	return "", channel.Rejected("bad_target", fmt.Errorf("%q is not a room id, a room alias or a user id", to))
-}
-
-func (a *adapter) directRoom(ctx context.Context, user string) (string, error) {
-	me, err := a.me(ctx)
-	if err != nil {
-		return "", err
-	}
-	byUser, err := a.directRooms(ctx, me)
-	if err != nil {
-		return "", err
-	}
-	for _, room := range slices.Backward(byUser[user]) {
-		members, err := a.members(ctx, room)
-		if err != nil && !isRejected(err) {
-			return "", err
-		}
-		if _, there := members[user]; there && len(members) == 2 {
-			return room, nil
-		}
-	}
-	return "", channel.Rejected("no_direct_room", fmt.Errorf("%q has no direct chat with the bot", user))
-}
-
-func replacement(part schemas.Part) content {
-	next := textContent(part.Text, part.Silent)
-	c := textContent("* "+part.Text, part.Silent)
-	c.NewContent, c.RelatesTo = &next, relation{Type: relReplace, EventID: part.MessageID}
-	// The text is part of the id, as a preview's edits may share a key.
-	c.Transaction = transaction("edit", part.Key, part.MessageID, part.Text)
-	return c
 }
 
 // Edit returns the id of the original, by which the message is still known.
 func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
 	room, err := a.room(ctx, part.To)
-	if err == nil {
-		_, err = a.put(ctx, room, replacement(part))
-	}
 	if err != nil {
 		return channel.Result{}, err
 	}
+	replacement := textContent(part, part.Text)
+	// The outer text is for clients that show no edits. Its mentions are the ones that notify.
+	c := replacement
+	c.Body, c.NewContent = "* "+c.Body, &replacement
+	if c.FormattedBody != "" {
+		c.FormattedBody = "* " + c.FormattedBody
+	}
+	c.Transaction, c.RelatesTo = editTransaction(part), relation{Type: relationReplace, EventID: part.MessageID}
+	if _, err := a.put(ctx, room, typeMessage, c.Transaction, c); err != nil {
+		return channel.Result{}, err
+	}
 	return channel.Result{MessageIDs: []string{part.MessageID}, ThreadID: part.ThreadID}, nil
+}
+
+func (a *adapter) React(ctx context.Context, part schemas.Part) error {
+	room, err := a.room(ctx, part.To)
+	if err != nil {
+		return err
+	}
+	body := map[string]relation{"m.relates_to": {Type: relationAnnotation, EventID: part.MessageID, Key: part.Emoji}}
+	_, err = a.put(ctx, room, typeReaction, transaction("react", part.MessageID, part.Emoji), body)
+	if web.Failure(err).Code == "duplicate_annotation" {
+		return nil
+	}
+	return err
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -53,6 +52,28 @@ func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
 	return err
 }
 
+func (a *adapter) React(ctx context.Context, part schemas.Part) error {
+	_, err := post(ctx, a, "message.react", hashedID(part.Key, "react", part.MessageID, part.Emoji), part)
+	return err
+}
+
+// refusedClick tells the endpoint why a click did not count, so that it can tell the person.
+type refusedClick struct {
+	ID       string `json:"id"`
+	To       string `json:"to"`
+	SenderID string `json:"sender_id"`
+	Text     string `json:"text"`
+}
+
+func (a *adapter) AnswerClick(ctx context.Context, click channel.ClickResult) error {
+	if click.Refusal == "" {
+		return nil
+	}
+	refusal := refusedClick{ID: click.ID, To: click.ConversationID, SenderID: click.SenderID, Text: click.Refusal}
+	_, err := post(ctx, a, "interaction.refused", hashedID("click", click.ConversationID, click.ID), refusal)
+	return err
+}
+
 func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
 	_, err := post(ctx, a, "typing", randomID(), typing)
 	return err
@@ -60,7 +81,7 @@ func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
 
 func post[T any](ctx context.Context, a *adapter, kind, id string, data T) (channel.Result, error) {
 	now := time.Now().UTC()
-	body, err := json.Marshal(envelope[T]{kind, now, data})
+	body, err := web.Marshal(envelope[T]{kind, now, data})
 	if err != nil {
 		return channel.Result{}, channel.Rejected("bad_request", err)
 	}
@@ -90,33 +111,33 @@ func outcome(response *web.Response) (channel.Result, error) {
 	if response.OK() {
 		return receipt(response.Body), nil
 	}
-	code, cause := fmt.Sprintf("http_%d", response.Status), fmt.Errorf("the endpoint answered %d %s", response.Status, http.StatusText(response.Status))
-	switch status := response.Status; {
-	case status == http.StatusTooManyRequests:
-		return channel.Result{}, channel.RateLimited(web.RetryAfter(response.Header), cause)
-	case status == http.StatusUnauthorized:
-		return channel.Result{}, channel.AccountDown("unauthorized", fmt.Errorf("%w; check that it has the same secret", cause))
-	case status == http.StatusGone:
-		return channel.Result{}, channel.AccountDown("gone", cause)
-	case status >= 300 && status < 500 && status != http.StatusRequestTimeout:
-		return channel.Result{}, channel.Rejected(code, cause)
+	cause := fmt.Errorf("the endpoint answered %d %s", response.Status, http.StatusText(response.Status))
+	failure := web.Classify(response, cause)
+	// Standard Webhooks gives two more answers a meaning.
+	switch {
+	case response.Status == http.StatusGone:
+		failure = channel.AccountDown("gone", cause)
+	case response.Status/100 == 3:
+		failure = channel.Rejected(failure.Code, cause)
+	case response.Status == http.StatusUnauthorized:
+		failure.Err = fmt.Errorf("%w; check that it has the same secret", cause)
 	}
-	return channel.Result{}, channel.Unknown(code, cause)
+	return channel.Result{}, failure
 }
 
 // receipt reads the ids that an endpoint may give. Any other body is as good as none.
 func receipt(body []byte) (result channel.Result) {
 	const longest = 64 << 10
 	var answer struct {
-		MessageID string `json:"message_id"`
-		ThreadID  string `json:"thread_id"`
+		MessageID schemas.ID `json:"message_id"`
+		ThreadID  schemas.ID `json:"thread_id"`
 	}
-	if len(body) > longest || decodeLoosely(body, &answer) != nil {
+	if len(body) > longest || web.Unmarshal(body, &answer) != nil {
 		return result
 	}
 	if answer.MessageID != "" {
-		result.MessageIDs = []string{answer.MessageID}
+		result.MessageIDs = []string{string(answer.MessageID)}
 	}
-	result.ThreadID = answer.ThreadID
+	result.ThreadID = string(answer.ThreadID)
 	return result
 }

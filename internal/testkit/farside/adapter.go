@@ -2,7 +2,6 @@ package farside
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -79,16 +79,6 @@ func Next(t testing.TB, adapter channel.Adapter, inbox *channeltest.Inbox) schem
 	return events[0]
 }
 
-// Until waits for a condition that nothing signals.
-func Until(t testing.TB, what string, met func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(patience); !met(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // Outcome is a call's result in short: its status, and then any code, wait and scope.
 func Outcome(result channel.Result, err error) string {
 	answer := channel.Answer(result, err)
@@ -112,7 +102,7 @@ func Map(t *testing.T, ingester channel.Ingester, mappings []Mapping) {
 			}
 			var want []schemas.Event
 			if m.Event != "" {
-				if err := json.Unmarshal([]byte("["+m.Event+"]"), &want); err != nil {
+				if err := web.Unmarshal([]byte("["+m.Event+"]"), &want); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -134,7 +124,7 @@ func Fuzz(f *testing.F, ingester channel.Ingester, seeds []Mapping) {
 			t.Fatalf("got both events and %v", err)
 		}
 		for _, event := range events {
-			if _, err := json.Marshal(event); err != nil {
+			if _, err := web.Marshal(event); err != nil {
 				t.Fatal(err)
 			}
 			if event.ID == "" || event.Conversation.ID == "" || event.Conversation.Kind == "" || event.Kind == schemas.KindMessage && event.Sender.ID == "" {

@@ -24,6 +24,8 @@ type Bot struct {
 	Files    channel.Files
 	t        testing.TB
 	refusals atomic.Int32
+	// unread holds the events of a payload that Next has not returned yet.
+	unread []schemas.Event
 }
 
 // NewBot opens an adapter with options in YAML.
@@ -89,33 +91,35 @@ func (b *Bot) AwaitCheckpoint() {
 	})
 }
 
-// Next returns the event of the next stored payload that has one.
+// Next returns the next event of the stored payloads.
 func (b *Bot) Next() schemas.Event {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.t.Context(), Patience)
 	defer cancel()
-	for {
+	for len(b.unread) == 0 {
 		raw, err := b.Inbox.Next(ctx)
 		if err != nil {
 			b.t.Fatal("no event came")
 		}
-		events, err := b.Adapter.(channel.Ingester).Ingest(ctx, raw)
-		if err != nil || len(events) > 1 {
-			b.t.Fatalf("Ingest(%s) = %v, %v", raw.Data, events, err)
-		}
-		if len(events) == 1 {
-			return events[0]
+		if b.unread, err = b.Adapter.(channel.Ingester).Ingest(ctx, raw); err != nil {
+			b.t.Fatalf("Ingest(%s): %v", raw.Data, err)
 		}
 	}
+	next := b.unread[0]
+	b.unread = b.unread[1:]
+	return next
 }
 
-// Expect fails the test unless the next events have these texts, and returns the last.
+// Expect fails the test unless the next events have these texts, and returns the last. It passes over notices.
 func (b *Bot) Expect(texts ...string) (last schemas.Event) {
 	b.t.Helper()
 	for _, text := range texts {
 		last = b.Next()
+		for last.Admission != nil && last.Admission.Reason == "notice" {
+			last = b.Next()
+		}
 		if last.Text != text {
-			b.t.Fatalf("the next event says %q, want %q", last.Text, text)
+			b.t.Fatalf("the next event says %q, want %q: %+v", last.Text, text, last)
 		}
 	}
 	return last

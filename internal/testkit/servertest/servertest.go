@@ -1,4 +1,4 @@
-// Package servertest starts real chat servers on loopback for connector tests.
+// Package servertest starts real servers on loopback, and holds what the tests that use them share.
 package servertest
 
 import (
@@ -76,13 +76,3 @@ func Start(t testing.TB, dir, address, program string, args ...string) (stop fun
 
 // Patience is how long a test waits for something that should happen at once.
 const Patience = time.Minute
-
-// Until polls done, for state that nothing announces.
-func Until(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}

@@ -2,8 +2,6 @@ package matrix_test
 
 import (
 	"crypto/rand"
-	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,49 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chatweir/chatweir/internal/testkit/rig"
-	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
-// Federation is off, so the server contacts nobody. SQLite doesn't sync, for speed.
-const dendriteConfig = `
-version: 2
-global:
-  server_name: hs.test
-  private_key: key.pem
-  disable_federation: true
-  trusted_third_party_id_servers: []
-  jetstream: {storage_path: ./, in_memory: true}
-client_api: {registration_disabled: false, rate_limiting: {enabled: false}}
-federation_api: {key_perspectives: [], database: {connection_string: "file:federation.db?_sync=0"}}
-key_server: {database: {connection_string: "file:keys.db?_sync=0"}}
-media_api: {base_path: ./media, database: {connection_string: "file:media.db?_sync=0"}}
-mscs: {database: {connection_string: "file:mscs.db?_sync=0"}}
-relay_api: {database: {connection_string: "file:relay.db?_sync=0"}}
-room_server: {database: {connection_string: "file:rooms.db?_sync=0"}}
-sync_api: {database: {connection_string: "file:sync.db?_sync=0"}}
-user_api: {bcrypt_cost: 4, account_database: {connection_string: "file:users.db?_sync=0"}}
-logging: [{type: std, level: warn}]
-`
-
+// homeserver is the fake, or a real one.
 type homeserver struct {
 	address string
 	restart func()
-}
-
-func startDendrite(t *testing.T) *homeserver {
-	t.Helper()
-	program, dir := servertest.Program(t, "dendrite"), t.TempDir()
-	key := &pem.Block{Type: "MATRIX PRIVATE KEY", Headers: map[string]string{"Key-ID": "ed25519:test"}, Bytes: []byte(rand.Text() + rand.Text())[:32]}
-	servertest.WriteFile(t, dir, "key.pem", string(pem.EncodeToMemory(key)))
-	servertest.WriteFile(t, dir, "dendrite.yaml", dendriteConfig)
-	h, stop := &homeserver{address: rig.FreeAddr()}, func() {}
-	h.restart = func() {
-		stop()
-		stop = servertest.Start(t, dir, h.address, program, "-http-bind-address", h.address, "-really-enable-open-registration")
-	}
-	h.restart()
-	return h
 }
 
 // person is a user with a client of their own.
@@ -79,6 +42,7 @@ func (p *person) fetch(method, path, body string) (int, []byte) {
 		p.t.Fatal(err)
 	}
 	req.Close = true
+	req.Header.Set("Content-Type", "application/octet-stream")
 	if p.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+p.Token)
 	}
@@ -94,7 +58,7 @@ func (p *person) fetch(method, path, body string) (int, []byte) {
 func (p *person) call(method, path, body string, answer any) {
 	p.t.Helper()
 	status, data := p.fetch(method, "/_matrix/client/v3"+path, body)
-	if status != http.StatusOK || answer != nil && json.Unmarshal(data, answer) != nil {
+	if status != http.StatusOK || answer != nil && web.Unmarshal(data, answer) != nil {
 		p.t.Fatalf("%s %s: %d %s", method, path, status, data)
 	}
 }
@@ -116,16 +80,43 @@ func (p *person) invite(room string, other *person) {
 
 func (p *person) say(room, text string) string { return p.post(room, `"body":%q`, text) }
 
-// post sends an m.text with these fields.
+// post sends an m.text with these fields, unless they begin with another msgtype.
 func (p *person) post(room, fields string, args ...any) string {
 	p.t.Helper()
+	if !strings.HasPrefix(fields, `"msgtype"`) {
+		fields = `"msgtype":"m.text",` + fields
+	}
+	return p.put(room, "send/m.room.message", "{"+fmt.Sprintf(fields, args...)+"}")
+}
+
+// put makes an event, by an action such as "send/TYPE" or "redact/ID", and returns its id.
+func (p *person) put(room, action, body string) string {
+	p.t.Helper()
 	var answer event
-	p.call("PUT", "/rooms/"+room+"/send/m.room.message/"+rand.Text(), `{"msgtype":"m.text",`+fmt.Sprintf(fields, args...)+"}", &answer)
+	p.call("PUT", "/rooms/"+room+"/"+action+"/"+rand.Text(), body, &answer)
 	return answer.ID
+}
+
+func (p *person) postFile(room, name, data string) string {
+	p.t.Helper()
+	var uploaded struct {
+		URI string `json:"content_uri"`
+	}
+	if status, answer := p.fetch("POST", "/_matrix/media/v3/upload?filename=file", data); web.Unmarshal(answer, &uploaded) != nil || uploaded.URI == "" {
+		p.t.Fatalf("upload: %d %s", status, answer)
+	}
+	return p.post(room, `"msgtype":"m.file","body":%q,"url":%q,"info":{"size":%d}`, name, uploaded.URI, len(data))
+}
+
+func (p *person) download(address string) []byte {
+	p.t.Helper()
+	_, data := p.fetch("GET", "/_matrix/client/v1/media/download/"+strings.TrimPrefix(address, "mxc://"), "")
+	return data
 }
 
 type event struct {
 	ID      string         `json:"event_id"`
+	Type    string         `json:"type"`
 	Sender  string         `json:"sender"`
 	Content map[string]any `json:"content"`
 }
@@ -134,11 +125,13 @@ type event struct {
 func (p *person) messages(room string, author *person) []event {
 	p.t.Helper()
 	// Dendrite answers a send before it can be read, but in order.
-	fence := p.post(room, `"body":"fence","msgtype":"m.notice"`)
-	var page struct{ Chunk []event }
-	servertest.Until(p.t, "the room's history", func() bool {
+	fence := p.post(room, `"msgtype":"m.notice","body":"fence"`)
+	var page struct {
+		Chunk []event `json:"chunk"`
+	}
+	wait.Until(p.t, "the room's history", func() bool {
 		page.Chunk = nil
-		p.call("GET", "/rooms/"+room+"/messages?dir=b&filter="+url.QueryEscape(`{"limit":500,"types":["m.room.message"]}`), "", &page)
+		p.call("GET", "/rooms/"+room+"/messages?dir=b&limit=500&filter="+url.QueryEscape(`{"limit":500,"types":["m.room.message","m.reaction"]}`), "", &page)
 		return slices.ContainsFunc(page.Chunk, func(e event) bool { return e.ID == fence })
 	})
 	slices.Reverse(page.Chunk)
@@ -148,7 +141,9 @@ func (p *person) messages(room string, author *person) []event {
 func (p *person) texts(room string, author *person) (texts []string) {
 	p.t.Helper()
 	for _, e := range p.messages(room, author) {
-		texts = append(texts, fmt.Sprint(e.Content["body"]))
+		if e.Type == "m.room.message" {
+			texts = append(texts, e.field("body"))
+		}
 	}
 	return texts
 }
