@@ -22,6 +22,9 @@ const (
 	requestMark  = "s"
 )
 
+// messageMark starts the id of every inbound event.
+const messageMark = "m"
+
 func author(word string) string {
 	author, _, _ := strings.Cut(word, ".")
 	return author
@@ -38,7 +41,7 @@ func isNotice(word string) bool {
 func words(text string, media []schemas.Media) []string {
 	all := strings.Fields(strings.ToLower(text))
 	for _, item := range media {
-		all = append(all, item.URL)
+		all = append(all, item.Name)
 	}
 	return all
 }
@@ -56,8 +59,8 @@ func (w *world) compose(author string) []schemas.Payload {
 		for j := range text {
 			text[j] = word()
 		}
-		if payloads[i].Text = strings.Join(text, " "); w.chance(0.1) {
-			payloads[i].Media = []schemas.Media{{Kind: "image", URL: word()}}
+		if payloads[i].Text = strings.Join(text, " "); w.chance(0.2) {
+			payloads[i].Media = []schemas.Media{inlineFile(word())}
 		}
 	}
 	return payloads
@@ -81,6 +84,7 @@ func (a agent) Run(_ context.Context, request *schemas.Context, stream agents.St
 	}
 	w.say("%s runs %s on %v as call %s (run %s, attempt %d)", w.current.node, request.Agent, request.MessageIDs, id, request.RunID, request.Attempt)
 	call := w.called(id, request)
+	w.files.checkStillStored("the call "+id, request.Media)
 	call.stale = w.current.node.fenced()
 	if err := w.sleep(w.between(0, pick(w, 10*time.Millisecond, time.Second))); err != nil {
 		return nil, err

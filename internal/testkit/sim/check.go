@@ -73,6 +73,7 @@ func (w *world) check() {
 	w.checkDeliveries()
 	w.checkLanes()
 	w.checkOutagesFailedNothing()
+	w.files.checkNoOrphans()
 	w.checkRebuild()
 }
 

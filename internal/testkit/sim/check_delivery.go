@@ -110,7 +110,7 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 	}
 	switch {
 	case row.Status == schemas.Sent:
-		missing := slices.DeleteFunc(slices.Clone(d.words), func(word string) bool { return slices.Contains(seen, word) })
+		missing := slices.DeleteFunc(slices.Clone(d.words), func(word string) bool { return slices.Contains(seen, word) || leftOut(row, word) })
 		if len(missing) > 0 || parts == 0 {
 			w.violate(noLoss, "the delivery %s is sent, and %v is not visible", d.id, missing)
 		}
@@ -122,6 +122,11 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 	case (row.Status == schemas.Failed || row.Status == schemas.Suppressed) && row.Reason != schemas.ReasonAdmissionRejected && parts > 0:
 		w.violate(recorded, "the delivery %s is %s, and %d of its parts are visible", d.id, row.Status, parts)
 	}
+}
+
+// leftOut reports whether a row says that it went without the file of that name.
+func leftOut(row *schemas.Delivery, name string) bool {
+	return slices.ContainsFunc(row.LeftOut, func(o schemas.Omission) bool { return o.What == schemas.CanMedia && row.Media[o.Item].Name == name })
 }
 
 func count[T any](items []T, matches func(T) bool) (n int) {

@@ -91,13 +91,17 @@ func (c *connector) Typing(_ context.Context, typing schemas.Typing) error {
 func (c *connector) call(op string, part schemas.Part, apply func(*request) (channel.Result, error)) (channel.Result, error) {
 	w, p := c.world, c.current
 	c.calls++
+	r := &request{Part: part, op: op, account: c.account, fate: taken, made: p.born}
 	if err := w.platformOutage(op); err != nil {
+		if failure, ok := errors.AsType[*channel.SendError](err); ok && failure.Status == schemas.AttemptNotDispatched {
+			c.noteRefused(r)
+		}
 		return channel.Result{}, err
 	}
-	r := &request{Part: part, op: op, account: c.account, fate: taken, made: p.born}
 	w.say("%s calls %s (attempt %d) to %s: %q", p.node, r, part.Attempt, part.To, part.Text)
 	if op == "send" || op == "edit" {
 		w.checkOffered(r)
+		w.files.checkStillStored(r.String(), r.Media)
 	}
 	if w.faulty(0.65) {
 		r.fate = pick(w, w.mishaps...)
@@ -153,10 +157,15 @@ func (c *connector) refuse(r *request) (result channel.Result, refused bool, err
 	default:
 		return result, false, nil
 	}
+	c.noteRefused(r)
+	return result, true, err
+}
+
+// noteRefused remembers a preview whose last edit was refused. Its text is then sent anew, and the preview deleted.
+func (c *connector) noteRefused(r *request) {
 	if r.op == "edit" && r.Key == firstKey(r.DeliveryID) {
 		c.delivery(r.DeliveryID).uneditable = true
 	}
-	return result, true, err
 }
 
 // silence is how a call ends whose answer never comes.

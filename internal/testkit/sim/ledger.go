@@ -105,6 +105,7 @@ func (l *ledger) called(id string, request *schemas.Context) *agentCall {
 
 // witness reads a frame as it becomes whole in its log.
 func (w *world) witness(stage record.Stage, frame *commit.Frame) error {
+	w.files.noteNamed(frame)
 	if stage != record.Ingest && stage < record.Dispatch {
 		return nil
 	}

@@ -104,6 +104,7 @@ func (w *world) plan() time.Duration {
 	some(0, 3, 1, w.setTrap)
 	some(0, 1, 1.2, func() { pick(w, (*node).crash, (*node).freeze, (*node).drain)(w.holder) })
 	some(0, pick(w, 0, 1, 2), 1.2, func() { w.holder.keep() })
+	some(0, 4, 2, func() { w.holder.sweepFiles() })
 	some(0, pick(w, 0, 3), 1.2, w.jumpClock)
 	some(0, pick(w, 0, 3), 1.2, func() { w.inject("reload", name("config")); w.load(w.changedSettings()) })
 	some(0, 2, 1, w.shortOutage)

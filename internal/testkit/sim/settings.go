@@ -151,7 +151,7 @@ func (w *world) load(s settings) {
 			richAccount:  channel.NewConnector(richAccount, &richConnector{connector{&w.platform, richAccount}}),
 		},
 		Agents: map[string]agents.Type{"sim": {Open: func(agents.Config) (agents.Agent, error) { return agent{w}, nil }}},
-		Hooks:  w.hooks(), Log: quiet,
+		Hooks:  w.hooks(), Files: &w.files, Log: quiet,
 	}, w.live.Load())
 	if err != nil {
 		panic(err)

@@ -34,6 +34,8 @@ const (
 	unseen     property = "nothing is visible before the hooks, or for observers"
 	outlasted  property = "an outage shorter than retry_for or expire_after fails nothing"
 	toldOnce   property = "every failed run is told once"
+	filesKept  property = "a file stays while it is needed, and no longer"
+	askedOnce  property = "each question that was shown ends exactly once"
 	sameState  property = "the state is what the logs say"
 	ends       property = "everything ends once faults stop"
 	sound      property = "no step, takeover or op fails"
@@ -89,6 +91,7 @@ type world struct {
 
 	ledger
 	platform platform
+	files    fileStore
 	// open counts the requests that are on their way or unanswered.
 	open int
 
@@ -103,7 +106,7 @@ func run(seed uint64, cache *pebble.Cache, broken sabotage) (w *world) {
 		seed: seed, random: rand.New(rand.NewPCG(seed, 0x63686174)), sabotage: broken, cache: cache,
 		away: map[string]outage{}, snapshots: map[uint64][]byte{}, injected: map[string]int{},
 	}
-	w.platform.world = w
+	w.platform.world, w.files.world = w, w
 	for stage := range record.Stages {
 		w.logs[stage] = stageLog{assembler: commit.Assembler{Next: 1}, state: map[string][]byte{}}
 	}

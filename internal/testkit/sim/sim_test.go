@@ -83,7 +83,9 @@ func expected() []string {
 	all := []string{
 		"lost append", "lost acknowledgement", "late acknowledgement", "append lands after its time-out", "a frame is not readable yet",
 		"freeze", "fenced", "clean stop", "snapshot", "trim", "a snapshot is acknowledged and cut short", "reload", "duplicate",
-		"the clock jumps forward", "the clock jumps back", "a frame fills within an input", "a failed run is told", "observed run", "callback fails",
+		"the clock jumps forward", "the clock jumps back", "a frame fills within an input", "a failed run is told",
+		"a file is stored, and the answer is lost", "a download fails", "a file is swept", "a needed file outlives a sweep",
+		"observed run", "callback fails",
 		"hook: rewrite", "hook: cancel", "hook: hold", "hook: silence", "agent: silence", "agent: retry", "edit: " + string(answerLost),
 		"deduplicated by key", "reconcile finds it", "reconcile finds nothing", "a copy that was asked for",
 		"outcome handled merged", "outcome done cancelled", "outcome error interrupted", "delivery failed expired", "delivery unknown unconfirmed",

@@ -28,7 +28,7 @@ func (w *world) chat() {
 	var events [][]byte
 	for range pick(w, 1, 1, 2, 3) {
 		w.written++
-		e := schemas.Event{ID: "m" + strconv.Itoa(w.written), Sender: schemas.Sender{ID: sender}, Conversation: conversation, Text: "hello"}
+		e := schemas.Event{ID: messageMark + strconv.Itoa(w.written), Sender: schemas.Sender{ID: sender}, Conversation: conversation, Text: "hello"}
 		e.Mentions.Mentioned = conversation.Kind == schemas.Group && w.chance(0.75)
 		switch w.random.IntN(25) {
 		case 0:
@@ -37,6 +37,12 @@ func (w *world) chat() {
 			e.Kind = "reaction"
 		case 2:
 			e.Conversation.ID = "" // malformed
+		case 3, 4:
+			e.Media = []schemas.Media{inlineFile(e.ID)}
+		case 5, 6, 7:
+			if account == richAccount { // only a connector's own Ingest may name a file on its platform
+				e.Media = []schemas.Media{{Kind: "image", Name: e.ID, Handle: "on the platform"}}
+			}
 		}
 		events = append(events, codec.Marshal(&e))
 		if w.chance(0.2) {
@@ -89,6 +95,11 @@ func (w *world) requestSend() {
 	w.written++
 	id := requestMark + strconv.Itoa(w.written)
 	request := schemas.SendRequest{To: pick(w, "ann", "bob", "team"), IdempotencyKey: id, Payloads: w.compose(id)}
+	for _, payload := range request.Payloads {
+		for i, inline := range payload.Media { // as the operator API does before it passes a request on
+			payload.Media[i] = w.files.add(inline, nil)
+		}
+	}
 	if w.chance(0.2) {
 		request.NotBefore = w.clock().Add(w.between(0, 5*time.Second))
 	}
