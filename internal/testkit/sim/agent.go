@@ -62,6 +62,10 @@ func (w *world) compose(author string) []schemas.Payload {
 		if payloads[i].Text = strings.Join(text, " "); w.chance(0.2) {
 			payloads[i].Media = []schemas.Media{inlineFile(word())}
 		}
+		if w.questionsLeft > 0 && w.chance(0.3) {
+			w.questionsLeft--
+			w.ask(&payloads[i])
+		}
 	}
 	return payloads
 }

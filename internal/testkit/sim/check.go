@@ -42,6 +42,9 @@ func (w *world) unfinished() string {
 			return fmt.Sprintf("the delivery %s is %s", d.id, d.status)
 		}
 	}
+	if id := w.openQuestion(); id != "" {
+		return "the question " + id + " is open"
+	}
 	status := w.status()
 	for _, a := range status.Agents {
 		if a.Running+a.Waiting != 0 {

@@ -19,6 +19,9 @@ func (w *world) checkOffered(r *request) {
 	if r.To == watchedGroup || slices.ContainsFunc(said, func(word string) bool { return !isNotice(word) && strings.HasPrefix(word, observerMark) }) {
 		w.violate(unseen, "%s shows %q, from a run that only observes", r, r.Text)
 	}
+	if len(said) == 0 || w.platform.replacesButtons(r) { // what it shows again has passed the hooks
+		return
+	}
 	holds, fromAgent := 0, !isNotice(said[0]) && strings.HasPrefix(said[0], callMark)
 	for _, hook := range []schemas.Hook{schemas.HookReplyPayloadSending, schemas.HookMessageSending} {
 		if !w.alwaysHooks(hook) || (hook == schemas.HookReplyPayloadSending && !fromAgent) {
@@ -28,11 +31,14 @@ func (w *world) checkOffered(r *request) {
 		if verdict == schemas.HookHold {
 			holds++
 		}
-		if verdict == "" || verdict == schemas.HookCancel || holds > d.approved || (verdict == schemas.HookRewrite && r.Text != strings.ToUpper(r.Text)) {
+		if verdict == "" || verdict == schemas.HookCancel || holds > d.approved || (verdict == schemas.HookRewrite && slices.ContainsFunc(strings.Fields(r.Text), isOriginalWord)) {
 			w.violate(unseen, "%s shows %q, and the verdict of %s is %q", r, r.Text, hook, verdict)
 		}
 	}
 }
+
+// isOriginalWord reports whether a word is an author's, and in lower case as no hook has rewritten it.
+func isOriginalWord(word string) bool { return !isNotice(word) && word != strings.ToUpper(word) }
 
 // checkShown checks a message at the moment that it becomes visible.
 func (w *world) checkShown(m *message) {
@@ -40,7 +46,7 @@ func (w *world) checkShown(m *message) {
 	for _, other := range w.platform.shown {
 		switch {
 		case other.DeliveryID != d.id:
-			if !isNotice(m.words[0]) && slices.Contains(other.words, m.words[0]) {
+			if len(m.words) > 0 && !isNotice(m.words[0]) && slices.Contains(other.words, m.words[0]) {
 				w.violate(noDouble, "%s is visible in %s and in %s", m.words[0], other.Key, m.Key)
 			}
 		case other.is(m.Key):
@@ -65,7 +71,7 @@ func (w *world) checkDeliveries() {
 		if row.Status != schemas.Sent && row.Status != schemas.Suppressed && row.Status != schemas.Cancelled {
 			counts[row.Account][row.Status]++
 		}
-		if d := w.delivery(row.ID); d.status != row.Status {
+		if d := w.delivery(row.ID); row.Closes == "" && d.status != row.Status {
 			w.violate(noLoss, "the delivery %s is %s, and its last stage event says %q", d.id, row.Status, d.status)
 		}
 	}
@@ -80,6 +86,7 @@ func (w *world) checkDeliveries() {
 		switch row := rows[d.id]; {
 		case row != nil:
 			w.checkRow(d, row, visible)
+			w.checkQuestion(d, row)
 		case len(visible) > 0:
 			w.violate(recorded, "%s is visible, and the outbox has no row of it", visible[0].Key)
 		case d.owed && d.reason != schemas.ReasonAdmissionRejected:
@@ -114,7 +121,7 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 		if len(missing) > 0 || parts == 0 {
 			w.violate(noLoss, "the delivery %s is sent, and %v is not visible", d.id, missing)
 		}
-		if d.owed && d.asked == 0 && len(d.withheld) == 0 && len(seen) > len(d.words) && !w.ever(func(s settings) bool { return s.resend }) {
+		if d.owed && d.asked == 0 && len(d.withheld) == 0 && count(seen, isAuthors) > count(d.words, isAuthors) && !w.ever(func(s settings) bool { return s.resend }) {
 			w.violate(noDouble, "the delivery %s is %v, and shows as %v", d.id, d.words, seen)
 		}
 	case row.Status == schemas.Suppressed && d.owed && row.Reason != schemas.ReasonCancelledByHook && len(d.withheld) == 0:
@@ -124,9 +131,11 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 	}
 }
 
+func isAuthors(word string) bool { return !isNotice(word) }
+
 // leftOut reports whether a row says that it went without the file of that name.
 func leftOut(row *schemas.Delivery, name string) bool {
-	return slices.ContainsFunc(row.LeftOut, func(o schemas.Omission) bool { return o.What == schemas.CanMedia && row.Media[o.Item].Name == name })
+	return slices.ContainsFunc(row.LeftOut, func(o schemas.Omission) bool { return o.What == schemas.CanMedia && o.Name == name })
 }
 
 func count[T any](items []T, matches func(T) bool) (n int) {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -48,6 +49,8 @@ type agentCall struct {
 	messageIDs                []string
 	answered                  bool
 	answer                    []string
+	// answers is the question whose answer or expiry started the run, if any.
+	answers string
 	// stale is true if a node made it after another had taken over. Its answer can't be committed.
 	stale bool
 }
@@ -67,6 +70,11 @@ type delivery struct {
 	verdicts map[schemas.Hook]schemas.HookAction
 	// outOfLine is true if it may pass others of its lane, or be passed.
 	outOfLine bool
+
+	// isQuestion is true if it has buttons, and questionShown once its last part, which has them, was visible.
+	isQuestion, questionShown bool
+	questionEndings, replays  int
+	erased                    bool
 
 	// asked counts the operator's commands that each allow one more copy of a part.
 	asked, approved int
@@ -98,6 +106,9 @@ func (l *ledger) called(id string, request *schemas.Context) *agentCall {
 	call := &agentCall{
 		id: id, runID: request.RunID, agent: request.Agent, session: request.SessionKey,
 		messageID: request.MessageID, messageIDs: slices.Clone(request.MessageIDs),
+	}
+	if request.Interaction != nil {
+		call.answers = request.Interaction.DeliveryID
 	}
 	l.calls = append(l.calls, call)
 	return call
@@ -147,7 +158,7 @@ func (w *world) entered(r *record.Record) {
 
 func (w *world) dispatched(r *record.Record) error {
 	replies, err := r.Replies.Get()
-	if err != nil {
+	if err = errors.Join(err, w.noteEnding(r)); err != nil {
 		return err
 	}
 	for _, reply := range *replies {
@@ -162,6 +173,7 @@ func (w *world) dispatched(r *record.Record) error {
 				w.violate(noDouble, "dispatch committed the delivery %s twice", d.id)
 			}
 			w.handed++
+			d.isQuestion = len(reply.Payload.Buttons) > 0
 			d.owed, d.fromAgent, d.words, d.handed = true, reply.FromAgent, payloadWords(reply.Payload), w.handed
 		}
 	}
@@ -179,7 +191,9 @@ func (w *world) noted(r *record.Record) {
 	d.account, d.status, d.reason = r.Account, schemas.DeliveryStatus(r.Outcome), r.Reason
 	if r.Outcome == schemas.EventReplayed {
 		d.status, d.outOfLine = schemas.Queued, true
+		d.replays++
 	}
+	d.erased = d.erased || d.reason == schemas.ReasonErased
 	if d.status.Ended() {
 		d.endings++
 	}

@@ -84,7 +84,7 @@ func (w *world) setTrap() {
 // plan chooses the config, the traffic and the faults, and returns when faults stop.
 func (w *world) plan() time.Duration {
 	w.faultRate, w.pieceLimit = pick(w, 0.1, 0.4, 0.7, 1), pick(w, 200, 600, 600, 1<<20)
-	w.frameBudget = pick(w, 300, 2000, 0, 0)
+	w.frameBudget, w.questionsLeft = pick(w, 300, 2000, 0, 0), pick(w, 0, 2, 4)
 	if w.chance(0.1) {
 		return w.planOutages()
 	}

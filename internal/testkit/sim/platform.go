@@ -26,6 +26,8 @@ type message struct {
 	visible, deleted bool
 	// final is true for a preview that was edited into the first part.
 	final bool
+	// asks is true if it has shown the choices of a question, which a later delivery replaces.
+	asks bool
 }
 
 func firstKey(deliveryID string) string { return deliveryID + ":0" }
@@ -80,13 +82,28 @@ func (p *platform) show(m *message) {
 		p.say("the platform shows %s as %s", m.Key, m.id)
 		p.checkShown(m)
 		m.visible, p.shown = true, append(p.shown, m)
+		p.noteChoices(m, m.request)
 	}
+}
+
+// noteChoices is told that a message now shows the part of a request, which may be the one with a question's choices.
+func (p *platform) noteChoices(m *message, r *request) {
+	d := p.delivery(r.DeliveryID)
+	if len(r.Buttons) > 0 || (d.isQuestion && r.Part.Part == r.Parts-1 && !strings.HasSuffix(r.Key, ":preview")) {
+		d.questionShown, m.asks = true, true
+		p.answerQuestion(r)
+	}
+}
+
+// replacesButtons reports whether a request is the edit that takes a question's buttons away.
+func (p *platform) replacesButtons(r *request) bool {
+	return slices.ContainsFunc(p.shown, func(m *message) bool { return m.id == r.MessageID && m.DeliveryID != r.DeliveryID })
 }
 
 // target returns the message that an edit or a deletion names.
 func (p *platform) target(r *request) (*message, error) {
 	i := slices.IndexFunc(p.shown, func(m *message) bool { return m.id == r.MessageID })
-	if i < 0 || p.shown[i].DeliveryID != r.DeliveryID {
+	if i < 0 || (p.shown[i].DeliveryID != r.DeliveryID && !p.shown[i].asks) {
 		p.violate(recorded, "%s names the message %q, which is not its delivery's", r, r.MessageID)
 	}
 	if i < 0 || p.shown[i].deleted {
@@ -100,7 +117,13 @@ func (p *platform) edit(r *request) (channel.Result, error) {
 	if err == nil {
 		p.land(r, func() {
 			p.say("the platform edits %s by %s", m.id, r.Key)
-			m.words, m.final = words(r.Text, nil), m.final || r.Key == firstKey(r.DeliveryID)
+			m.words, m.final = words(r.Text, nil), m.final || r.Key == firstKey(m.DeliveryID)
+			if r.DeliveryID != m.DeliveryID {
+				p.injected["buttons give way to the choice"]++
+				m.words = words(r.Text, m.Media)
+			} else if !m.asks {
+				p.noteChoices(m, r)
+			}
 		})
 	}
 	return channel.Result{}, err

@@ -62,7 +62,7 @@ func (w *world) newSettings() settings {
 	s := w.policies()
 	s.capabilities = slices.Concat(
 		subset(w, 0.85, schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanEdit, schemas.CanDelete),
-		subset(w, 0.4, schemas.CanType, schemas.CanReconcile))
+		subset(w, 0.4, schemas.CanType, schemas.CanReconcile), subset(w, 0.6, schemas.CanButtons))
 	s.idempotentFor = pick(w, 0, 0, 5*time.Second, time.Hour) // never less than the time-out
 	return s
 }

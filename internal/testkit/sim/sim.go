@@ -71,6 +71,8 @@ type world struct {
 	pieceLimit int
 	// frameBudget is small in some runs, so that frames fill.
 	frameBudget int
+	// questionsLeft bounds the questions, each of whose answers starts a run that may ask another.
+	questionsLeft int
 	// onlyOutages is true in a run whose only faults are peers that are down for a while.
 	onlyOutages bool
 	traps       []*trap

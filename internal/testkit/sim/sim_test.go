@@ -84,6 +84,8 @@ func expected() []string {
 		"lost append", "lost acknowledgement", "late acknowledgement", "append lands after its time-out", "a frame is not readable yet",
 		"freeze", "fenced", "clean stop", "snapshot", "trim", "a snapshot is acknowledged and cut short", "reload", "duplicate",
 		"the clock jumps forward", "the clock jumps back", "a frame fills within an input", "a failed run is told",
+		"a question ends, expired: true", "a question ends, expired: false", "buttons give way to the choice",
+		"outcome drop question_closed", "outcome drop not_asked",
 		"a file is stored, and the answer is lost", "a download fails", "a file is swept", "a needed file outlives a sweep",
 		"observed run", "callback fails",
 		"hook: rewrite", "hook: cancel", "hook: hold", "hook: silence", "agent: silence", "agent: retry", "edit: " + string(answerLost),

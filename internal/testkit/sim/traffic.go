@@ -117,6 +117,7 @@ func (w *world) requestSend() {
 			for i, outcome := range answer.PayloadOutcomes {
 				d := w.delivery(outcome.DeliveryID)
 				d.owed, d.words = true, payloadWords(request.Payloads[i])
+				d.isQuestion = len(request.Payloads[i].Buttons) > 0
 				d.outOfLine = d.outOfLine || !request.NotBefore.IsZero()
 			}
 		})

@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// ask makes a payload a question that expires within the run.
+func (w *world) ask(payload *schemas.Payload) {
+	payload.Buttons = []schemas.Button{{ID: "yes", Label: "YES"}, {ID: "no", Label: "NO"}}
+	payload.Ask = &schemas.Ask{ExpiresIn: pick(w, "2s", "20s")}
+}
+
+// answerQuestion has people react to a part of a question that has become visible: with
+// no click, or with several, by whoever is there, and now and then with a made-up token.
+func (w *world) answerQuestion(m *request) {
+	conversation := schemas.Conversation{Kind: schemas.Direct, ID: m.To}
+	if !slices.Contains(people, m.To) {
+		conversation = schemas.Conversation{Kind: schemas.Group, ID: m.To, ThreadID: m.ThreadID}
+	}
+	for range pick(w, 0, 1, 2, 3) {
+		w.written++
+		e := schemas.Event{ID: messageMark + strconv.Itoa(w.written), Conversation: conversation, Sender: schemas.Sender{ID: m.To}, Text: pick(w, "1", "no")}
+		if conversation.Kind == schemas.Group {
+			e.Sender.ID = pick(w, people...)
+		}
+		if len(m.Buttons) > 0 {
+			e.Kind, e.Text = schemas.KindInteraction, ""
+			e.Interaction = &schemas.Interaction{Token: pick(w, m.Buttons[0].Token, m.Buttons[0].Token, m.Buttons[1].Token, "made-up")}
+		}
+		w.later(w.between(0, pick(w, 10*time.Millisecond, 3*time.Second)), func() { w.publish(m.account, codec.Marshal(&e)) })
+	}
+}
+
+// noteEnding counts the times that the stage record tells the outbox that a question has ended.
+func (w *world) noteEnding(r *record.Record) error {
+	if r.Kind != record.Update {
+		return nil
+	}
+	update, err := r.Update.Get()
+	if err != nil || update.Ending == nil {
+		return err
+	}
+	d := w.delivery(update.Ending.DeliveryID)
+	d.questionEndings++
+	w.say("the question %s ends: %+v", d.id, *update.Ending)
+	w.injected["a question ends, expired: "+strconv.FormatBool(update.Ending.Expired)]++
+	return nil
+}
+
+// checkQuestion checks a delivery that asks something, once everything has come to rest.
+func (w *world) checkQuestion(d *delivery, row *schemas.Delivery) {
+	// Only a replay can show a question again after it has ended.
+	if d.questionEndings > 1+d.replays {
+		w.violate(askedOnce, "the question %s ended %d times", d.id, d.questionEndings)
+	}
+	if d.questionShown && !d.erased && (d.questionEndings == 0 || row.Question == nil || row.Question.State == schemas.QuestionOpen) {
+		w.violate(askedOnce, "the question %s was shown, has %d endings, and its row says %+v", d.id, d.questionEndings, row.Question)
+	}
+	var runs []string
+	retries := 0
+	for _, call := range w.calls {
+		if call.answers == d.id && call.agent == mainAgent && !slices.Contains(runs, call.runID) {
+			runs = append(runs, call.runID)
+		}
+	}
+	for _, e := range w.events {
+		retries += e.askedAgain
+	}
+	if len(runs) > min(d.questionEndings, 1+d.replays)+retries {
+		w.violate(askedOnce, "the question %s ended %d times, and started the runs %v", d.id, d.questionEndings, runs)
+	}
+}
+
+// openQuestion names a question that was shown and has yet to end, or is empty.
+func (w *world) openQuestion() string {
+	for _, d := range w.deliveries {
+		if d.questionShown && d.questionEndings == 0 && !d.erased {
+			return d.id
+		}
+	}
+	return ""
+}
