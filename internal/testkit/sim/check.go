@@ -185,7 +185,7 @@ func (w *world) checkRuns() {
 			if len(runs[k]) > 1+retries {
 				w.violate(oneRun, "%s got the message %s in the runs %v", call.agent, id, runs[k])
 			}
-			if retries == 0 && len(copies) == 1 && !call.stale {
+			if retries == 0 && len(copies) == 1 && !call.stale && call.answers != id { // an expiry has the id of its question, and no sender
 				k = key{call.agent, call.session + " " + copies[0].entered.SenderID}
 				if copies[0].place < latest[k] {
 					w.violate(inOrder, "%s got the message %s after a later one of its sender", call.agent, id)

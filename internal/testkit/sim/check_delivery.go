@@ -51,6 +51,7 @@ func (w *world) checkShown(m *message) {
 			}
 		case other.is(m.Key):
 			copies++
+		case d.isQuestion && d.hasFiles: // the files go first, so that the choices come last, and the preview is deleted
 		case other.preview() && m.Key == firstKey(d.id) && !d.uneditable && other.fate != noID && !d.resolved:
 			copies++ // the preview should have become this part
 		}
@@ -117,7 +118,7 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 	}
 	switch {
 	case row.Status == schemas.Sent:
-		missing := slices.DeleteFunc(slices.Clone(d.words), func(word string) bool { return slices.Contains(seen, word) || leftOut(row, word) })
+		missing := slices.DeleteFunc(slices.Clone(d.words), func(word string) bool { return slices.Contains(seen, word) || w.leftOut(row, word) })
 		if len(missing) > 0 || parts == 0 {
 			w.violate(noLoss, "the delivery %s is sent, and %v is not visible", d.id, missing)
 		}
@@ -134,8 +135,10 @@ func (w *world) checkRow(d *delivery, row *schemas.Delivery, visible []*message)
 func isAuthors(word string) bool { return !isNotice(word) }
 
 // leftOut reports whether a row says that it went without the file of that name.
-func leftOut(row *schemas.Delivery, name string) bool {
-	return slices.ContainsFunc(row.LeftOut, func(o schemas.Omission) bool { return o.What == schemas.CanMedia && o.Name == name })
+func (w *world) leftOut(row *schemas.Delivery, name string) bool {
+	return slices.ContainsFunc(row.LeftOut, func(o schemas.Omission) bool {
+		return o.What == schemas.CanMedia && (o.Name == name || (o.Name == "" && w.erasing))
+	})
 }
 
 func count[T any](items []T, matches func(T) bool) (n int) {

@@ -93,9 +93,6 @@ func (c *connector) call(op string, part schemas.Part, apply func(*request) (cha
 	c.calls++
 	r := &request{Part: part, op: op, account: c.account, fate: taken, made: p.born}
 	if err := w.platformOutage(op); err != nil {
-		if failure, ok := errors.AsType[*channel.SendError](err); ok && failure.Status == schemas.AttemptNotDispatched {
-			c.noteRefused(r)
-		}
 		return channel.Result{}, err
 	}
 	w.say("%s calls %s (attempt %d) to %s: %q", p.node, r, part.Attempt, part.To, part.Text)

@@ -22,6 +22,8 @@ type ledger struct {
 	// handed and queued count the deliveries as they appear in the logs of dispatch and the outbox.
 	handed, queued int
 	paused         bool
+	// erasing is true once an operator has asked for an erasure, which takes names out of rows.
+	erasing bool
 }
 
 // accepted is a message of the raw stream.
@@ -75,6 +77,7 @@ type delivery struct {
 	isQuestion, questionShown bool
 	questionEndings, replays  int
 	erased                    bool
+	hasFiles                  bool
 
 	// asked counts the operator's commands that each allow one more copy of a part.
 	asked, approved int
@@ -117,7 +120,7 @@ func (l *ledger) called(id string, request *schemas.Context) *agentCall {
 // witness reads a frame as it becomes whole in its log.
 func (w *world) witness(stage record.Stage, frame *commit.Frame) error {
 	w.files.noteNamed(frame)
-	if stage != record.Ingest && stage < record.Dispatch {
+	if stage != record.Ingest && stage < record.Recording {
 		return nil
 	}
 	for _, data := range frame.Records {
@@ -131,6 +134,10 @@ func (w *world) witness(stage record.Stage, frame *commit.Frame) error {
 		switch stage {
 		case record.Ingest:
 			w.entered(r)
+		case record.Recording:
+			if r.Kind == record.Inbound && !slices.ContainsFunc(w.events, func(known *inbound) bool { return known.ref == r.Ref }) {
+				w.event(r.Ref).entered = r // the expiry of a question, which is born here
+			}
 		case record.Dispatch:
 			err = w.dispatched(r)
 		case record.Finalize:
@@ -173,7 +180,7 @@ func (w *world) dispatched(r *record.Record) error {
 				w.violate(noDouble, "dispatch committed the delivery %s twice", d.id)
 			}
 			w.handed++
-			d.isQuestion = len(reply.Payload.Buttons) > 0
+			d.isQuestion, d.hasFiles = len(reply.Payload.Buttons) > 0, len(reply.Payload.Media) > 0
 			d.owed, d.fromAgent, d.words, d.handed = true, reply.FromAgent, payloadWords(reply.Payload), w.handed
 		}
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
@@ -39,7 +40,9 @@ func command[Row any](w *world, call step.Call, answered func(*Row)) {
 }
 
 func eachRow[Row any](w *world, call step.Call, page step.Page, err error, visit func(*Row)) {
-	if err != nil {
+	_, refused := errors.AsType[step.UsageError](err)
+	namesRemovedAccount := refused && call.Account != "" && w.ever(func(s settings) bool { return s.removed == call.Account })
+	if err != nil && !namesRemovedAccount {
 		w.violate(sound, "%s: %v", call.Op, err)
 	}
 	for _, row := range page.Rows {
@@ -58,7 +61,8 @@ func (w *world) order(op string, request schemas.OpRequest) {
 		if change.Action == schemas.ActionSkip {
 			return
 		}
-		if w.injected[op]++; op == ops.InboundRetry {
+		w.injected[op]++
+		if op == ops.InboundRetry {
 			w.event(change.ID).retried++
 		}
 	})
@@ -106,6 +110,7 @@ func (w *world) operate(op string) {
 	case ops.OutboxDeny, ops.OutboxAllow:
 		request.To = pick(w, people...)
 	case ops.Erase:
+		w.erasing = true
 		request.Channel, request.Account, request.Sender = chatChannel, w.anAccount(), pick(w, people...)
 	case ops.InboundRetry, ops.InboundDiscard:
 		for _, failed := range query[schemas.FailedEvent](w, ops.InboundList, request) {
