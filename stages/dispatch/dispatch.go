@@ -114,7 +114,9 @@ func (m *dispatcher) Start(tx step.Tx) error {
 	m.delays.Start(tx)
 	m.fetcher.start(tx)
 	queue.DispatchFeed.Start(tx, m.State(record.Recording))
-	for _, prefix := range [...]string{conversation.Prefix, conversation.ReleasedPrefix, memoPrefix} {
+	conversations := &machine.Expiry{Prefix: conversation.Prefix, Retention: m.SessionRetention, GivesWay: true, Remove: m.expireEntry}
+	conversations.Start(tx)
+	for _, prefix := range [...]string{conversation.ReleasedPrefix, memoPrefix} {
 		machine.ExpireSettled(tx, prefix, m.SessionRetention, conversation.RowExpired)
 	}
 	machine.ExpireRows(tx, checkpointPrefix, m.checkpointRetention, conversation.RowExpired)

@@ -18,7 +18,8 @@ import (
 )
 
 // askAgainAfter is the pause of a run that can't go to the agent that is ready, so that those behind it can.
-const askAgainAfter = 2 * time.Second
+// It is shorter while the agent that it needs is only being pinged.
+const askAgainAfter, askAgainAfterPing = 2 * time.Second, 50 * time.Millisecond
 
 // agentLoad is what memory holds of an agent.
 type agentLoad struct {
@@ -219,7 +220,11 @@ func (m *dispatcher) beginAttempt(tx step.Tx, run *run, own, ready *roster.Agent
 	fallback := m.fallbackOf(own)
 	if run.FellBackAfter > 0 && fallback != nil && ready != fallback {
 		if !m.isReady(tx, fallback) {
-			m.park(tx, run, askAgainAfter)
+			pause := askAgainAfter
+			if m.load(fallback.Name).peer.Testing() {
+				pause = askAgainAfterPing
+			}
+			m.park(tx, run, pause)
 			return nil
 		}
 		ready = fallback

@@ -10,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/conversation"
+	"github.com/chatweir/chatweir/stages/internal/session"
 )
 
 // remember makes a change to a session's conversation. A damaged conversation costs its own entries and never an answer.
@@ -28,6 +29,20 @@ func (m *dispatcher) remember(tx step.Tx, sessionID string, change func(*convers
 	if err != nil {
 		live.Log.Error("a session's conversation could not be written; a reset starts a new one", "session_id", sessionID)
 	}
+}
+
+// expireEntry removes a conversation's row that is older than before. A paused
+// session's rows don't give way to the disk budget, since a person has yet to read them.
+func (m *dispatcher) expireEntry(tx step.Tx, key string, value []byte, before time.Time) (removed bool) {
+	if !conversation.RowExpired(value, before) {
+		return false
+	}
+	givesWay := !conversation.RowExpired(value, tx.Now().Add(-m.SessionRetention()))
+	if givesWay && session.IsPaused(m.State(record.Recording), conversation.SessionKeyOf(tx, key)) {
+		return false
+	}
+	tx.Delete(key)
+	return true
 }
 
 // userEntry returns an entry of something that a person said in the run's chat.
@@ -96,6 +111,7 @@ func (m *dispatcher) rememberMessage(tx step.Tx, run *run, add func(*conversatio
 		return
 	}
 	m.remember(tx, run.facts.SessionID, func(writer *conversation.Writer) error {
+		writer.BelongsTo(run.sessionKey())
 		entries, err := run.overheard(writer)
 		found := false
 		if err == nil && (run.facts.Edited || run.isRetry()) {
@@ -214,7 +230,11 @@ func (m *dispatcher) rememberSent(tx step.Tx, r *record.Record, sessionID string
 	}
 	entry.Author.Kind = cmp.Or(entry.Author.Kind, schemas.AuthorSystem)
 	entry.Show(sent.Payload, "")
-	m.remember(tx, sessionID, func(writer *conversation.Writer) error { writer.Append(entry); return nil })
+	m.remember(tx, sessionID, func(writer *conversation.Writer) error {
+		writer.BelongsTo(r.SessionKey)
+		writer.Append(entry)
+		return nil
+	})
 }
 
 // rememberDelivery makes a reply's entry say what the person really saw.

@@ -28,8 +28,6 @@ type Prompt struct {
 	ChannelContext json.RawMessage        `json:"channel_context,omitempty"`
 }
 
-type storedContext = Prompt
-
 // Message is the text of one message of a [Prompt], with what its envelope says.
 type Message struct {
 	Text string `json:"text,omitempty"`

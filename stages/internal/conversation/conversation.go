@@ -77,6 +77,8 @@ type head struct {
 	// counter is the last number that was given out as a Seq or a Turn.
 	counter uint64
 	rings   [2]ring
+	// sessionKey names the session's row in the stage record.
+	sessionKey string
 	// partner is the channel, account and sender of the last message, if that was a direct one.
 	partner string
 }
@@ -117,6 +119,7 @@ func loadHead(r step.Reader, sessionID string) (h head, found bool, err error) {
 	}
 	_, in, err := openRow(data)
 	h = head{counter: in.Uint(), rings: [2]ring{{in.Uint(), in.Uint()}, {in.Uint(), in.Uint()}}}
+	h.sessionKey = string(in.Bytes())
 	h.partner = string(in.Rest)
 	if err == nil && in.Err != nil {
 		err = fmt.Errorf("read a conversation's head: %w", in.Err)
@@ -168,12 +171,22 @@ func Open(tx step.Tx, sessionID string, keep int) (*Writer, error) {
 	return w, nil
 }
 
+// BelongsTo notes the key of the conversation's session. It is stored with the next entry.
+func (w *Writer) BelongsTo(sessionKey string) { w.sessionKey = sessionKey }
+
+// SessionKeyOf returns the key of the session that a row under [Prefix] belongs to, or "" if that is not known.
+func SessionKeyOf(r step.Reader, rowKey string) string {
+	sessionID, _, _ := strings.Cut(strings.TrimPrefix(rowKey, Prefix), "\x00")
+	h, _, _ := loadHead(r, sessionID) // an unreadable head names no session
+	return h.sessionKey
+}
+
 func (w *Writer) saveHead() {
-	data := newRow(w.tx.Now(), 32+len(w.partner))
+	data := newRow(w.tx.Now(), 32+len(w.sessionKey)+len(w.partner))
 	for _, n := range [...]uint64{w.counter, w.rings[0].first, w.rings[0].next, w.rings[1].first, w.rings[1].next} {
 		data = binary.AppendUvarint(data, n)
 	}
-	w.tx.Set(headKey(w.sessionID), append(data, w.partner...))
+	w.tx.Set(headKey(w.sessionID), append(codec.AppendBytes(data, w.sessionKey), w.partner...))
 }
 
 // Append adds entries to the end.

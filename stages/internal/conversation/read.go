@@ -234,11 +234,3 @@ func ReactionInWords(reaction *schemas.Reaction) string {
 	}
 	return "<reaction: " + reaction.Emoji + ">"
 }
-
-// AllExchanges is for Read.
-const AllExchanges = 0
-
-// Read is [Entries].
-func Read(r step.Reader, sessionID string, _, maxBytes int) ([]schemas.TranscriptEntry, error) {
-	return Entries(r, sessionID, maxBytes)
-}
