@@ -10,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 // These tests follow Telegram's quirks through the whole service, from the update to the reply.
@@ -25,7 +26,7 @@ func startService(t *testing.T) (*faketelegram.Server, *rig.Node, *rig.ScriptedA
 agents: {helper: {type: nats}}
 channels:
   telegram:
-    main: {connector: telegram, dm: {policy: open}, groups: {allow: [-5, -100]}, delivery: {lane_rate: 100}, `+far.Options()+"}")
+    main: {connector: telegram, dm: {policy: open}, run_on: [reaction], groups: {allow: [-5, -100]}, delivery: {lane_rate: 100}, `+far.Options()+"}")
 	return far, node, node.ScriptedAgent("helper")
 }
 
@@ -129,4 +130,33 @@ func TestServiceTakesOneClick(t *testing.T) {
 			return c.Fields["callback_query_id"] == late && c.Fields["text"] != ""
 		})
 	})
+}
+
+func TestServiceSendsALinkWhereTelegramRefusesAURL(t *testing.T) {
+	far, node, _ := startService(t)
+	request := `{"to":"7","text":"The report","media":[{"url":"https://t.example/a.csv"}]}`
+	_, err := node.Conn.RequestWithContext(t.Context(), "chatweir.send.telegram.main", []byte(request))
+	rig.Must(t, err)
+	wait.Until(t, "the link and the text", func() bool {
+		shown := fmt.Sprint(far.Shown(ada.Chat()))
+		return strings.Count(shown, "https://t.example/a.csv") == 1 && strings.Count(shown, "The report") == 1
+	})
+}
+
+func TestServiceTracesANoticeAndRunsOnAReaction(t *testing.T) {
+	far, node, agent := startService(t)
+	joined := far.Post(bo, "-100", object{"new_chat_members": []object{{"id": bo.ID}}})
+	node.Outcome(joined)
+	if rows := rig.Rows[schemas.Trace](node, "trace", joined); len(rows) != 1 || rows[0].Reason != schemas.ReasonNotAMessage {
+		t.Errorf("the trace of a join is %+v", rows)
+	}
+
+	far.Write(ada, "hello")
+	asked := agent.Next()
+	wait.Until(t, "the reply's receipt", func() bool { return len(rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "sent")) == 1 })
+	far.React(ada, ada.Chat(), far.Shown(ada.Chat())[0].ID, "👍")
+	if got := agent.Next(); got.Reaction == nil || got.Reaction.Emoji != "👍" || got.SessionKey != asked.SessionKey {
+		t.Errorf("the reaction gave %+v", got)
+	}
+	awaitShown(t, far, ada.Chat(), 2)
 }
