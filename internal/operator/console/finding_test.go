@@ -25,7 +25,7 @@ func TestFindingWhatHappened(t *testing.T) {
 
 	// Each count on the overview leads to its rows, also once one of them has been replayed.
 	w.mended.Store(true)
-	rig.Rows[schemas.Change](w.node, "outbox", "replay", "--to", "blocked-0")
+	rig.Rows[schemas.Change](w.node, "outbox", "replay", "--to", "blocked-0", "--yes")
 	w.await(2, schemas.Sent)
 	for _, count := range []struct {
 		selector, text string
