@@ -164,3 +164,23 @@ func TestInterruptedRestoreIsNotServedAndRunsAgain(t *testing.T) {
 	target.Start()
 	wantOneRunEach(target, ids)
 }
+
+func TestFilesAreBackedUpAndRestored(t *testing.T) {
+	slowStoreTest(t)
+	n := rig.Start(t, storeConfig)
+	content := noise(700 << 10)
+	file, err := upload(n, strings.NewReader(content))
+	rig.Must(t, err)
+	backup := takeBackup(n)
+	n.Kill()
+
+	restored := rig.New(t, storeConfig)
+	if code, _, stderr := restored.Exec("restore", backup); code != 0 {
+		t.Fatalf("restore: exit code %d: %s", code, stderr)
+	}
+	restored.Start()
+	var got strings.Builder
+	if rig.Must(t, download(restored, file.ID, &got)); got.String() != content {
+		t.Errorf("%d bytes came back, which are not the file's %d", got.Len(), len(content))
+	}
+}

@@ -6,8 +6,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -97,6 +98,19 @@ func TestAtTheBudgetPublishersAreRefusedUntilWorkDrains(t *testing.T) {
 	if rig.Must(t, err); !strings.Contains(string(answer.Data), `"status":"failed"`) || !strings.Contains(string(answer.Data), "disk budget") {
 		t.Errorf("a send request was answered with %s", answer.Data)
 	}
+	ready, err := http.Get("http://" + n.HTTP + "/readyz")
+	rig.Must(t, err)
+	if ready.Body.Close(); ready.StatusCode != http.StatusServiceUnavailable {
+		t.Errorf("during a pause /readyz answers %s", ready.Status)
+	}
+	// A pause is idle: it comes to write no frame, and so no snapshot either.
+	var stages []schemas.StageStatus
+	wait.Until(t, "the logs to come to rest", func() bool {
+		before := stages
+		time.Sleep(2 * time.Second)
+		stages = rig.Rows[schemas.Status](n, "status")[0].Stages
+		return len(before) > 0 && before[1].Sequence == stages[1].Sequence
+	})
 	wantRefusal(n, "intake is paused", "erase", "--channel", "demo", "--account", "main", "--sender", "u1", "--yes")
 
 	sends := countSends(n)
@@ -110,11 +124,7 @@ func TestAtTheBudgetPublishersAreRefusedUntilWorkDrains(t *testing.T) {
 
 func TestFullDiskLosesNothing(t *testing.T) {
 	slowStoreTest(t)
-	disk := t.TempDir()
-	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", disk).CombinedOutput(); err != nil {
-		t.Skipf("this needs the right to mount a tmpfs: %v: %s", err, out)
-	}
-	t.Cleanup(func() { rig.Must(t, exec.Command("umount", disk).Run()) })
+	disk := mountTmpfs(t, 200)
 	n := rig.Start(t, storeConfig+"data_dir: "+filepath.Join(disk, "data"))
 	chat := n.Platform()
 	load := startWriters(n)

@@ -64,6 +64,8 @@ type Keeper struct {
 		removals commit.Removals
 		// unsnapshotted is true until a snapshot shows what it freed.
 		unsnapshotted bool
+		// fruitless is how many in a row have freed next to nothing.
+		fruitless int
 	}
 
 	snapshotBytes atomic.Int64
@@ -208,14 +210,14 @@ func (k *Keeper) compactionDue() bool {
 		return false
 	case now.GaveWay-last.removals.GaveWay >= notableRemovals:
 		return true
-	case now.All-last.removals.All >= manyRemovals:
+	case now.All-last.removals.All >= manyRemovals<<min(last.fruitless, 4):
 		return since > max(time.Second, 4*last.took)
 	}
-	return last.at.IsZero() || (now.All > last.removals.All && since > max(10*time.Second, 100*last.took))
+	return last.at.IsZero() || (now.All > last.removals.All && since > max(5*time.Second, 100*last.took)<<min(last.fruitless, 4))
 }
 
 func (k *Keeper) compact(ctx context.Context) error {
-	began, removals := time.Now(), k.Running.Removals()
+	began, removals, before := time.Now(), k.Running.Removals(), k.disk().State
 	if err := k.Running.Store.Flush(); err != nil {
 		return err
 	}
@@ -223,7 +225,13 @@ func (k *Keeper) compact(ctx context.Context) error {
 		return err
 	}
 	last := &k.compacted
-	last.at, last.took, last.removals, last.unsnapshotted = time.Now(), time.Since(began), removals, true
+	last.at, last.took, last.removals = time.Now(), time.Since(began), removals
+	// Pebble's own compactions may have freed some since the last snapshot, which is about as large as the state then was.
+	if max(before, k.snapshotBytes.Load())-k.disk().State > k.Budget/256 {
+		last.unsnapshotted, last.fruitless = true, 0
+	} else {
+		last.fruitless++
+	}
 	return nil
 }
 

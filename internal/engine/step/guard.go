@@ -1,34 +1,9 @@
 package step
 
-import (
-	"errors"
-	"fmt"
-	"runtime/debug"
-)
+import "github.com/chatweir/chatweir/internal/guard"
 
-// PanicError is a panic that was caught. Value may hold message text, so only Stack is logged.
-type PanicError struct {
-	Value string
-	Stack []byte
-}
-
-func (e *PanicError) Error() string { return "panic: " + e.Value }
+// PanicError is a panic that [Guard] caught.
+type PanicError = guard.PanicError
 
 // Guard calls fn and returns its panic as a [*PanicError]. Every call of an adapter, agent or hook goes through it.
-//
-// An error that panics when it is read or unwrapped, as a nil pointer in an error does, counts as
-// a panic of fn. Otherwise it would go off in the step that reads it, and again after each restart.
-func Guard(fn func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{Value: fmt.Sprint(value), Stack: debug.Stack()}
-		}
-	}()
-	if err = fn(); err != nil {
-		_, _ = err.Error(), errors.Is(err, errNone)
-	}
-	return err
-}
-
-// errNone is in no error's chain, so that looking for it unwraps all of one.
-var errNone = errors.New("none")
+func Guard(fn func() error) error { return guard.Call(fn) }
