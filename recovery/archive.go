@@ -47,6 +47,14 @@ type Summary struct {
 	Time       time.Time `json:"time"`
 	Version    string    `json:"version"`
 	Partitions int       `json:"partitions"`
+	// Files and FileBytes are counted as they are copied. The summary at the start of the backup lacks them.
+	Files     int   `json:"files"`
+	FileBytes int64 `json:"file_bytes"`
+}
+
+func (s *Summary) countFile(size uint64) {
+	s.Files++
+	s.FileBytes += int64(size)
 }
 
 type archiveWriter struct {

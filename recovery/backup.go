@@ -40,7 +40,13 @@ func (b Backup) Write(ctx context.Context, file io.Writer) (Summary, error) {
 		return summary, err
 	}
 	for partition := range b.Partitions {
-		if err := b.held(ctx, partition, func(ctx context.Context) error { return b.copyPartition(ctx, w, partition) }); err != nil {
+		copyAll := func(ctx context.Context) error {
+			if err := b.copyLogs(ctx, w, partition); err != nil {
+				return err
+			}
+			return b.copyFiles(ctx, w, partition, &summary)
+		}
+		if err := b.held(ctx, partition, copyAll); err != nil {
 			return summary, fmt.Errorf("back up partition %d: %w", partition, err)
 		}
 	}
@@ -68,9 +74,9 @@ func (b Backup) held(ctx context.Context, partition int, fn func(context.Context
 	return err
 }
 
-// copyPartition copies the logs from the last stage to the first, and the raw
+// copyLogs copies the logs from the last stage to the first, and the raw
 // stream after them. So no stage in the backup has read more than the backup holds.
-func (b Backup) copyPartition(ctx context.Context, w *archiveWriter, partition int) error {
+func (b Backup) copyLogs(ctx context.Context, w *archiveWriter, partition int) error {
 	logs, err := streams.ReadLogs(ctx, b.JS, b.Space, partition, b.Partitions)
 	if err != nil {
 		return err
@@ -107,15 +113,11 @@ func (b Backup) copyPartition(ctx context.Context, w *archiveWriter, partition i
 			return fmt.Errorf("%w: the log of %s holds no frame", commit.ErrDamaged, stage)
 		}
 	}
-	err = logs.ReadRaw(ctx, newest.Cursor.Next, func(raw *streams.RawMessage) error { return w.add(entryRaw, 0, codec.Marshal(raw)) })
-	if err != nil {
-		return err
-	}
-	return b.copyFiles(ctx, w, partition)
+	return logs.ReadRaw(ctx, newest.Cursor.Next, func(raw *streams.RawMessage) error { return w.add(entryRaw, 0, codec.Marshal(raw)) })
 }
 
 // copyFiles comes last. A file is stored before anything names it, and none is removed under a hold, so the backup has all that it names.
-func (b Backup) copyFiles(ctx context.Context, w *archiveWriter, partition int) error {
+func (b Backup) copyFiles(ctx context.Context, w *archiveWriter, partition int, summary *Summary) error {
 	bucket, err := files.OpenBucket(ctx, b.JS, b.Space, partition)
 	if err != nil {
 		return err
@@ -140,6 +142,7 @@ func (b Backup) copyFiles(ctx context.Context, w *archiveWriter, partition int) 
 		if _, err := io.Copy(runWriter{w, entryFileData, 0}, bucket.Read(ctx, object)); err != nil {
 			return fmt.Errorf("copy file %s: %w", file.ID, err)
 		}
+		summary.countFile(object.Size)
 	}
 	return nil
 }

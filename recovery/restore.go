@@ -47,7 +47,7 @@ func Restore(ctx context.Context, cfg config.Config, file io.ReaderAt, size int6
 		if err != nil {
 			return summary, err
 		}
-		err = restorer{r, bus, logs, Stored(bus, logs, cfg.DataDir, logger)}.partition(ctx)
+		err = restorer{r, bus, logs, Stored(bus, logs, cfg.DataDir, logger), &summary}.partition(ctx)
 		if logs.Close(); err != nil {
 			return summary, fmt.Errorf("restore partition %d: %w", partition, err)
 		}
@@ -60,9 +60,10 @@ func Restore(ctx context.Context, cfg config.Config, file io.ReaderAt, size int6
 
 type restorer struct {
 	*archiveReader
-	bus    *streams.Bus
-	logs   *streams.Logs
-	stored *Partition
+	bus     *streams.Bus
+	logs    *streams.Logs
+	stored  *Partition
+	summary *Summary
 }
 
 func (r restorer) partition(ctx context.Context) error {
@@ -123,6 +124,7 @@ func (r restorer) files(ctx context.Context) error {
 		if err := bucket.Restore(ctx, &object, run{r.archiveReader, entryFileData}); err != nil {
 			return fmt.Errorf("file %s: %w", object.Name, err)
 		}
+		r.summary.countFile(object.Size)
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func (s *Stage) Drain() { s.tx.draining = true }
 
 // SetRoom tells the machine what the disk budget allows. If settled things must give way further, their sweeps are due at once.
 func (s *Stage) SetRoom(room step.Room) {
-	shorter := room.KeepSince.After(s.tx.room.KeepSince)
+	shorter := room.KeepSince.After(s.tx.room.KeepSince) || room.RecordingSince.After(s.tx.room.RecordingSince)
 	s.tx.room = room
 	if shorter {
 		s.tx.hasten(step.SettledWake, s.options.Now())

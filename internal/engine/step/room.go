@@ -10,6 +10,8 @@ import (
 type Room struct {
 	// KeepSince is the time before which settled things give way, whatever their retention.
 	KeepSince time.Time
+	// RecordingSince is the same for the events that retention.raw keeps. They give way first.
+	RecordingSince time.Time
 	// Quarantine is how many bytes of failed events one stage may keep, or 0 for any number.
 	Quarantine int64
 }
@@ -17,7 +19,7 @@ type Room struct {
 // SweepFunc forgets a bounded share of what is older than before, and reports whether more is due.
 type SweepFunc func(tx Tx, before time.Time) (more bool, err error)
 
-// SettledWake starts the keys of the wakes that the driver runs early when [Room.KeepSince] moves.
+// SettledWake starts the keys of the wakes that the driver runs early when a time of the [Room] moves.
 const SettledWake = "\x00settled"
 
 // Sweep runs fn now and then, often enough that rows outlive a retention by little.
