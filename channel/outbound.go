@@ -64,6 +64,12 @@ type Captioner interface {
 	MaxCaption(item schemas.Media) int
 }
 
+// ButtonLimiter is an adapter whose platform takes less text in a message with buttons than in others.
+type ButtonLimiter interface {
+	// MaxButtonText is in UTF-16 units. A question's text is split to it.
+	MaxButtonText() int
+}
+
 // Prober is an adapter that can tell, without posting anything, whether its platform is back.
 // While an account is away, its replies wait and Probe is called in their place. Without
 // it a [Checker] is asked. With neither, one reply at a time is the probe, and may end in doubt.

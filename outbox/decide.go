@@ -144,6 +144,9 @@ func (m *machine) eraseRow(tx step.Tx, d *delivery) error {
 	for i := range d.LeftOut {
 		d.LeftOut[i].Link = ""
 	}
+	for i := range d.Reach {
+		d.Reach[i].Error = ""
+	}
 	if q := d.Question; q != nil {
 		q.ChoiceID, q.Label, q.Message = "", "", nil
 	}

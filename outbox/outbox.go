@@ -106,7 +106,7 @@ func Unit(env Env) step.Unit {
 	unit := step.Unit{
 		Stage: record.Outbox, Machine: m, NeededFiles: neededFiles,
 		Commands: map[string]step.Command{ops.Send: m.send},
-		Queries:  map[string]step.Query{ops.Batch: batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
+		Queries:  map[string]step.Query{ops.Batch: m.batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
 	}
 	for name, op := range map[string]operation{
 		ops.OutboxReplay: m.replay, ops.ReplayCancel: cancelJobs, ops.Erase: m.erase,

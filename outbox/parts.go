@@ -160,8 +160,15 @@ func (m *machine) prepare(tx step.Tx, a *account, d *delivery) (ready bool, err 
 	if ended {
 		return false, err
 	}
+	if m.windowClosed(tx, a, d) {
+		d.Code, d.Error = schemas.CodeWindowClosed, "the reply window is closed: until this person writes again, the platform takes only a template"
+		return false, m.giveUp(tx, a, d, schemas.ReasonRejected)
+	}
 	numbered := !a.can(schemas.CanButtons)
 	dialect, length := a.settings.Delivery.Markup, a.settings.Delivery.MaxLength
+	if limiter, ok := a.settings.Adapter.(channel.ButtonLimiter); ok && len(d.Payload.Buttons) > 0 && !numbered {
+		length = min(cmp.Or(length, limiter.MaxButtonText()), limiter.MaxButtonText())
+	}
 	if a.can(schemas.CanMention) {
 		length -= min(len(d.Payload.Mentions)*mentionLength, length/2)
 	}

@@ -25,6 +25,7 @@ type partReach struct {
 	Part      int                `json:"p,omitempty"`
 	State     schemas.ReachState `json:"s"`
 	Code      string             `json:"c,omitempty"`
+	Error     string             `json:"e,omitempty"`
 	MessageID string             `json:"m,omitempty"`
 	At        millis             `json:"n"`
 }
@@ -85,6 +86,7 @@ func (s *state) undelivered() bool {
 // takeReport notes what a platform says of a message. One that comes before the answer to its send waits for that.
 func (m *machine) takeReport(tx step.Tx, r *record.Record, report *schemas.ReachReport) error {
 	reported := partReach{State: report.State, Code: safeCode(report.Code), MessageID: fit.Text(report.MessageID, maxIDBytes), At: toMillis(tx.Now())}
+	reported.Error = fit.Text(report.Error, maxErrorBytes)
 	if !slices.Contains(reachOrder, reported.State) {
 		return nil
 	}
@@ -142,6 +144,9 @@ func (m *machine) keepEarlyReport(tx step.Tx, message string, report *partReach)
 // noteReach adds a report to a row, unless that would move its part backwards. It reports whether it did.
 func noteReach(tx step.Tx, d *delivery, reported partReach) bool {
 	known := d.reachOf(reported.Part)
+	if d.Erased {
+		reported.Error = "" // a platform may quote the text
+	}
 	switch {
 	case !reported.beyond(known):
 		return false
@@ -176,12 +181,13 @@ func (m *machine) followReport(tx step.Tx, a *account, d *delivery) error {
 	return nil
 }
 
-// markUndelivered makes the reason and the code of a sent delivery say whether a part has failed since.
+// markUndelivered makes the cause in a sent delivery say whether a part has failed since.
 func (d *delivery) markUndelivered() {
-	if reach := d.reach(); reach != nil && reach.State == schemas.ReachFailed {
-		d.Reason, d.Code = schemas.ReasonUndelivered, reach.Code
+	if failed := d.failedParts(); len(failed) > 0 {
+		report := d.reachOf(failed[0])
+		d.Reason, d.Code, d.Error = schemas.ReasonUndelivered, report.Code, report.Error
 	} else if d.Reason == schemas.ReasonUndelivered {
-		d.Reason, d.Code = "", ""
+		d.Reason, d.Code, d.Error = "", "", ""
 	}
 }
 
@@ -193,7 +199,7 @@ func (d *delivery) reportSettlesDoubt() bool {
 func (m *machine) applyReport(tx step.Tx, a *account, d *delivery) (arrived bool) {
 	report := *d.reachOf(d.Next)
 	if report.State == schemas.ReachFailed {
-		d.Doubt, d.Code, d.Error = nil, report.Code, "the platform reported that it failed"
+		d.Doubt, d.Code, d.Error = nil, report.Code, cmp.Or(report.Error, "the platform reported that it failed")
 		return false
 	}
 	answer := outcome{ConnectorAnswer: schemas.ConnectorAnswer{Status: schemas.AttemptSent}}

@@ -101,3 +101,13 @@ func TestRequestsByKeySessionAndTime(t *testing.T) {
 	w.Advance(time.Minute)
 	w.shows("c3", "now", "later", "last")
 }
+
+func TestABatchIsFoundByItsKey(t *testing.T) {
+	w := start(t, "")
+	first := w.send(`{"to":"c1","text":"a","idempotency_key":"k"}`)
+	find := func(key string) []schemas.SendAnswer {
+		return steptest.Rows[schemas.SendAnswer](w.Rig, ops.Batch, request{Filter: filter{Channel: "demo", Account: "main"}, IdempotencyKey: key})
+	}
+	w.want("ids", idsOf(find("k")[0]), idsOf(first))
+	w.want("batches under another key", len(find("other")), 0)
+}

@@ -173,7 +173,12 @@ func (m *machine) silenceIfPaused(tx step.Tx, call step.Call, sessionKey string)
 	}
 }
 
-func batch(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+// batch answers for the deliveries that a call names, or for the request that had its idempotency key.
+func (m *machine) batch(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
+	if len(call.IDs) == 0 && call.IdempotencyKey != "" {
+		ids, _ := m.batches.Get(r, now, step.Key(call.Channel, call.Account, call.IdempotencyKey))
+		call.IDs = strings.Fields(string(ids))
+	}
 	return answerBatch(r, call.IDs)
 }
 

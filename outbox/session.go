@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -150,4 +151,18 @@ func (d *delivery) shownPayload() *schemas.Payload {
 		}
 	}
 	return &shown
+}
+
+// windowClosed reports whether a delivery's session shows that the platform no longer takes a free-form message for it.
+func (m *machine) windowClosed(tx step.Tx, a *account, d *delivery) bool {
+	windower, ok := a.settings.Adapter.(channel.ReplyWindower)
+	if !ok || d.Payload.Template != nil || d.SessionKey == "" {
+		return false
+	}
+	opened := tx.Now().Add(-windower.ReplyWindow())
+	if d.Ref != "" && d.Accepted > opened.UnixMicro() {
+		return false
+	}
+	session, found := m.env.LastRoute(d.SessionKey)
+	return found && session.To == d.Plan.To && !session.LastInboundAt.IsZero() && session.LastInboundAt.Before(opened)
 }

@@ -32,7 +32,11 @@ func (w *world) fed() []record.SessionUpdate {
 
 // takeFeed keeps the reader's cursor in the outbox's own state, which then stands in for that of the stage record.
 func takeFeed(tx step.Tx, _ step.Call) (page step.Page, err error) {
-	_, err = queue.OutboxFeed.Take(tx, tx, func(r *record.Record) error {
+	_, err = queue.OutboxFeed.Take(tx, tx, func(item []byte) error {
+		r, err := record.Decode(item)
+		if err != nil {
+			return err
+		}
 		update, err := r.Update.Get()
 		step.Add(&page, step.Number(uint64(len(page.Rows))), update)
 		return err
@@ -287,4 +291,17 @@ func TestAReportSettlesAnUnknownSend(t *testing.T) {
 			w.want("receipt", row.Receipt.PrimaryPlatformMessageID, "wamid")
 		}
 	}
+}
+
+func TestAfterTheReplyWindowOnlyATemplateIsSent(t *testing.T) {
+	w := startWith(t, strings.Replace(account("capabilities: [template]", ""), "fake", "windowed", 1))
+	session := schemas.Session{Channel: "demo", Account: "main", To: "c1", LastInboundAt: w.Now.Add(-25 * time.Hour)}
+	w.sessions = map[string]schemas.Session{"s": session}
+	late := idsOf(w.send(`{"session_key":"s","text":"hello"}`))[0]
+	w.is(late, "failed rejected window_closed")
+	w.want("a template", w.send(`{"session_key":"s","template":{"name":"hello","language":"en"}}`).Status, schemas.Sent)
+	session.LastInboundAt = w.Now
+	w.sessions["s"] = session
+	w.do(ops.OutboxReplay, named(late))
+	w.is(late, "sent")
 }

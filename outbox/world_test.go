@@ -107,6 +107,7 @@ func (w *world) load(t testing.TB, config string) {
 	steptest.Load(t, &w.live, roster.Registry{
 		Connectors: map[string]channel.Connector{
 			"fake":      {Open: func(a channel.Account) (channel.Adapter, error) { return adapter{w, a.Name}, nil }},
+			"windowed":  {Open: func(a channel.Account) (channel.Adapter, error) { return windowed{adapter{w, a.Name}}, nil }},
 			"uploading": {Open: func(a channel.Account) (channel.Adapter, error) { return uploader{adapter{w, a.Name}}, nil }},
 		},
 		Files:  &w.files,
@@ -169,6 +170,11 @@ func (a adapter) Probe(context.Context) error {
 	}
 	return a.w.probe()
 }
+
+// windowed is a platform that takes free-form messages for a day after the person's last.
+type windowed struct{ adapter }
+
+func (windowed) ReplyWindow() time.Duration { return 24 * time.Hour }
 
 // uploader takes its handles from the codes of the script's results.
 type uploader struct{ adapter }

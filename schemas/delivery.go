@@ -50,6 +50,9 @@ var DeliveryReasons = []string{
 	ReasonUndelivered, ReasonButtonsLeft, ReasonEmpty, ReasonErased, ReasonCancelled, ReasonInvalid, ReasonInternalError,
 }
 
+// CodeWindowClosed is the code of a delivery that came too long after the person's last message for its platform.
+const CodeWindowClosed = "window_closed"
+
 // EventReach is the outbox's stage event for a platform's report on a sent message. Its reason is the [ReachState].
 const EventReach = "reach"
 
@@ -144,6 +147,8 @@ type ReachReport struct {
 	Key       string     `json:"key,omitempty"`
 	State     ReachState `json:"state" jsonschema:"required"`
 	Code      string     `json:"code,omitempty" jsonschema:"oneof_type=string;number"`
+	// Error is the cause of a failure, for operators.
+	Error string `json:"error,omitempty"`
 }
 
 // QuestionState is where a question stands.
