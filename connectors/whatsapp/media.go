@@ -1,0 +1,147 @@
+package whatsapp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+// The types of message that show a file, with Meta's limits in bytes.
+const (
+	image, maxImage       = "image", 5_000_000
+	video, maxVideo       = "video", 16_000_000
+	audio, maxAudio       = "audio", 16_000_000
+	document, maxDocument = "document", 100_000_000
+)
+
+type outgoingFile struct {
+	// ID is that of an upload. Meta fetches a Link itself.
+	ID       string `json:"id,omitempty"`
+	Link     string `json:"link,omitempty"`
+	Caption  string `json:"caption,omitempty"`
+	Filename string `json:"filename,omitempty"`
+}
+
+// messageType returns how WhatsApp can show a file. What it can't play or display goes as a document.
+func messageType(contentType string, size int64) string {
+	switch {
+	case slices.Contains([]string{"image/jpeg", "image/png"}, contentType) && size <= maxImage:
+		return image
+	case slices.Contains([]string{"video/mp4", "video/3gpp"}, contentType) && size <= maxVideo:
+		return video
+	case slices.Contains([]string{"audio/aac", "audio/amr", "audio/mpeg", "audio/mp4", "audio/ogg"}, contentType) && size <= maxAudio:
+		return audio
+	}
+	return document
+}
+
+// MaxCaption allows no caption on audio, which has none, or on a link, which can fail after it was accepted.
+func (a *adapter) MaxCaption(item schemas.Media) int {
+	if !web.IsLocal(item) || strings.HasPrefix(web.ContentType(item), "audio/") {
+		return 0
+	}
+	return maxCaption
+}
+
+// Upload returns "type:id" for a file that chatweir has.
+func (a *adapter) Upload(ctx context.Context, part schemas.Part) (handle string, err error) {
+	if !web.IsLocal(part.Media[0]) {
+		return "", nil
+	}
+	file, err := web.OpenFile(ctx, a.account.Files, a.MediaDir, part.Media[0], maxDocument)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if strings.HasPrefix(file.ContentType, "text/") { // the only type of text that Meta takes
+		file.ContentType = "text/plain"
+	}
+	fields := url.Values{"messaging_product": {"whatsapp"}, "type": {file.ContentType}}
+	req, err := web.NewForm(ctx, a.BaseURL+"/"+a.PhoneNumberID+"/media", fields, file.InField("file"))
+	if err != nil {
+		return "", err
+	}
+	var answer struct {
+		ID schemas.ID `json:"id"`
+	}
+	if err := a.do(req, &answer); err != nil {
+		return "", web.Invisible(err)
+	}
+	if answer.ID == "" {
+		return "", channel.NotDispatched("unreadable_answer", errors.New("the answer to an upload has no id"))
+	}
+	return messageType(file.ContentType, file.Size) + ":" + string(answer.ID), nil
+}
+
+// attach makes a message show the part's file.
+func (a *adapter) attach(ctx context.Context, message *outgoing, part schemas.Part) (err error) {
+	item, file := part.Media[0], &outgoingFile{Caption: part.Text}
+	if part.Upload == "" {
+		part.Upload, err = a.Upload(ctx, part)
+		if err != nil {
+			return err
+		}
+	}
+	message.Type, file.ID, _ = strings.Cut(part.Upload, ":")
+	if file.ID == "" {
+		message.Type = messageType(web.ContentType(item), item.Size)
+		file.Link, err = web.MediaURL(item)
+	}
+	switch message.Type {
+	case image:
+		message.Image = file
+	case video:
+		message.Video = file
+	case audio:
+		message.Audio = file
+	default:
+		message.Document, file.Filename = file, item.Name
+		if item.Name == "" && item.Path != "" {
+			file.Filename = path.Base(item.Path)
+		}
+	}
+	return err
+}
+
+// Fetch looks up a file's address, which lasts five minutes, and downloads it.
+func (a *adapter) Fetch(ctx context.Context, file schemas.Media) (io.ReadCloser, error) {
+	if !idForm.MatchString(file.Handle) {
+		return nil, channel.Rejected(schemas.MediaGone, errors.New("the file's id is not one of Meta's"))
+	}
+	var found struct {
+		URL string `json:"url"`
+	}
+	err := a.call(ctx, http.MethodGet, file.Handle+"?phone_number_id="+a.PhoneNumberID, nil, &found)
+	if web.IsRejected(err) {
+		return nil, channel.Rejected(schemas.MediaGone, err)
+	} else if err != nil {
+		return nil, err
+	}
+	req, err := web.NewRequest(ctx, http.MethodGet, found.URL, "", nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+a.Token)
+	answer, err := web.Download(a.client, req, a.isMeta, a.Token)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Body, nil
+}
+
+// mediaDomains are where Meta serves files from.
+var mediaDomains = []string{".fbsbx.com", ".fbcdn.net", ".whatsapp.net"}
+
+func (a *adapter) isMeta(address *url.URL) bool {
+	inDomain := func(domain string) bool { return strings.HasSuffix(address.Host, domain) }
+	return web.SameOrigin(address, a.BaseURL) || (address.Scheme == "https" && slices.ContainsFunc(mediaDomains, inDomain))
+}
