@@ -250,3 +250,20 @@ func TestAnswersDataIsStoredAndTranscriptionsAreKept(t *testing.T) {
 	backWant(t, "the file that goes out", fmt.Sprint(sent.ID != "", sent.Size, sent.Data), "true 5")
 	backWant(t, "the conversation", []string{entries[0].Media[0].Text, entries[1].Media[0].ID}, []string{"spoken words", sent.ID})
 }
+
+func TestThreadStarterIsFetchedAndShownOnce(t *testing.T) {
+	b, platform := backWithPlatform(t, backConfig{agent: "transcript: 5"})
+	for _, id := range []string{"m1", "m2", "m3"} {
+		b.say(id, "g1", "why?", backInGroup("bo"), func(_ *record.Record, _ *record.Facts, c *schemas.Context) {
+			c.Supplemental = &schemas.Supplemental{ThreadStarter: &schemas.Excerpt{ID: "t1", Media: []schemas.Media{{Handle: "chart"}}}}
+		})
+	}
+	request, starters := b.helper.last(), 0
+	for _, entry := range append(request.Transcript, b.session(backKey("g1")).Transcript...) {
+		if entry.Supplemental != nil {
+			starters++
+		}
+	}
+	backWant(t, "downloads, starters in transcript and thread", []int{len(platform.fetched), starters}, []int{1, 1})
+	backWant(t, "the request's file", request.Supplemental.ThreadStarter.Media[0].ID, b.files.IDs()[0])
+}

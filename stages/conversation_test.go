@@ -193,6 +193,8 @@ func TestPauseCancelsTheRunAndPushesNothingOut(t *testing.T) {
 	b.change(ops.SessionsResume, backKey("c1"))
 	b.wantShown("re:a")
 	b.wantTranscript("c1", "user a", "assistant re:a", "user b", "user 46", "user 47", "user 48", "user 49")
+	b.say("m4", "c1", "later")
+	b.wantThread("c1", "user next", "agent re:next", "user later", "agent re:later")
 }
 
 func TestPauseEndsWhatWaitsForAnAgentThatIsAway(t *testing.T) {

@@ -44,14 +44,15 @@ func (m *dispatcher) Record(tx step.Tx, r *record.Record) error {
 }
 
 // arrival opens an event that is in no lane yet.
-func arrival(r step.Reader, event *record.Record) (*run, error) {
+func arrival(tx step.Tx, event *record.Record) (*run, error) {
 	facts, err := event.Facts.Get()
 	if err != nil {
 		return nil, err
 	}
-	arrived, err := newRun(r, laneOf(event, facts), job{event: event})
+	arrived, err := newRun(tx, laneOf(event, facts), job{event: event})
 	if err == nil && arrived.prompt != nil {
 		arrived.putInWords()
+		arrived.reuseStarterFiles(tx)
 	}
 	return arrived, err
 }
@@ -74,7 +75,7 @@ func (run *run) putInWords() {
 }
 
 // withObservers returns the arrival, from which it takes the observers, and an arrival of a Note for each of them.
-func withObservers(r step.Reader, arrived *run) ([]*run, error) {
+func withObservers(tx step.Tx, arrived *run) ([]*run, error) {
 	all, observers := []*run{arrived}, arrived.facts.Observers
 	if len(observers) > 0 {
 		arrived.facts.Observers = nil
@@ -86,7 +87,7 @@ func withObservers(r step.Reader, arrived *run) ([]*run, error) {
 		facts.Route = schemas.Route{Agent: observer.Agent, Account: facts.Route.Account, SessionKey: observer.SessionKey}
 		facts.SessionID, facts.Dispatcher = observer.SessionID, ""
 		note.Facts.Set(&facts)
-		observed, err := arrival(r, &note)
+		observed, err := arrival(tx, &note)
 		if err != nil {
 			return nil, err
 		}

@@ -197,10 +197,10 @@ func (run *run) startTyping(tx step.Tx) {
 // awaitAgent starts the time-out afresh. heartbeat is the silence that the agent itself has named, or 0.
 func (m *dispatcher) awaitAgent(tx step.Tx, run *run, heartbeat time.Duration) {
 	agent := run.attempt.agent
-	silence := min(agent.Timeout, cmp.Or(agent.Heartbeat, agent.Timeout))
 	if heartbeat > 0 {
-		silence = min(silence, max(heartbeat, minHeartbeat))
+		heartbeat = max(heartbeat, minHeartbeat)
 	}
+	silence := min(agent.Timeout, cmp.Or(agent.Heartbeat, heartbeat, agent.Timeout))
 	tx.Wake(run.runID, tx.Now().Add(silence), m.stepOf(run, func(tx step.Tx) {
 		if !m.listen(tx, run) {
 			m.takeReport(tx, run)

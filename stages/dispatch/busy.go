@@ -7,6 +7,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/kinds"
 )
 
 // What one run may take in by busy: merge or interrupt.
@@ -46,15 +47,12 @@ func (m *dispatcher) mergeAndSeal(tx step.Tx, run *run) *run {
 }
 
 // isPlainMessage is false for a click, a reaction and the expiry of a question.
-func (run *run) isPlainMessage() bool {
-	kind := run.facts.Kind
-	return run.facts.Answer == nil && (kind == "" || kind == schemas.KindMessage || kind == schemas.KindCommand)
-}
+func (run *run) isPlainMessage() bool { return run.facts.Answer == nil && run.facts.Reaction == nil }
 
 // mayMerge reports whether a message can share a run at all.
 func (run *run) mayMerge() bool {
 	return run.kind == jobRun && !run.is(sealed) && run.prompt != nil && !run.awaitsFiles && !run.facts.Edited &&
-		run.facts.Kind != schemas.KindCommand && !strings.HasPrefix(strings.TrimSpace(run.prompt.TextForCommands()), "/")
+		kinds.Of(&schemas.Event{Kind: run.facts.Kind}).Merges && !strings.HasPrefix(strings.TrimSpace(run.prompt.TextForCommands()), "/")
 }
 
 // canMerge reports whether two messages can be one without either gaining

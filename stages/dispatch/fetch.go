@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
+	"github.com/chatweir/chatweir/stages/internal/conversation"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 )
 
@@ -21,6 +22,8 @@ const (
 	// A try may take downloadTime, and a second more for each slowestRate bytes of the file.
 	downloadTime = 2 * time.Minute
 	slowestRate  = 128 << 10
+	// reuseFilesFor is how long a thread may be quiet before its starter's files are fetched again, since they may have expired.
+	reuseFilesFor = time.Hour
 )
 
 // downloadPauses are the pauses after a message's failed tries. When they are used up, each further failure gives a file up.
@@ -105,6 +108,21 @@ func (run *run) wantedFiles() (wanted []wantedFile) {
 		fit.ChangeExcerpts(run.prompt.Supplemental, func(excerpt *schemas.Excerpt) { want(excerpt.Media, excerpt.Sender.ID, excerpt.ID) })
 	}
 	return wanted
+}
+
+// reuseStarterFiles spares a thread's starter, which comes with each message of the thread, a download each time.
+func (run *run) reuseStarterFiles(tx step.Tx) {
+	if run.prompt.Supplemental == nil || run.prompt.Supplemental.ThreadStarter == nil {
+		return
+	}
+	starter := run.prompt.Supplemental.ThreadStarter
+	if !slices.ContainsFunc(starter.Media, schemas.Media.NeedsFetch) {
+		return
+	}
+	if files := conversation.StarterFiles(tx, run.facts.SessionID, starter, tx.Now().Add(-reuseFilesFor)); files != nil {
+		starter.Media = files
+		run.event.SetPrompt(run.prompt)
+	}
 }
 
 // add queues the download of one message's files, for each session that it has arrived in. An arrival with no run id starts no run.

@@ -124,9 +124,9 @@ func (m *dispatcher) spend(tx step.Tx, run *run, tokens int64) {
 }
 
 // overBudget returns the ending of a run whose sender has used up sender_budget.
-// Work that has begun is finished: a run that was tried before, and the answer to a question.
+// Work that has begun is finished: a run that was tried before, and one that waited for an approval.
 func overBudget(tx step.Tx, run *run, account *roster.Account) (end ending, over bool) {
-	if !run.hasBudget(account) || run.mayHaveCheckpoint() {
+	if !run.hasBudget(account) || run.is(hasProgress) || run.isRetry() || run.resumesCheckpoint(tx) {
 		return end, false
 	}
 	used := parseBudget(tx.Get(run.budgetKey()))

@@ -76,6 +76,12 @@ func (run *run) mayHaveCheckpoint() bool {
 	return run.is(hasProgress) || run.isRetry() || run.facts.Answer != nil
 }
 
+// resumesCheckpoint reports whether the run answers a question that its agent left a checkpoint with.
+func (run *run) resumesCheckpoint(r step.Reader) bool {
+	answer := run.facts.Answer
+	return answer != nil && (r.Get(run.checkpointKey(answer.DeliveryID)) != nil || r.Get(run.checkpointKey(run.event.Ref)) != nil)
+}
+
 // loadCheckpoint returns the run's checkpoint, or nil. The run that answers a question takes over that of the run which asked.
 func loadCheckpoint(tx step.Tx, run *run) (*agentState, error) {
 	if !run.mayHaveCheckpoint() {

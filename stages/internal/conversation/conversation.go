@@ -4,7 +4,7 @@
 // A conversation is a head and two rings of numbered rows: one for reactions and the messages
 // that came during a pause, and one for all else. Each ring keeps its newest rows
 // by itself, so a flood during a pause pushes out nothing that was said before it,
-// and an append reads no row but the head. Erasing and expiry leave holes in a ring.
+// and an append costs the same however long the conversation is. Erasing and expiry leave holes in a ring.
 //
 // A message that waits behind an earlier run is held beside the rings until its
 // turn. So an operator sees it at once, while an agent sees each answer follow its question.
@@ -202,12 +202,37 @@ func (w *Writer) appendTo(which int, entries []Entry) {
 	for i := range entries {
 		w.put(which, w.tx.Now(), &entries[i])
 	}
+	mainFirst := w.rings[mainRing].first
 	for which := range w.rings {
 		for r := &w.rings[which]; r.next-r.first > w.keep; r.first++ {
 			w.tx.Delete(entryKey(w.sessionID, which, r.first))
 		}
 	}
+	if w.rings[mainRing].first > mainFirst {
+		w.trimPauses()
+	}
 	w.saveHead()
+}
+
+// trimPauses removes what was said in pauses before the oldest of the other entries.
+func (w *Writer) trimPauses() {
+	pause := &w.rings[pauseRing]
+	if pause.first == pause.next {
+		return
+	}
+	oldest := w.turnOfFirst(mainRing)
+	for ; pause.first < pause.next && w.turnOfFirst(pauseRing) < oldest; pause.first++ {
+		w.tx.Delete(entryKey(w.sessionID, pauseRing, pause.first))
+	}
+}
+
+// turnOfFirst returns the turn of the entry at the start of a ring, or 0 for a hole.
+func (w *Writer) turnOfFirst(which int) uint64 {
+	key := entryKey(w.sessionID, which, w.rings[which].first)
+	if entry, err := parseEntry(key, w.tx.Get(key)); err == nil {
+		return entry.turn()
+	}
+	return 0
 }
 
 func (w *Writer) put(which int, written time.Time, e *Entry) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -98,7 +99,48 @@ func Entries(r step.Reader, sessionID string, maxBytes int) (entries []schemas.T
 		return true
 	})
 	slices.SortFunc(entries, func(a, b schemas.TranscriptEntry) int { return cmp.Compare(a.Seq, b.Seq) })
+	var starter string
+	for i := range entries {
+		starter = dropRepeatedStarter(&entries[i], starter)
+	}
 	return entries, err
+}
+
+// dropRepeatedStarter takes the start of a thread out of an entry if it is the one with the id shown,
+// since every message of a thread comes with it. It returns the id of the one that has now been shown.
+func dropRepeatedStarter(entry *schemas.TranscriptEntry, shown string) string {
+	starter := starterOf(entry.Supplemental)
+	switch {
+	case starter == nil:
+		return shown
+	case starter.ID == shown:
+		RemoveExcerpts(nil, &entry.Supplemental, func(excerpt *schemas.Excerpt) bool { return excerpt == starter })
+	}
+	return starter.ID
+}
+
+// starterOf returns the thread starter in s, unless there is none or it has no id.
+func starterOf(s *schemas.Supplemental) *schemas.Excerpt {
+	if s == nil || s.ThreadStarter == nil || s.ThreadStarter.ID == "" {
+		return nil
+	}
+	return s.ThreadStarter
+}
+
+// StarterFiles returns the stored files of a thread's starter, if one of the last few messages came with it, after since.
+func StarterFiles(r step.Reader, sessionID string, starter *schemas.Excerpt, since time.Time) (files []schemas.Media) {
+	const lookBack = 16
+	left := lookBack
+	_ = walkAll(r, sessionID, lookBack, func(e stored) bool { // what can't be read is fetched again
+		known := starterOf(e.Supplemental)
+		if known != nil && known.ID == starter.ID && len(known.Media) == len(starter.Media) && e.written.After(since) &&
+			!slices.ContainsFunc(known.Media, func(file schemas.Media) bool { return file.ID == "" }) {
+			files = known.Media
+		}
+		left--
+		return files == nil && left > 0
+	})
+	return files
 }
 
 // Last returns the newest entry of a conversation, or nil.
@@ -158,6 +200,9 @@ func Before(r step.Reader, request *schemas.Context, ref string, exchanges, maxB
 		}
 		if maxBytes -= e.size; maxBytes < 0 {
 			return false
+		}
+		if starter := starterOf(request.Supplemental); starter != nil {
+			dropRepeatedStarter(&e.TranscriptEntry, starter.ID)
 		}
 		if !e.Notice && (e.Status == "" || e.Status == schemas.Unknown || e.Status == schemas.PartialFailed) {
 			past = append(past, e.Entry)
