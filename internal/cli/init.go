@@ -66,6 +66,7 @@ func (c *initCmd) configText(builtins Builtins) string {
 	if platform.Groups != "" {
 		text.add(3, "groups: {allow: []} # the "+platform.Groups+" to answer in, when mentioned")
 	}
+	text.add(0, "retention:\n  raw: 48h # how far back `chatweir whatif` can play")
 	return text.String()
 }
 

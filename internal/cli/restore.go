@@ -23,7 +23,7 @@ The outbox is left paused, because replies that were sent after the backup would
 }
 
 func (c *restoreCmd) Run(ctx context.Context, a *app) error {
-	cfg, err := c.settings()
+	cfg, err := c.wholeSettings()
 	if err != nil {
 		return err
 	}
@@ -51,8 +51,8 @@ func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	return a.Object(restored)
 }
 
-// settings reads the config that serve would.
-func (c *restoreCmd) settings() (*config.Config, error) {
+// wholeSettings reads the config as serve would, with every secret.
+func (c *restoreCmd) wholeSettings() (*config.Config, error) {
 	if c.absent() {
 		return config.Parse("config", []byte(config.Demo))
 	}

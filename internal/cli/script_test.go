@@ -4,14 +4,15 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go/micro"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -21,6 +22,7 @@ import (
 //	await PATTERN ARGS…        runs chatweir ARGS… until its output matches
 //	keep NAME PATTERN          sets $NAME to the pattern's first group in the last stdout
 //	request SUBJECT JSON       makes a NATS request, and prints its answer or fails with its error
+//	fill FILE BYTES            writes a file of that size
 //	shown TO                   prints what the platform shows in a destination, a part a line
 func TestScripts(t *testing.T) {
 	t.Parallel()
@@ -31,7 +33,7 @@ func TestScripts(t *testing.T) {
 			testscript.Run(t, testscript.Params{
 				Files: []string{file}, Setup: world.setUp, RequireExplicitExec: true,
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"serve": world.serve, "await": await, "keep": keep, "request": world.request, "shown": world.shown,
+					"serve": world.serve, "await": world.await, "keep": keep, "request": world.request, "shown": world.shown, "fill": fill,
 				},
 			})
 		})
@@ -67,16 +69,26 @@ func (w *scriptWorld) serve(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("HTTP", w.node.HTTP)
 }
 
-func await(ts *testscript.TestScript, _ bool, args []string) {
+// scriptTB lets a helper that takes a test fail a script.
+type scriptTB struct {
+	testing.TB
+	script *testscript.TestScript
+}
+
+func (s scriptTB) Fatalf(format string, args ...any) { s.script.Fatalf(format, args...) }
+
+func (w *scriptWorld) await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
-		err := ts.Exec("chatweir", args[1:]...)
-		if pattern.MatchString(ts.ReadFile("stdout")) {
-			return
-		} else if time.Now().After(deadline) {
-			ts.Fatalf("the output never matched %s (%v)", args[0], err)
-		}
-	}
+	wait.Until(scriptTB{w.t, ts}, args[0], func() bool {
+		_ = ts.Exec("chatweir", args[1:]...) // what it looks for may not be there yet
+		return pattern.MatchString(ts.ReadFile("stdout"))
+	})
+}
+
+func fill(ts *testscript.TestScript, _ bool, args []string) {
+	bytes, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), make([]byte, bytes), 0o600))
 }
 
 func keep(ts *testscript.TestScript, _ bool, args []string) {

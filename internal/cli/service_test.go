@@ -133,7 +133,7 @@ func TestPublishStreamsABigFile(t *testing.T) {
 		reasons[event.Reason]++
 	}
 	want(t, "outcomes", reasons, "map[dm_denied:299 duplicate:299 invalid:2]")
-	s.ok("inbound list").says("invalid")
+	s.ok("inbound list").says("256 KiB")
 	s.piping("\n").exits(1, "publish -", onMain...).says("holds no event")
 	s.piping(string(array[:len(array)-100])).exits(1, "publish -", onMain...).says("array is broken", "Accepted before that: 299 events")
 }

@@ -91,6 +91,7 @@ func (a *app) printTrace(trace *schemas.Trace, deliveries map[string]*schemas.De
 	for _, field := range [][2]string{
 		{"text", trace.Preview}, {"from", join(" on ", from, address(trace.Channel, trace.Account))}, {"at", clock(trace.Time)},
 		{"ref", trace.Ref}, {"session", trace.SessionKey}, {"merged into", trace.MergedInto}, {"error", trace.Error},
+		{"run", describeRun(trace.RunReport)},
 	} {
 		if field[1] != "" {
 			a.Printf("  %s %s\n", a.Paint(screen.Dim, screen.Pad(field[0], 11)), screen.Safe(field[1]))
@@ -116,6 +117,32 @@ func (a *app) printTrace(trace *schemas.Trace, deliveries map[string]*schemas.De
 	}
 	for _, advice := range next {
 		a.printNext("  ", advice)
+	}
+}
+
+// describeRun sums up a run's attempts, its fallback and its tokens.
+func describeRun(run schemas.RunReport) string {
+	var facts []string
+	if run.Attempts > 1 {
+		facts = append(facts, count(run.Attempts, "attempt"))
+	}
+	if run.AnsweredBy != "" {
+		facts = append(facts, "answered by the fallback "+run.AnsweredBy)
+	}
+	if run.Usage.Total() > 0 {
+		facts = append(facts, fmt.Sprintf("%d tokens in, %d out", run.Usage.InputTokens, run.Usage.OutputTokens))
+	}
+	return strings.Join(facts, "; ")
+}
+
+// printSteps prints what the agent did in its run, under the line of the stage dispatch.
+func (a *app) printSteps(steps []schemas.RunStep) {
+	for _, step := range steps {
+		took := ""
+		if step.DurationMS > 0 {
+			took = a.Paint(screen.Dim, fmt.Sprint(step.DurationMS, " ms"))
+		}
+		a.Printf("    %s %s\n", a.Paint(screen.Dim, screen.Pad(screen.Fit(step.Kind, 20), 9)), join("  ", screen.Fit(step.Name, 100), a.Word(step.Status), took))
 	}
 }
 
@@ -151,6 +178,9 @@ func (a *app) printStages(trace *schemas.Trace) {
 		}
 		elapsed := fmt.Sprintf("%10s", "+"+milliseconds(stage.Time.Sub(trace.Stages[0].Time)))
 		a.Printf("  %s\n", strings.TrimSpace(fmt.Sprintf("%s %s %s  %s", a.mark(stage.Event), screen.Pad(screen.Safe(stage.Stage), 9), a.Paint(screen.Dim, elapsed), note)))
+		if stage.Stage == "dispatch" {
+			a.printSteps(trace.Steps)
+		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,7 +28,7 @@ type jsonObject map[string]json.RawMessage
 // sender is there to be told.
 func (s *Server) storeFiles(ctx context.Context, channelName, account string, body []byte) ([]byte, error) {
 	var request jsonObject
-	if !bytes.Contains(body, []byte(`"media"`)) || codec.Unmarshal(body, &request) != nil || s.filesOf(channelName, account) == nil {
+	if codec.Unmarshal(body, &request) != nil || s.filesOf(channelName, account) == nil {
 		return body, nil
 	}
 	var to schemas.ID

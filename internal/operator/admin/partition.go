@@ -2,10 +2,8 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -148,10 +146,7 @@ func (s *Server) ask(ctx context.Context, number int, stage record.Stage, call s
 // repeatable reports whether a call may be put again when it is not known whether it had its effect.
 func repeatable(call step.Call) bool {
 	if call.Op == ops.Send {
-		var request struct {
-			Key json.RawMessage `json:"idempotency_key"` // a string or a number
-		}
-		return codec.Unmarshal(call.Body, &request) == nil && !slices.Contains([]string{"", "null", `""`}, string(request.Key))
+		return idempotencyKey(call.Body) != ""
 	}
 	op, known := ops.Find(call.Op)
 	return known && (!op.Changes || call.DryRun)

@@ -79,10 +79,41 @@ func (s *Server) enqueue(ctx context.Context, call step.Call) (_ *schemas.SendAn
 	if !json.Valid(call.Body) {
 		return nil, step.UsageError("the request is not JSON")
 	}
+	if !bytes.Contains(call.Body, []byte(`"media"`)) {
+		return s.askOutbox(ctx, call)
+	}
+	if first := s.firstBatch(ctx, call); first != nil {
+		return first, nil // so a repeat stores no second copy of its files
+	}
 	if call.Body, err = s.storeFiles(ctx, call.Channel, call.Account, call.Body); err != nil {
 		return nil, err
 	}
 	return s.askOutbox(ctx, call)
+}
+
+// firstBatch returns the batch that an earlier request with the same idempotency key made, if one is found.
+func (s *Server) firstBatch(ctx context.Context, call step.Call) *schemas.SendAnswer {
+	query := step.Call{Op: ops.Batch}
+	query.Channel, query.Account, query.IdempotencyKey = call.Channel, call.Account, idempotencyKey(call.Body)
+	if query.IdempotencyKey == "" {
+		return nil
+	}
+	first, _ := s.askOutbox(ctx, query) // the outbox checks the key again when it gets the request
+	if first == nil || len(first.PayloadOutcomes) == 0 {
+		return nil
+	}
+	return first
+}
+
+// idempotencyKey returns that of a send request, or "".
+func idempotencyKey(body []byte) string {
+	var request struct {
+		Key schemas.ID `json:"idempotency_key"`
+	}
+	if codec.Unmarshal(body, &request) != nil {
+		return ""
+	}
+	return string(request.Key)
 }
 
 func (s *Server) askOutbox(ctx context.Context, call step.Call) (*schemas.SendAnswer, error) {
