@@ -58,7 +58,16 @@ type prompt struct {
 
 func newPrompt(system string, request *schemas.Context) *prompt {
 	p := &prompt{system: system, extraLimit: longestExtra}
-	for _, t := range request.Transcript {
+	// Each message of a thread may bring the thread's first. Only the latest keeps it, since that one is left out last.
+	lastWith := map[string]int{}
+	for i, t := range request.Transcript {
+		lastWith[starterOf(t.Supplemental)] = i
+	}
+	lastWith[starterOf(request.Supplemental)] = len(request.Transcript)
+	for i, t := range request.Transcript {
+		if starter := starterOf(t.Supplemental); starter != "" && lastWith[starter] != i {
+			t.Supplemental = &schemas.Supplemental{Quote: t.Supplemental.Quote, Forwarded: t.Supplemental.Forwarded}
+		}
 		p.addEarlier(t)
 	}
 	p.current = entry{role: roleUser, before: excerptsOf(request.Supplemental), text: currentText(request), files: attachmentsOf(request.Media)}
@@ -66,6 +75,14 @@ func newPrompt(system string, request *schemas.Context) *prompt {
 		p.earlier = append(p.earlier, overheard(speaker(h.Sender)+h.Text))
 	}
 	return p
+}
+
+// starterOf identifies the first message of the thread, or is empty.
+func starterOf(s *schemas.Supplemental) string {
+	if s == nil || s.ThreadStarter == nil {
+		return ""
+	}
+	return cmp.Or(s.ThreadStarter.ID, s.ThreadStarter.Text)
 }
 
 func (p *prompt) addEarlier(t schemas.TranscriptEntry) {

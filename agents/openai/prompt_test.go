@@ -17,6 +17,7 @@ func TestRequests(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "from-the-environment")
 	image := schemas.Media{Kind: "image", URL: "https://t.example/a.png"}
 	ada, bo := schemas.Sender{ID: "1", Name: "Ada"}, schemas.Sender{ID: "2", Name: "Bo"}
+	inThread := &schemas.Supplemental{ThreadStarter: &schemas.Excerpt{ID: "m0", Text: "report"}}
 	const start = `{"model":"m","stream":true,"stream_options":{"include_usage":true},`
 	for name, tc := range map[string]struct {
 		options             string
@@ -51,6 +52,10 @@ func TestRequests(t *testing.T) {
 			"", start + `"messages":[{"role":"user","content":"[The conversation begins]"},{"role":"assistant","content":"Renew?"},
 				{"role":"user","content":"no\n\n[The next reply was written not by you but by a person on your side, \"Sam\"]"},
 				{"role":"assistant","content":"I refunded you."},{"role":"user","content":"thanks"}]}`,
+		},
+		"a thread's first message, once": {
+			"", &schemas.Context{BodyForAgent: "b", Supplemental: inThread, Transcript: []schemas.TranscriptEntry{{Role: "user", Text: "a", Supplemental: inThread}}}, "",
+			start + `"messages":[{"role":"user","content":"a\n\n[In a thread that began with a message]\n> report\n\nb"}]}`,
 		},
 		"a question that expired": {
 			"", &schemas.Context{Interaction: &schemas.Choice{Expired: true}}, "",

@@ -91,12 +91,6 @@ func TestRealLlama(t *testing.T) {
 	}
 }
 
-// startNode runs the service with the agent helper, and an account that is open to all.
-func startNode(t *testing.T, agentOptions string) (*rig.Node, *rig.Platform) {
-	node := rig.Start(t, fmt.Sprintf("agents: {helper: {type: openai, %s}}\nchannels: {demo: {main: {dm: {policy: open}}}}", agentOptions))
-	return node, node.Platform()
-}
-
 func TestRealLlamaRestartsInMidAnswer(t *testing.T) {
 	llama := startLlama(t)
 	proxy := servertest.NewProxy(t, llama.address)
