@@ -152,4 +152,10 @@ func TestReasoningThatTheChatTemplateOpened(t *testing.T) {
 	if got := run(t, agent, hello); got.text != "" || got.class() != "failed" {
 		t.Errorf("reasoning that was cut off is %s, with %q", got.class(), got.text)
 	}
+	body = says("Sow.")
+	run(t, agent, hello)
+	body = delta("Sow in") + finish("length")
+	if got := run(t, agent, hello); got.text != "Sow in" {
+		t.Errorf("after an answer without reasoning, one that is cut off is %s, with %q", got.class(), got.text)
+	}
 }

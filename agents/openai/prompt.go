@@ -228,23 +228,24 @@ func shorten(text string, limit int) string {
 	return text[:limit] + "\n[The rest is left out]"
 }
 
-// dropOldest leaves out the oldest third of the earlier conversation, and leaves no
-// reply without its question. The latest exchange goes last. It reports whether there was any.
-func (p *prompt) dropOldest() bool {
+// dropOldest leaves out the oldest of the earlier conversation, and reports whether there was any.
+// It aims at two thirds of the share that fits, since the answer needs room in the context too.
+// No reply is left without its question, and the latest exchange goes last.
+func (p *prompt) dropOldest(shareThatFits float64) bool {
 	if len(p.earlier) == 0 {
 		return false
 	}
-	sizes, total := make([]int, len(p.earlier)), 0
-	for i, e := range p.earlier {
-		sizes[i] = len(p.render(e, &inlineFiles{}).text)
-		total += sizes[i]
+	sizeOf := func(e entry) int { return len(p.render(e, &inlineFiles{}).text) }
+	size := len(p.system) + sizeOf(p.current)
+	for _, e := range p.earlier {
+		size += sizeOf(e)
 	}
-	keepFrom, dropped := len(p.earlier), 0
+	goal, keepFrom := int(float64(size)*shareThatFits*2/3), len(p.earlier)
 	for i := 1; i < len(p.earlier); i++ {
-		dropped += sizes[i-1]
+		size -= sizeOf(p.earlier[i-1])
 		if p.earlier[i].role == roleUser {
 			keepFrom = i
-			if dropped >= total/3 {
+			if size <= goal {
 				break
 			}
 		}

@@ -134,6 +134,23 @@ func TestAnOverflowLeavesOutTheOldestExchanges(t *testing.T) {
 	}
 }
 
+func TestAnOverflowThatGivesItsNumbersLeavesRoomForTheAnswer(t *testing.T) {
+	const context = 12_000
+	var sizes []int
+	run(t, serve(t, "", func(w http.ResponseWriter, r *http.Request) {
+		size := len(readCompletion(t, r).body)
+		sizes = append(sizes, size)
+		if size > context {
+			refuse(w, http.StatusBadRequest, fmt.Sprintf(`{"error":"request (%d tokens) exceeds the available context size (%d tokens)"}`, size, context))
+			return
+		}
+		fmt.Fprint(w, says("hello"))
+	}), longChat(50))
+	if len(sizes) != 2 || sizes[1] < context/2 || sizes[1] > context*3/4 {
+		t.Errorf("the requests had %v bytes", sizes)
+	}
+}
+
 func TestAnOverflowCutsAQuoteAndNeverTheMessage(t *testing.T) {
 	request := longChat(2)
 	request.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{Text: strings.Repeat("é", 50_000)}}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,6 +120,20 @@ func (r *refusal) isOverflow() bool {
 		"prompt is too long", "input is too long", "maximum model length", "maximum prompt length", "reduce the length",
 		"exceeds the maximum number of tokens", "`inputs` tokens", "string_above_max_length",
 	)
+}
+
+// tokenCounts finds the numbers in "maximum context length is 512 tokens. However, you requested 931 tokens".
+var tokenCounts = regexp.MustCompile(`(\d+) (?:input )?tokens`)
+
+// shareThatFits returns how much of a request that overflowed the model takes, or 1 if the server does not say.
+func (r *refusal) shareThatFits() float64 {
+	counts := tokenCounts.FindAllStringSubmatch(r.Message, -1)
+	if len(counts) != 2 {
+		return 1
+	}
+	first, _ := strconv.ParseFloat(counts[0][1], 64)
+	second, _ := strconv.ParseFloat(counts[1][1], 64)
+	return min(first, second) / max(first, second, 1)
 }
 
 // mayRefuseFiles reports whether a request could work without the files in it. llama.cpp refuses an image with a 500.

@@ -107,7 +107,7 @@ func (r *run) generate(ctx context.Context) (*generation, error) {
 		case err == nil || g.text.Len() > 0: // What was streamed can't be taken back within an attempt.
 			return g, err
 		case errors.Is(err, errNoRoomToAnswer) && r.filledContext(g):
-			changed = r.prompt.dropOldest()
+			changed = r.prompt.dropOldest(1)
 		case isRefusal:
 			changed = r.askForLess(refused)
 		}
@@ -140,7 +140,7 @@ func (r *run) askForLess(refused *refusal) bool {
 		remark  string
 	}{
 		{blamesFiles, r.prompt.dropFiles, withoutFiles},
-		{refused.isOverflow(), r.prompt.dropOldest, "the oldest exchanges were left out to fit the model's context"},
+		{refused.isOverflow(), func() bool { return r.prompt.dropOldest(refused.shareThatFits()) }, "the oldest exchanges were left out to fit the model's context"},
 		{refused.isOverflow(), func() bool { return r.prompt.shortenExtras(r.progress.Steps) }, "quotes, files or tools' results were cut to fit the model's context"},
 		{refused.isOverflow(), r.prompt.dropFiles, withoutFiles},
 	}
@@ -264,13 +264,13 @@ func (r *run) finishText(g *generation, isCutOff bool) (string, error) {
 	if text != "" {
 		r.said = append(r.said, text)
 	}
-	switch {
-	case g.holdText && text != "":
-		return text, g.stream(text)
-	case hadReasoning && !g.holdText:
-		r.leaked = true
-		r.startsInReasoning.Store(true)
+	if hadReasoning || !isCutOff { // One whole answer without the mark shows that an earlier one only looked like reasoning.
+		r.startsInReasoning.Store(hadReasoning)
 	}
+	if g.holdText && text != "" {
+		return text, g.stream(text)
+	}
+	r.leaked = r.leaked || hadReasoning && !g.holdText
 	return text, nil
 }
 

@@ -123,8 +123,8 @@ func TestAnApprovalAndItsCallEachSurviveAKill(t *testing.T) {
 		t.Errorf("the chat has %q", got)
 	}
 	s.want(t, "refund 7")
-	wait.Until(t, "the trace to show the step", func() bool {
-		_, trace, _ := node.Exec("trace", "m2")
-		return strings.Contains(trace, "refund") && strings.Contains(trace, "unknown")
-	})
+	node.Outcome("m2")
+	if _, trace, _ := node.Exec("trace", "m2", "--json"); !strings.Contains(trace, `"name":"refund","status":"unknown"`) {
+		t.Errorf("the trace lacks the step:\n%s", trace)
+	}
 }
