@@ -216,6 +216,9 @@ func (cfg *Config) checkAgents(c checker) {
 		at.require(agent.Attempts >= 0, "attempts", "want 0 for no cap, or more")
 		at.require(agent.Concurrency >= 1, "concurrency", "want at least 1")
 		at.require(agent.Transcript == nil || (*agent.Transcript >= 0 && *agent.Transcript <= maxHistory), "transcript", "want 0 to %d", maxHistory)
+		if agent.Transcript != nil && c.in("session").get("keep") == nil { // an exchange is two messages
+			cfg.Session.Keep = max(cfg.Session.Keep, 2**agent.Transcript)
+		}
 		if agent.Fallback != "" {
 			fallback := cfg.Agents[agent.Fallback]
 			at.require(fallback != nil && agent.Fallback != name, "fallback", "want the name of another agent")

@@ -32,11 +32,19 @@ func Load(path string) (*Config, error) {
 }
 
 // Parse reads a config from memory. Its errors call it name.
-func Parse(name string, data []byte) (*Config, error) {
+func Parse(name string, data []byte) (*Config, error) { return parseConfig(name, data, expand) }
+
+// ParseSealed is [Parse] for a config that came over the network. It reads no file
+// and no variable: a reference to one stays the text that it is.
+func ParseSealed(name string, data []byte) (*Config, error) {
+	return parseConfig(name, data, func(text string, at place) (*node, error) { return &node{place: at, kind: scalar, text: text}, nil })
+}
+
+func parseConfig(name string, data []byte, readScalar scalarReader) (*Config, error) {
 	if len(data) > maxFileBytes {
 		return nil, place{file: name}.errorf("a config may be 4 MiB at most")
 	}
-	root, err := parse(name, data)
+	root, err := parse(name, data, readScalar)
 	if err != nil {
 		return nil, err
 	}

@@ -113,13 +113,17 @@ func (n *node) over(base *node) *node {
 // maxNodes bounds what aliases can expand to.
 const maxNodes = 1 << 20
 
+// scalarReader makes a node of a value as it was written.
+type scalarReader func(text string, at place) (*node, error)
+
 type builder struct {
-	anchors map[string]ast.Node
-	nodes   int
+	readScalar scalarReader
+	anchors    map[string]ast.Node
+	nodes      int
 }
 
-// parse reads a YAML document and expands its variables.
-func parse(file string, data []byte) (*node, error) {
+// parse reads a YAML document.
+func parse(file string, data []byte, readScalar scalarReader) (*node, error) {
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
 	root := place{file: file, line: 1}
 	if strings.ContainsRune(text, 0) {
@@ -142,7 +146,7 @@ func parse(file string, data []byte) (*node, error) {
 	if len(documents) == 0 {
 		return &node{place: root}, nil
 	}
-	return (&builder{anchors: map[string]ast.Node{}}).build(documents[0].Body, root)
+	return (&builder{readScalar: readScalar, anchors: map[string]ast.Node{}}).build(documents[0].Body, root)
 }
 
 var (
@@ -205,9 +209,9 @@ func (b *builder) build(in ast.Node, at place) (*node, error) {
 	case *ast.MappingValueNode:
 		return b.buildMapping([]*ast.MappingValueNode{in}, at)
 	case *ast.LiteralNode:
-		return expand(in.Value.Value, at)
+		return b.readScalar(in.Value.Value, at)
 	default:
-		return expand(in.GetToken().Value, at)
+		return b.readScalar(in.GetToken().Value, at)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/chatweir/chatweir/connectors/slack"
 	"github.com/chatweir/chatweir/connectors/telegram"
 	"github.com/chatweir/chatweir/connectors/webhook"
+	"github.com/chatweir/chatweir/connectors/whatsapp"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
@@ -97,6 +98,7 @@ func TestThePlatformTableMatchesTheProfiles(t *testing.T) {
 		{matrix.Connector(), "base_url: 'http://127.0.0.1', token: t"},
 		{slack.Connector(), "token: xoxb-1, app_token: xapp-1"},
 		{telegram.Connector(), "token: '1:t'"},
+		{whatsapp.Connector(), "phone_number_id: 1, token: t, app_secret: s, verify_token: v"},
 		{webhook.Connector(), "base_url: 'http://127.0.0.1', listen: 8423, secret: whsec_" + strings.Repeat("A", 32)},
 	} {
 		name := each.connector.Name
@@ -110,9 +112,7 @@ func TestThePlatformTableMatchesTheProfiles(t *testing.T) {
 			"markup": string(d.Markup), "max_length": fmt.Sprint(d.MaxLength), "rate": fmt.Sprint(d.Rate), "lane_rate": fmt.Sprint(d.LaneRate),
 			"concurrency": fmt.Sprint(d.Concurrency), "idempotent_for": strings.Replace(d.IdempotentFor.String(), "m0s", "m", 1),
 		}
-		for _, capability := range []schemas.Capability{
-			schemas.CanReplyTo, schemas.CanThread, schemas.CanMedia, schemas.CanSilent, schemas.CanType, schemas.CanEdit, schemas.CanDelete, schemas.CanReconcile,
-		} {
+		for _, capability := range schemas.Capabilities() {
 			want[name][string(capability)] = ""
 		}
 		for _, capability := range d.Capabilities {
