@@ -68,6 +68,8 @@ type Profile struct {
 	// Rate is in sends a second for the account, and LaneRate for one destination.
 	Rate, LaneRate float64
 	Concurrency    int
+	// Streams makes `streaming: preview` the default, for a platform on which edits cost nothing.
+	Streams bool
 }
 
 // Profiler is an adapter that declares its capabilities and limits.

@@ -35,6 +35,8 @@ type Port interface {
 	URL() string
 	// Query returns one page of an operator's op that changes nothing, such as "sessions.list", filtered to this account.
 	Query(ctx context.Context, op string, request schemas.OpRequest) (schemas.OpPage, error)
+	// ChatLog returns the account's own record of what its conversations show.
+	ChatLog() ChatLog
 	// Announce hands a note of at most 512 KiB to the account's listeners on every node, this one too.
 	// It is not stored, and is lost while a node is cut off: use it to say that there is something to read.
 	Announce(note []byte) error

@@ -20,6 +20,7 @@ import (
 // A backup file is a magic line and a format byte, an S2 stream of entries, and
 // the SHA-256 of all that. An entry is a kind, a number and a length-prefixed
 // body. After the summary, each partition has its snapshot, its logs, its unread raw messages and its files.
+// The chat logs come last.
 const backupMagic = "chatweir backup\n"
 
 type entryKind uint64
@@ -34,6 +35,7 @@ const (
 	entryEnd
 	entryFile     // the body is a files.Object
 	entryFileData // the body is that file's next bytes
+	entryChat     // the body is a conversation's tag, a space, and an entry of its chat log
 )
 
 type entry struct {

@@ -15,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/version"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/chats"
 	"github.com/chatweir/chatweir/streams/files"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -49,6 +50,13 @@ func (b Backup) Write(ctx context.Context, file io.Writer) (Summary, error) {
 		if err := b.held(ctx, partition, copyAll); err != nil {
 			return summary, fmt.Errorf("back up partition %d: %w", partition, err)
 		}
+	}
+	// These come last, so they show every reply that the backup's outbox holds as sent.
+	err = (&chats.Store{JS: b.JS, Space: b.Space}).Each(ctx, func(tag string, data []byte) error {
+		return w.add(entryChat, 0, append([]byte(tag+" "), data...))
+	})
+	if err != nil {
+		return summary, fmt.Errorf("back up the chat logs: %w", err)
 	}
 	return summary, w.close()
 }

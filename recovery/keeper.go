@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/chats"
 	"github.com/chatweir/chatweir/streams/files"
 )
 
@@ -43,6 +44,8 @@ type Keeper struct {
 	// Budget is this partition's share of limits.disk.
 	Budget int64
 	Files  *files.Bucket
+	// Chats, unless nil, holds the chat logs, which an erase reaches too.
+	Chats *chats.Store
 	// Retention returns that of the present config.
 	Retention func() config.Retention
 	// SoleWriterSince, unless zero, is since when no other process can have written to the store.

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"bytes"
 	"context"
 	crypto "crypto/rand"
 	"errors"
@@ -50,6 +51,16 @@ func Restore(ctx context.Context, cfg config.Config, file io.ReaderAt, size int6
 		err = restorer{r, bus, logs, Stored(bus, logs, cfg.DataDir, logger), &summary}.partition(ctx)
 		if logs.Close(); err != nil {
 			return summary, fmt.Errorf("restore partition %d: %w", partition, err)
+		}
+	}
+	chatLogs := bus.Chats(func() time.Duration { return cfg.Retention.Sessions })
+	for r.kind == entryChat {
+		tag, data, _ := bytes.Cut(r.body, []byte(" "))
+		if err := chatLogs.Append(ctx, string(tag), data); err != nil {
+			return summary, err
+		}
+		if err := r.next(); err != nil {
+			return summary, err
 		}
 	}
 	if r.kind != entryEnd {

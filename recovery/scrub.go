@@ -47,6 +47,11 @@ func (k *Keeper) Scrub(ctx context.Context, person schemas.Filter) error {
 	if err := k.scrubFiles(ctx, person); err != nil {
 		return err
 	}
+	if k.Chats != nil && person.Sender != "" {
+		if err := k.Chats.Erase(ctx, person.Channel, person.Account, person.Sender); err != nil {
+			return err
+		}
+	}
 	// The padding is gone in a moment. If it paused intake, nothing would read the raw stream's.
 	k.intake.scrubbing.Store(true)
 	defer k.intake.scrubbing.Store(false)

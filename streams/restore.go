@@ -38,6 +38,9 @@ func (b *Bus) empty(ctx context.Context) error {
 	for partition := range b.config.Partitions {
 		streams = append(streams, names.ObjectStream(b.Space.SnapshotBucket(partition)), names.ObjectStream(b.Space.FileBucket(partition)))
 	}
+	if err := b.JS.DeleteStream(ctx, b.Space.ChatStream()); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("remove what an earlier restore left in %s: %w", b.Space.ChatStream(), err)
+	}
 	for _, name := range streams {
 		stream, err := b.JS.Stream(ctx, name)
 		if err == nil {

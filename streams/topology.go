@@ -15,6 +15,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/streams/chats"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -102,6 +103,13 @@ func (b *Bus) fileConfig(partition int) jetstream.StreamConfig {
 		Name: names.ObjectStream(bucket), Subjects: []string{"$O." + bucket + ".C.>", "$O." + bucket + ".M.>"},
 		MaxBytes: -1, MaxMsgsPerSubject: 1 << 62, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
 		Metadata: map[string]string{names.MetaFileSecret: rand.Text()},
+	}
+}
+
+// Chats returns the store of chat logs, whose stream is made when it is first needed.
+func (b *Bus) Chats(retention func() time.Duration) *chats.Store {
+	return &chats.Store{
+		JS: b.JS, Space: b.Space, StoreID: b.StoreID, Replicas: b.config.NATS.Replicas, MaxBytes: b.Budgets.Disk / chats.DiskShare, MaxAge: retention,
 	}
 }
 

@@ -147,6 +147,10 @@ func (m *mounted) Query(ctx context.Context, op string, request schemas.OpReques
 	return m.node.admin.Do(ctx, op, request)
 }
 
+func (m *mounted) ChatLog() channel.ChatLog {
+	return m.node.chats.For(m.account.Channel, m.account.Name)
+}
+
 // noteSubject ends with the store's id for the same reason as a log's subject: nobody else can aim an answer at it.
 func (m *mounted) noteSubject() string {
 	return m.node.bus.Space.Subject("note", m.account.Channel, m.account.Name, m.node.bus.StoreID)

@@ -29,6 +29,7 @@ import (
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/telemetry"
 	"github.com/chatweir/chatweir/streams"
+	"github.com/chatweir/chatweir/streams/chats"
 	"github.com/chatweir/chatweir/streams/files"
 	"github.com/chatweir/chatweir/streams/remote"
 )
@@ -41,6 +42,7 @@ type Node struct {
 	roster  roster.Live
 	peers   *remote.Remote
 	files   files.Store
+	chats   *chats.Store
 	finals  client.Finals
 
 	// These are set by Start.
@@ -204,6 +206,7 @@ func (n *Node) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer n.peers.Close()
+	n.chats = n.bus.Chats(func() time.Duration { return n.config().Retention.Sessions })
 	closeFiles, err := n.bindFiles(ctx)
 	if err != nil {
 		return err

@@ -134,7 +134,7 @@ func (n *Node) runPartition(held context.Context, lease *streams.Lease, rebuild 
 	p := &partition{Partition: running, node: n.name, since: time.Now().UTC(), receivers: n.newReceivers(running)}
 	p.keeper = &recovery.Keeper{
 		Stored: stored, Running: running, Budget: n.bus.Budgets.Disk / int64(cfg.Partitions),
-		Files: n.files.Bucket(lease.Partition), Retention: func() config.Retention { return n.config().Retention },
+		Files: n.files.Bucket(lease.Partition), Chats: n.chats, Retention: func() config.Retention { return n.config().Retention },
 	}
 	if n.bus.Embedded() {
 		p.keeper.SoleWriterSince = n.started

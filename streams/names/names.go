@@ -70,6 +70,9 @@ func (s Space) RawStream() string   { return s.stream("raw") }
 func (s Space) EventStream() string { return s.stream("events") }
 func (s Space) LeaseBucket() string { return s.stream("leases") }
 
+// ChatStream names the stream of the chat logs.
+func (s Space) ChatStream() string { return s.stream("chats") }
+
 // SnapshotBucket names the object store of a partition's snapshots.
 func (s Space) SnapshotBucket(partition int) string {
 	return s.stream(fmt.Sprint("snapshots_", partition))
