@@ -18,6 +18,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/channel/web"
+	"github.com/chatweir/chatweir/internal/testkit/wirelog"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -65,7 +66,20 @@ func finish(reason string) string {
 		`data: {"choices":[],"usage":{"prompt_tokens":10,"completion_tokens":2}}` + "\n\ndata: [DONE]\n\n"
 }
 
-func says(text string) string { return delta(text) + finish("stop") }
+func says(text string) string { return asOpenAISends(delta(text) + finish("stop")) }
+
+// published begins the name of one of OpenAI's published types.
+const published = `import("openai").OpenAI.`
+
+// asOpenAISends records a stream's events, for .ci/real to check against the published type.
+func asOpenAISends(stream string) string {
+	for line := range strings.Lines(stream) {
+		if strings.HasPrefix(line, "data: {") {
+			wirelog.JSON(published+"ChatCompletionChunk", []byte(strings.TrimPrefix(line, "data: ")))
+		}
+	}
+	return stream
+}
 
 var hello = &schemas.Context{BodyForAgent: "hello", Body: "[irc Ada] Ada: hello", Conversation: schemas.Conversation{Kind: schemas.Direct}}
 
@@ -132,6 +146,7 @@ func readCompletion(t *testing.T, r *http.Request) (c completion) {
 		t.Error(err)
 	}
 	c.body = string(body)
+	wirelog.JSON("Omit<"+published+`ChatCompletionCreateParamsStreaming, "model"> & {model: string}`, body)
 	return c
 }
 

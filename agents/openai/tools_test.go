@@ -97,7 +97,7 @@ func callsTools(calls ...string) (body string) {
 		body += fmt.Sprintf(`data: {"choices":[{"delta":{"tool_calls":[{"index":%d,"id":"c%[1]d","function":{"name":%q,"arguments":%q}}]}}]}`+"\n\n", i, name, arguments[:1])
 		body += fmt.Sprintf(`data: {"choices":[{"delta":{"tool_calls":[{"index":%d,"function":{"arguments":%q}}]}}]}`+"\n\n", i, arguments[1:])
 	}
-	return body + finish("tool_calls")
+	return asOpenAISends(body + finish("tool_calls"))
 }
 
 // toolUser is a model that first gives this answer, and then reports the results of its tools.

@@ -22,6 +22,7 @@ const (
 	maxIncoming  = 16 << 10
 	maxAnswers   = 64
 	writeTimeout = 20 * time.Second
+	quitPatience = 10 * time.Second
 )
 
 // conn is a connection to a server.
@@ -76,7 +77,13 @@ func newConn(socket net.Conn) *conn {
 	return c
 }
 
+// quit first lets a line that is under way get its answer, so that a clean stop leaves no send in doubt.
 func (c *conn) quit() {
+	select {
+	case c.slot <- struct{}{}:
+	case <-c.ctx.Done():
+	case <-time.After(quitPatience):
+	}
 	_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = io.WriteString(c.socket, "QUIT\r\n")
 	c.fail(net.ErrClosed)

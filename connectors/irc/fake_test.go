@@ -24,6 +24,8 @@ type fake struct {
 	messages  int
 	// refusal, if set, answers the next PRIVMSG.
 	refusal string
+	// beforeSaying, if set, runs when a PRIVMSG has arrived and is not yet answered.
+	beforeSaying func()
 }
 
 type client struct {
@@ -168,6 +170,9 @@ func (f *fake) negotiate(c *client, m ircmsg.Message) []string {
 }
 
 func (f *fake) say(c *client, m ircmsg.Message) []string {
+	if f.beforeSaying != nil {
+		f.beforeSaying()
+	}
 	target := m.Params[0]
 	isChannel := strings.EqualFold(target, "#ops")
 	switch refusal := f.refusal; {

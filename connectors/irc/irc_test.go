@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"go.uber.org/goleak"
@@ -193,6 +195,23 @@ func TestALineGoesWithoutAnAnchorThatIsRefused(t *testing.T) {
 	if m := ada.await("PRIVMSG"); m.HasTag("+draft/reply") || m.Params[1] != "hello" {
 		t.Errorf("ada heard %+v", m)
 	}
+}
+
+func TestAStopWaitsForTheLineUnderWay(t *testing.T) {
+	server := startFake(t, true)
+	bot := servertest.NewBot(t, irc.Connector(), botOptions(server.address))
+	ctx, stop := context.WithCancel(t.Context())
+	var receiving sync.WaitGroup
+	defer receiving.Wait()
+	receiving.Go(func() { _ = bot.Adapter.(channel.Receiver).Receive(ctx, bot) })
+	awaitOnline(t, bot)
+	server.mu.Lock()
+	server.beforeSaying = func() {
+		stop()
+		time.Sleep(100 * time.Millisecond) // This is a slow server, which gives a hasty stop the time to hang up.
+	}
+	server.mu.Unlock()
+	send(t, bot, schemas.Part{To: "#ops", Text: "last words"}, "sent")
 }
 
 func TestOptions(t *testing.T) {

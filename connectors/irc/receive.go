@@ -20,7 +20,7 @@ const (
 	maxWaiting = 1024
 	// upkeepEvery is how often the connection is probed, and lost channels and a lost nick are asked for again.
 	upkeepEvery = time.Minute
-	// storeGrace is how long lines already read may take to be stored once Receive must end.
+	// storeGrace is how long lines already read may take to be stored once Receive must end and the connection has.
 	storeGrace = 2 * time.Second
 )
 
@@ -51,7 +51,10 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	}
 	storeCtx, stopStoring := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopStoring()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(storeGrace, stopStoring) })()
+	defer context.AfterFunc(ctx, func() {
+		<-c.ctx.Done()
+		time.AfterFunc(storeGrace, stopStoring)
+	})()
 
 	var group sync.WaitGroup
 	defer group.Wait()

@@ -119,9 +119,10 @@ func (r *rooms) formerRoom(ctx context.Context, room string) (string, error) {
 	if err != nil || former == "" {
 		return "", err
 	}
-	tombstone, err := r.client.state(ctx, former, typeTombstone, "")
-	if err != nil || tombstone.ReplacementRoom != room {
-		return "", err
+	// The room's creator chose this id, so no error about it may hold up the other rooms.
+	tombstone, _ := r.client.state(ctx, former, typeTombstone, "")
+	if tombstone.ReplacementRoom != room {
+		return "", nil
 	}
 	return former, nil
 }
