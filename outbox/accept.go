@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -118,22 +117,19 @@ func (m *machine) deliver(tx step.Tx, d *delivery) error {
 	}
 	a := m.account(tx, d.group())
 	if refusal := m.admit(tx, a, channel.Live, d); refusal != nil {
-		m.refuseLive(tx, d, refusal)
+		refuseLive(tx, d, refusal)
 		return nil
 	}
 	return m.create(tx, a, d, time.Time{})
 }
 
-// refusedRetention is how long a trace can show why a reply has no row.
-const refusedRetention = 24 * time.Hour
-
 // refuseLive reports a live rejection, which makes no row. Only its cause is kept, for the trace that names it.
-func (m *machine) refuseLive(tx step.Tx, d *delivery, why *refusal) {
+func refuseLive(tx step.Tx, d *delivery, why *refusal) {
 	d.Status, d.Reason, d.Code, d.Error, d.Updated = schemas.Failed, schemas.ReasonAdmissionRejected, why.code, why.detail, d.Created
 	if d.Ref != "" {
 		row := d.row()
 		row.Text, row.Payload = "", schemas.Payload{}
-		m.refused.Put(tx, d.id, codec.Marshal(row))
+		step.Save(tx, refusedPrefix+d.id, row)
 	}
 	feedEnd(tx, d)
 	emitEvent(tx, d, string(schemas.Failed))

@@ -138,7 +138,9 @@ func (a *account) noteAnswer(tx step.Tx, f *flight, d *delivery, o *outcome) {
 		failure.WholePeer, failure.Wait = true, o.wait()
 	case o.timedOut:
 		failure.Code = schemas.AwayTimeout
-	case f.work == reconcile && !wasAbsent: // a search that works, or can't tell, says nothing about sends
+	case f.work == reconcile && o.Status == schemas.AttemptUnknown && a.checker() != nil:
+		// The search may have met the same outage. If so, the probes keep its last try for afterwards.
+	case f.work == reconcile && !wasAbsent: // a search that works says nothing about sends
 		return
 	case f.work == reconcile:
 		failed = false
@@ -226,11 +228,20 @@ func pumpAgain(step.Tx) error { return nil }
 // ready reports whether the platform can be given a call. Asking may start a ping or a probe.
 func (a *account) ready(tx step.Tx) bool {
 	pinger, _ := a.settings.Adapter.(channel.Pinger)
-	checker, _ := a.settings.Adapter.(channel.Checker)
-	if prober, ok := a.settings.Adapter.(channel.Prober); ok && a.peer.Holding() {
-		checker = probe{prober}
+	var checker channel.Checker
+	if a.peer.Holding() {
+		checker = a.checker()
 	}
 	return a.peer.Ready(tx, pinger, checker)
+}
+
+// checker returns the adapter's call that posts nothing, or nil if it has none.
+func (a *account) checker() channel.Checker {
+	if prober, ok := a.settings.Adapter.(channel.Prober); ok {
+		return probe{prober}
+	}
+	checker, _ := a.settings.Adapter.(channel.Checker)
+	return checker
 }
 
 // probe is the check that a peer makes before it lets a reply try a platform that was away.

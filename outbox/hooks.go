@@ -53,11 +53,12 @@ type hookWaiter struct {
 	account *account
 }
 
-// pumpHooks puts the lanes that wait for a hook back in line: one as the probe, or all once the hook is back.
-func (m *machine) pumpHooks(tx step.Tx) {
+// pumpHooks puts the lanes that wait for a hook back in line: one as the probe,
+// or all once the hook is back or a reload may have taken it off their accounts.
+func (m *machine) pumpHooks(tx step.Tx, reloaded bool) {
 	for i := range m.hooks {
 		hook := &m.hooks[i]
-		for len(hook.waiting) > 0 && hook.Ready(tx, nil, nil) {
+		for len(hook.waiting) > 0 && (reloaded || hook.Ready(tx, nil, nil)) {
 			waiter := hook.waiting[0]
 			hook.waiting = hook.waiting[1:]
 			waiter.account.awaitingHook--
@@ -66,7 +67,7 @@ func (m *machine) pumpHooks(tx step.Tx) {
 				continue
 			}
 			m.lanes.Requeue(tx, d.lane())
-			if hook.Holding() {
+			if hook.Holding() && !reloaded {
 				// If this one makes no call, as when its account is paused, the next gets its turn.
 				tx.Wake(hook.Key+" next", tx.Now().Add(time.Second), pumpAgain)
 				break

@@ -15,12 +15,15 @@ import (
 const takesPerPump = 1024
 
 func (m *machine) Pump(tx step.Tx) (err error) {
-	if now := m.env.Roster.Load(); now != m.roster {
-		m.roster = now
+	current := m.env.Roster.Load()
+	reloaded := current != m.roster
+	if reloaded {
+		m.roster = current
 		m.reviewBy(tx, toMillis(tx.Now()))
 	}
 	if data := tx.Get(pauseKey); !bytes.Equal(data, m.pauseData) {
-		if m.pauses, err = loadRules(tx, pauseKey); err != nil {
+		m.pauses, err = loadRules(tx, pauseKey)
+		if err != nil {
 			return err
 		}
 		m.pauseData = data
@@ -29,7 +32,7 @@ func (m *machine) Pump(tx step.Tx) (err error) {
 		m.drain(tx)
 		return nil
 	}
-	m.pumpHooks(tx)
+	m.pumpHooks(tx, reloaded)
 	for _, group := range m.lanes.Ready() {
 		a := m.account(tx, group)
 		if err := m.serve(tx, a); err != nil {

@@ -101,7 +101,7 @@ func storedForm(value string) []byte {
 	return codec.Marshal(&value)
 }
 
-func (m *machine) list(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
+func (m *machine) list(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 	pauses, err := loadRules(r, pauseKey)
 	if err != nil {
 		return step.Page{}, err
@@ -118,18 +118,18 @@ func (m *machine) list(r step.Reader, now time.Time, call step.Call) (step.Page,
 		return row, err
 	})
 	if err == nil && !filters(call.Filter) {
-		m.addRefused(r, now, call, &page)
+		addRefused(r, call, &page)
 	}
 	return page, err
 }
 
 // addRefused adds the named replies that admission turned away to the last page of a list.
-func (m *machine) addRefused(r step.Reader, now time.Time, call step.Call, page *step.Page) {
+func addRefused(r step.Reader, call step.Call, page *step.Page) {
 	if page.Next != nil || len(page.Rows) == len(call.IDs) {
 		return
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(call.IDs))) {
-		if stored, ok := m.refused.Get(r, now, id); ok {
+		if stored := r.Get(refusedPrefix + id); stored != nil {
 			page.Rows = append(page.Rows, step.Row{Key: []byte(id), Value: bytes.Clone(stored)})
 		}
 	}

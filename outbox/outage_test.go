@@ -185,4 +185,42 @@ func TestATraceFindsAReplyThatWasDenied(t *testing.T) {
 	row := w.is(w.say("c1", "a"), "failed admission_rejected deny_to")
 	w.want("seen, text", []string{string(row.Seen), row.Text}, "[nothing ]")
 	w.want("rows", len(w.list(filter{})), 0)
+	w.skip(30 * 24 * time.Hour)
+	w.want("rows after the retention", len(steptest.Rows[schemas.Delivery](w.Rig, ops.OutboxList, named(row.ID))), 0)
+}
+
+func TestAnOutageDoesNotUseUpTheSearchesForALostSend(t *testing.T) {
+	w := start(t, "capabilities: [reconcile]")
+	w.script, w.probe = fail(errLost), func() error { return errLost }
+	id := w.say("c1", "a")
+	w.Advance(10 * time.Minute)
+	w.script, w.probe = nil, nil
+	w.Advance(time.Minute)
+	w.is(id, "sent")
+	w.shows("c1", "a")
+}
+
+func TestAPreviewsLastEditWaitsOutAnOutage(t *testing.T) {
+	w := start(t, "capabilities: [edit]")
+	reply := w.reply("c1", "dra")
+	reply.Op = record.Preview
+	w.write(reply)
+	w.script = fail(errBusy)
+	reply.Op, reply.Payload.Text = record.Deliver, "draft no more"
+	w.write(reply)
+	w.Advance(20 * time.Minute)
+	w.script = nil
+	w.Advance(time.Minute)
+	w.shows("c1", "draft no more")
+}
+
+func TestRepliesGoOnWhenAHookThatIsAwayIsTakenOff(t *testing.T) {
+	w := startWith(t, account("", "message_sending"))
+	w.hook = func(context.Context, schemas.Hook, schemas.HookRequest) (schemas.HookAnswer, error) {
+		return schemas.HookAnswer{}, channel.ErrAbsent
+	}
+	w.sayToMany(100)
+	w.Advance(time.Minute)
+	w.reload(account("", ""))
+	w.want("sent", w.count("sent"), 100)
 }

@@ -52,12 +52,12 @@ const (
 
 // machine keeps in memory only what a restart can do without: calls under way, and caches.
 type machine struct {
-	env                              Env
-	lanes                            *queue.Queue
-	alarms                           *queue.Schedule
-	echoes                           queue.Recent
-	batches                          queue.Recent
-	earlyReports, takeovers, refused queue.Recent
+	env                     Env
+	lanes                   *queue.Queue
+	alarms                  *queue.Schedule
+	echoes                  queue.Recent
+	batches                 queue.Recent
+	earlyReports, takeovers queue.Recent
 
 	// boot counts starts. A row that was admitted in another is put to admission again.
 	boot     uint64
@@ -101,7 +101,6 @@ func Unit(env Env) step.Unit {
 	}}
 	m.earlyReports = queue.Recent{Prefix: earlyPrefix, Retention: func() time.Duration { return earlyReportRetention }}
 	m.takeovers = queue.Recent{Prefix: takeoverPrefix, Retention: func() time.Duration { return takeoverRetention }}
-	m.refused = queue.Recent{Prefix: refusedPrefix, Retention: func() time.Duration { return refusedRetention }}
 
 	unit := step.Unit{
 		Stage: record.Outbox, Machine: m, NeededFiles: neededFiles,
@@ -153,7 +152,7 @@ func (m *machine) Start(tx step.Tx) error {
 	}
 	m.lanes.Start(tx)
 	m.alarms.Start(tx)
-	for _, recent := range []queue.Recent{m.echoes, m.batches, m.earlyReports, m.takeovers, m.refused} {
+	for _, recent := range []queue.Recent{m.echoes, m.batches, m.earlyReports, m.takeovers} {
 		recent.Start(tx)
 	}
 	if m.env.RecordState != nil {

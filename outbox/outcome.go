@@ -69,7 +69,7 @@ func (m *machine) conclude(tx step.Tx, f *flight, d *delivery, o *outcome) error
 	case f.work == postPreview:
 		d.Preview.Off, d.Preview.Posted = true, ""
 		d.startPart()
-	case f.work == editPart:
+	case f.work == editPart && !refused:
 		d.Preview.Stale = true
 	case o.Status == schemas.AttemptRejected:
 		d.Dispatched = d.Closes == ""
@@ -95,6 +95,11 @@ func (m *machine) retryPart(tx step.Tx, a *account, d *delivery) error {
 	if !d.exhausted(a) {
 		m.retry(tx, d, jitter(tx, a.pause(d.Retries-1)))
 		return nil
+	}
+	if d.nextWork(a) == editPart { // the platform works, but won't take this edit
+		d.Preview.Stale = true
+		d.startPart()
+		return m.proceed(tx, a, d)
 	}
 	if d.slot(d.Next).kind == textPart {
 		return m.giveUp(tx, a, d, schemas.ReasonRetriesExhausted)

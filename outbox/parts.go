@@ -349,6 +349,8 @@ func (m *machine) failAsLeftOut(tx step.Tx, a *account, d *delivery) error {
 func (m *machine) doWithout(tx step.Tx, a *account, d *delivery, code string) bool {
 	s := d.slot(d.Next)
 	switch {
+	case d.Erased:
+		return false
 	case s.kind == reactionPart:
 		d.LeftOut = append(d.LeftOut, omission{What: schemas.CanReact, Code: code})
 		d.nextPart()

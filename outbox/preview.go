@@ -188,6 +188,10 @@ func (m *machine) previewChanged(tx step.Tx, f *flight, d *delivery, o *outcome)
 		return m.proceed(tx, a, d)
 	}
 	if o.Status == schemas.AttemptNotDispatched || o.Status == schemas.AttemptUnknown {
+		if a.away() {
+			m.retry(tx, d, a.pauseWhileAway(tx))
+			return nil
+		}
 		// The lane waits behind it, so it gets only the first of the retries.
 		d.Retries++
 		if d.Retries == 1 && !d.exhausted(a) {

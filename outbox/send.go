@@ -149,7 +149,7 @@ func (m *machine) send(tx step.Tx, call step.Call) (step.Page, error) {
 		d.Payload = payload
 		ids = append(ids, d.id)
 		if why != nil {
-			m.refuseLive(tx, d, why)
+			refuseLive(tx, d, why)
 			answer.PayloadOutcomes = append(answer.PayloadOutcomes, schemas.PayloadOutcome{DeliveryID: d.id, Status: schemas.Failed, Reason: d.Reason})
 		} else if err := m.create(tx, a, d, request.NotBefore); err != nil {
 			return step.Page{}, err

@@ -95,7 +95,7 @@ func TestTheFinalEditFails(t *testing.T) {
 		texts      []string
 	}{
 		"rejected":       {errGone, "sent", "[send edit send delete]", []string{"final"}},
-		"not dispatched": {errBusy, "sent", "[send edit send delete]", []string{"final"}},
+		"not dispatched": {errBusy, "sent", "[send edit edit]", []string{"final"}},
 		"unknown":        {errLost, "unknown unconfirmed unclassified", "[send edit]", []string{"draft"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/text/fit"
-	"github.com/chatweir/chatweir/schemas"
 )
 
 // body returns an answer's JSON without a byte order mark or outer space. A
@@ -41,9 +40,6 @@ func read[T any](data []byte, v *T) error {
 	}
 	return errors.New("the answer is not valid JSON")
 }
-
-// id is the short name of a field that is read as a string or a number.
-type id = schemas.ID
 
 // remark is a field for people, which is worth having whatever its JSON type.
 type remark string
