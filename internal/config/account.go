@@ -152,6 +152,9 @@ func (d Delivery) WithProfile(p channel.Profile) Delivery {
 	if p.Capabilities != nil && !d.written["capabilities"] {
 		d.Capabilities = p.Capabilities
 	}
+	if p.Streams && !d.written["streaming"] && d.Can(schemas.CanEdit) {
+		d.Streaming = StreamPreview
+	}
 	fill(&d.IdempotentFor, p.IdempotentFor, d.written["idempotent_for"])
 	fill(&d.Markup, p.Markup, d.written["markup"])
 	fill(&d.MaxLength, p.MaxLength, d.written["max_length"])
