@@ -171,6 +171,8 @@ type Excerpt struct {
 	Text   string  `json:"text,omitempty"`
 	Sender Sender  `json:"sender,omitzero"`
 	Media  []Media `json:"media,omitempty"`
+	// Inline marks a forward whose text and media are the event's own, so that hiding it hides those too.
+	Inline bool `json:"inline,omitempty"`
 	// SenderAllowed is what context_visibility filters by.
 	SenderAllowed *bool `json:"sender_allowed,omitempty"`
 }

@@ -196,3 +196,19 @@ func withOverwrite(units []step.Unit) []step.Unit {
 	}
 	return units
 }
+
+func TestAHiddenForwardThatIsTheWholeMessageShowsNothing(t *testing.T) {
+	f := startFront(t, frontConfig(frontOpen+", context_visibility: allowlist, debounce: 1s"))
+	forward := func(allowed bool) string {
+		return fmt.Sprintf(`"supplemental":{"forwarded":{"inline":true,"sender":{"id":"%[1]t"},"sender_allowed":%[1]t}}`, allowed)
+	}
+	f.send(frontGroup("h1", "bo", "denied words", forward(false)), frontGroup("m1", "ana", "denied words", forward(false), frontMention))
+	f.Advance(time.Second)
+	f.send(frontGroup("m2", "ana", "denied words", forward(false), frontMention), frontGroup("m3", "ana", "my own", frontMention))
+	f.send(frontGroup("m4", "ana", "allowed words", forward(true), frontMention))
+	f.Advance(time.Second)
+	f.wantTexts("[forwarded message]", "[forwarded message]", "my own", "allowed words")
+	for _, run := range f.runs() {
+		frontWant(t, "the denied words show", strings.Contains(run.Body, "denied"), false)
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -122,9 +123,7 @@ func (m *assemble) assemble(tx step.Tx, r *record.Record) error {
 		tx.Emit(r)
 		return nil
 	}
-	if _, fetches := account.Adapter.(channel.ContextFetcher); fetches || account.Ingester != nil {
-		judgeExcerpts(&account.Account, event)
-	}
+	applyVisibility(account, event)
 	// The route, the reply plan and the verdicts stay in the facts, so the stored context needs none of them.
 	facts := channel.Facts{
 		Channel: r.Channel, Account: r.Account, Event: *event,
@@ -152,16 +151,24 @@ func (m *assemble) assemble(tx step.Tx, r *record.Record) error {
 	return nil
 }
 
-// judgeExcerpts says by the account's lists whether the senders of quoted messages are allowed, for
-// context_visibility. A connector that reads a platform's own payloads does not know those lists.
-func judgeExcerpts(account *config.Account, e *schemas.Event) {
+// hiddenForward stands for a forward that is the whole message, and that context_visibility hides.
+const hiddenForward = "[forwarded message]"
+
+// applyVisibility readies an event for context_visibility, by which the prompt then filters its excerpts.
+func applyVisibility(account *roster.Account, e *schemas.Event) {
 	if e.Supplemental == nil || account.ContextVisibility == config.VisibleAll {
 		return
 	}
-	for _, place := range fit.Excerpts(e.Supplemental) {
-		if excerpt := *place; excerpt != nil && excerpt.SenderAllowed == nil {
-			excerpt.SenderAllowed = new(policy.Admits(account, e, &excerpt.Sender))
+	// A connector that reads a platform's own payloads does not know the account's lists.
+	if _, fetches := account.Adapter.(channel.ContextFetcher); fetches || account.Ingester != nil {
+		for _, place := range fit.Excerpts(e.Supplemental) {
+			if excerpt := *place; excerpt != nil && excerpt.SenderAllowed == nil {
+				excerpt.SenderAllowed = new(policy.Admits(&account.Account, e, &excerpt.Sender))
+			}
 		}
+	}
+	if forward := e.Supplemental.Forwarded; forward != nil && forward.Inline && (forward.SenderAllowed == nil || !*forward.SenderAllowed) {
+		e.Text, e.TextForAgent, e.TextForCommands, e.Media = hiddenForward, "", "", nil
 	}
 }
 
@@ -184,6 +191,7 @@ func (m *assemble) keepPending(tx step.Tx, r *record.Record) error {
 	if refusal.Reason == schemas.ReasonGroupDenied {
 		return nil
 	}
+	applyVisibility(account, event)
 	event.Timestamp = machine.WrittenAt(r, event)
 	chat := loadChat(tx, r, event)
 	if facts.Edited {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -38,8 +39,10 @@ func Unit(env machine.Env) step.Unit {
 	}
 	unit := m.WithErase(m.Unit(m), erasePairings)
 	unit.Queries[ops.PairingList] = listPairings
-	machine.AddChange(unit, ops.PairingApprove, approvePairings)
+	machine.AddChange(unit, ops.PairingApprove, m.approvePairings)
 	machine.AddChange(unit, ops.PairingRevoke, m.revokePairings)
+	unit.Queries[journal.OpSwitches], unit.Queries[journal.OpSwitchedOn] = journal.Switches, listApprovals
+	m.OnRelive(unit, m.relive)
 	return unit
 }
 
@@ -47,6 +50,7 @@ func (m *authorize) Start(tx step.Tx) error {
 	m.skipped.Start(tx)
 	m.windows.Start(tx)
 	sweepPairings(tx)
+	m.SweepNotes(tx)
 	return nil
 }
 
@@ -151,6 +155,9 @@ func skippedKey(r *record.Record, messageID string) string {
 
 func (m *authorize) wasSkipped(tx step.Tx, r *record.Record) bool {
 	_, ok := m.skipped.Get(tx, tx.Now(), skippedKey(r, r.MessageID))
+	if ok {
+		m.NoteEntry(tx, r, m.skipped, skippedKey(r, r.MessageID))
+	}
 	return ok
 }
 

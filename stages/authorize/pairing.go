@@ -165,7 +165,7 @@ func changedPairing(action, typed string, p *schemas.Pairing) *schemas.Change {
 	return &schemas.Change{ID: cmp.Or(typed, p.Code, p.SenderID), Action: action, Reason: p.Status, Channel: p.Channel, Account: p.Account, To: p.SenderID}
 }
 
-func approvePairings(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error) {
+func (m *authorize) approvePairings(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error) {
 	if len(call.IDs) == 0 && call.Code == "" && call.Sender == "" {
 		return step.Page{}, step.UsageError("name the codes to approve; `chatweir pairing list` shows them")
 	}
@@ -174,6 +174,7 @@ func approvePairings(r step.Reader, tx step.Tx, now time.Time, call step.Call) (
 			return nil
 		}
 		if tx != nil {
+			m.noteApproval(tx, p, true)
 			approval := *p
 			approval.Code, approval.Status, approval.CreatedAt, approval.ExpiresAt = "", pairingApproved, now, time.Time{}
 			tx.Delete(key)
@@ -203,6 +204,9 @@ func (m *authorize) revokePairings(r step.Reader, tx step.Tx, now time.Time, cal
 			change.Detail = "dm.policy is open on this account, so the sender is still answered."
 		case account.DM.AllowFrom.Has(p.SenderID):
 			change.Detail = "dm.allow_from still admits this sender. Take them off that list too."
+		}
+		if tx != nil && p.Status == pairingApproved {
+			m.noteApproval(tx, p, false)
 		}
 		if tx != nil {
 			tx.Delete(key)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -30,11 +31,20 @@ const formerIDPrefix = "f"
 func Unit(env machine.Env) step.Unit {
 	m := &classify{Calling: machine.Calling{Front: machine.NewFront(env, record.Classify)}}
 	m.OnCallback(m.callClassifier)
-	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
+	unit := m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
+	m.OnRelive(unit, func(tx step.Tx, moment *journal.Moment) error {
+		for _, row := range moment.Note.Rows {
+			m.anyMoved = true
+			tx.Set(string(row.Key), row.Value)
+		}
+		return nil
+	})
+	return unit
 }
 
 func (m *classify) Start(tx step.Tx) error {
 	m.anyMoved = machine.HasRows(tx, formerIDPrefix)
+	m.SweepNotes(tx)
 	return m.Calling.Start(tx)
 }
 
@@ -65,6 +75,7 @@ func (m *classify) followMove(tx step.Tx, r *record.Record, e *schemas.Event) {
 		tx.Set(key(c.ID), []byte(first))
 	}
 	if first != c.FormerID {
+		m.Note(tx, r, func(note *journal.Note) { note.Rows = []journal.Row{{Key: []byte(key(c.ID)), Value: []byte(first)}} })
 		c.FormerID = first
 		r.Event.Set(e)
 	}
@@ -113,8 +124,9 @@ func (m *classify) callClassifier(ctx context.Context, account *roster.Account, 
 	if err != nil {
 		return nil, err
 	}
+	usual := classOf(event)
 	if classifier, ok := account.Adapter.(channel.Classifier); ok {
-		class, err := classifier.Classify(ctx, machine.ForAdapter(event), classOf(event))
+		class, err := classifier.Classify(ctx, machine.ForAdapter(event), usual)
 		if err != nil {
 			return nil, err
 		}
@@ -124,5 +136,8 @@ func (m *classify) callClassifier(ctx context.Context, account *roster.Account, 
 		}
 		r.Event.Set(event)
 	}
-	return func(tx step.Tx) error { return m.decide(tx, r, event) }, nil
+	return func(tx step.Tx) error {
+		m.NoteAdapter(tx, r, classOf(event) != usual)
+		return m.decide(tx, r, event)
+	}, nil
 }

@@ -43,8 +43,8 @@ func (m *finalizer) Start(tx step.Tx) error {
 	m.callbacks.Start(tx)
 	retention := func() time.Duration { return m.Roster.Load().Config.Retention.Traces }
 	step.SweepSettled(tx, tracePrefix, retention, expireTraces)
-	m.anyDeleted = machine.HasRows(tx, deletedPrefix)
-	machine.ExpireStamps(tx, deletedPrefix, retention)
+	m.anyDeleted = machine.HasRows(tx, machine.DeletedPrefix)
+	machine.ExpireStamps(tx, machine.DeletedPrefix, retention)
 	return nil
 }
 
@@ -62,7 +62,7 @@ func (m *finalizer) Record(tx step.Tx, r *record.Record) error {
 			return err
 		}
 	}
-	if m.anyDeleted && wasDeleted(tx, r) {
+	if m.anyDeleted && machine.WasDeleted(tx, r) {
 		r.Preview = ""
 	}
 	if r.Hint == "" {

@@ -2,10 +2,10 @@ package finalize
 
 import (
 	"bytes"
-	"iter"
 	"strings"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -15,7 +15,7 @@ import (
 // A trace is the header of a finalized record, under its ref. Refs sort by the
 // time that they were made, so age is a range of keys.
 const (
-	tracePrefix     = "t"
+	tracePrefix     = machine.TracePrefix
 	oldestRefPrefix = "o"
 	// deletedPrefix starts a row for each deleted message, which holds the time of the deletion.
 	deletedPrefix   = "d"
@@ -51,37 +51,23 @@ func (o *oldestRefs) note(tx step.Tx, ref string) {
 }
 
 func expireTraces(tx step.Tx, before time.Time) (bool, error) {
-	for _, span := range [...][2]string{{tracePrefix, tracePrefix + step.FirstID(before)}, {oldestRefPrefix, oldestRefKey(before)}} {
-		for range tx.Scan(span[0], span[1], step.Ascending) { // an idle service writes no frames
-			tx.DeleteRange(span[0], span[1])
-			break
-		}
-	}
+	journal.DeleteBefore(tx, tracePrefix, tracePrefix+step.FirstID(before))
+	journal.DeleteBefore(tx, oldestRefPrefix, oldestRefKey(before))
 	return false, nil
-}
-
-// keyWindow narrows every scan to a range.
-type keyWindow struct {
-	step.Reader
-	lo, hi string
-}
-
-func (w keyWindow) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] {
-	return w.Reader.Scan(max(lo, w.lo), min(hi, w.hi), order)
 }
 
 func (m *finalizer) queryTraces(r step.Reader, _ time.Time, call step.Call) (step.Page, error) {
 	if len(call.IDs) == 0 && call.Ref != "" {
 		call.IDs = []string{call.Ref}
 	}
-	window := keyWindow{r, tracePrefix, step.End(tracePrefix)}
+	window := machine.KeyWindow{Reader: r, Lo: tracePrefix, Hi: step.End(tracePrefix)}
 	if !call.Until.IsZero() {
-		window.hi = tracePrefix + step.FirstID(call.Until.Add(refLead))
+		window.Hi = tracePrefix + step.FirstID(call.Until.Add(refLead))
 	}
 	if !call.Since.IsZero() {
-		window.lo = window.hi
+		window.Lo = window.Hi
 		for _, ref := range r.Scan(oldestRefKey(call.Since), step.End(oldestRefPrefix), step.Ascending) {
-			window.lo = min(window.lo, tracePrefix+string(ref))
+			window.Lo = min(window.Lo, tracePrefix+string(ref))
 		}
 	}
 	return step.Named(window, call, tracePrefix, func(_ string, value []byte) (*schemas.Trace, error) {
@@ -92,7 +78,7 @@ func (m *finalizer) queryTraces(r step.Reader, _ time.Time, call step.Call) (ste
 		if err != nil {
 			return nil, err
 		}
-		if ended.Preview != "" && wasDeleted(r, ended) {
+		if ended.Preview != "" && machine.WasDeleted(r, ended) {
 			ended.Preview = ""
 		}
 		trace := machine.MatchingTrace(machine.TraceOf(ended), call.Filter)
@@ -106,14 +92,6 @@ func (m *finalizer) queryTraces(r step.Reader, _ time.Time, call step.Call) (ste
 	})
 }
 
-func deletedKey(r *record.Record, messageID string) string {
-	return deletedPrefix + step.Key(r.Channel, r.Account, r.ConversationID, messageID)
-}
-
-func wasDeleted(state step.Reader, r *record.Record) bool {
-	return state.Get(deletedKey(r, r.MessageID)) != nil
-}
-
 // forgetDeleted takes a deleted message's text out of the traces that preflight knew of. The row that it
 // leaves hides the text in any others, such as that of a run which is still under way.
 func (m *finalizer) forgetDeleted(tx step.Tx, r *record.Record) error {
@@ -122,7 +100,7 @@ func (m *finalizer) forgetDeleted(tx step.Tx, r *record.Record) error {
 		return err
 	}
 	m.anyDeleted = true
-	machine.Stamp(tx, deletedKey(r, facts.Deleted.MessageID))
+	machine.Stamp(tx, machine.DeletedKey(r, facts.Deleted.MessageID))
 	for _, ref := range facts.Deleted.Refs {
 		if earlier, err := record.Decode(tx.Get(tracePrefix + ref)); err == nil {
 			earlier.Preview = ""

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -25,6 +26,8 @@ import (
 type ingest struct {
 	machine.Calling
 	routes machine.RouteTables
+	// recorded counts the events that were kept for whatif, which keeps those of one instant in order.
+	recorded uint64
 }
 
 const (
@@ -40,15 +43,19 @@ func Unit(env machine.Env) step.Unit {
 	m := &ingest{Calling: machine.Calling{Front: machine.NewFront(env, record.Ingest)}}
 	m.OnCallback(m.readSlowly)
 	m.Callbacks.Batched = true // an account is one lane, which would otherwise take a commit per payload
-	unit := m.WithErase(m.Unit(m), m.Callbacks.Erase)
+	unit := m.WithErase(m.Unit(m), m.Callbacks.Erase, eraseRecorded)
 	unit.Split = parse.Split
 	unit.Commands[ops.Prepare] = m.prepare
 	unit.Commands[ops.SetCheckpoint] = setCheckpoint
 	unit.Queries[ops.GetCheckpoint] = getCheckpoint
+	unit.Queries[journal.OpOutline], unit.Queries[journal.OpEvents] = m.outline, m.recordedEvents
 	return unit
 }
 
 func (m *ingest) Record(tx step.Tx, r *record.Record) error {
+	if m.Playing && r.Kind == record.Inbound {
+		return m.playRecorded(tx, r)
+	}
 	if r.Ref == "" {
 		r.Ref = tx.NewID()
 	}
@@ -57,6 +64,7 @@ func (m *ingest) Record(tx step.Tx, r *record.Record) error {
 		// The ids, if the bytes give them, let an operator find the event.
 		event, _ := parse.Event(r.Body)
 		machine.DescribeEvent(r, event)
+		m.keepForWhatIf(tx, r)
 		m.UnknownAccount(tx, r)
 	case account.Ingester != nil:
 		// No conversation is known yet, so order is kept for the whole account.
@@ -87,6 +95,7 @@ func refusalOf(account *roster.Account, event *schemas.Event, fault error) error
 func (m *ingest) accept(tx step.Tx, r *record.Record, event *schemas.Event, cause error) {
 	switch {
 	case errors.Is(cause, errUntrustedRoute):
+		m.keepForWhatIf(tx, r)
 		m.Quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), machine.ThenRetry("Set trust_routes: true on the account", r))
 	case cause != nil:
 		m.Quarantine(tx, r, schemas.ReasonInvalid, cause.Error(), "Correct what the error names, and publish the event again.")
@@ -95,6 +104,7 @@ func (m *ingest) accept(tx step.Tx, r *record.Record, event *schemas.Event, caus
 		r.Meta.Clear()
 		r.Facts.Clear()
 		r.Event.Set(event)
+		m.keepForWhatIf(tx, r)
 		tx.Emit(r)
 	}
 }

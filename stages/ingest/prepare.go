@@ -38,6 +38,7 @@ func (m *ingest) prepare(tx step.Tx, call step.Call) (step.Page, error) {
 	if r.Ref == "" {
 		r.Ref = tx.NewID()
 	}
+	m.keepForWhatIf(tx, r)
 	tx.Emit(r)
 	return step.One(&schemas.Change{ID: r.Ref, Action: ops.Prepare, Channel: r.Channel, Account: r.Account, To: r.ConversationID}), nil
 }

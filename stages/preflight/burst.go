@@ -102,6 +102,10 @@ func (open *burst) continuedBy(e *schemas.Event, facts *record.Facts) bool {
 // burstTerms digests what would make a merge change a message's rights, route or destination.
 func burstTerms(e *schemas.Event) []byte {
 	terms := schemas.Event{Album: e.Album, Access: e.Access, Route: e.Route, Admission: e.Admission}
+	if e.Supplemental != nil && e.Supplemental.Forwarded != nil && e.Supplemental.Forwarded.Inline {
+		// It may yet be hidden, and must take nothing with it but the rest of the same forward.
+		terms.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{Sender: e.Supplemental.Forwarded.Sender}}
+	}
 	terms.Conversation.Kind, terms.Conversation.RoutePeer = e.Conversation.Kind, e.Conversation.RoutePeer
 	if e.Reply != nil {
 		terms.Reply = new(*e.Reply)
@@ -239,7 +243,8 @@ func (b *bursts) merge(tx step.Tx, open *burst, records []*record.Record) (err e
 	merged.Mentions.Mentioned = merged.Mentions.Mentioned || open.Mentioned
 	newest.Event.Set(merged)
 	if len(records) > 1 {
-		newest.Facts.Set(&record.Facts{MessageIDs: ids, Kind: merged.Kind})
+		_, ends := joinTexts(events, func(e *schemas.Event) string { return e.TextForAgent })
+		newest.Facts.Set(&record.Facts{MessageIDs: ids, TextEnds: ends, Kind: merged.Kind})
 	}
 	for _, r := range records[:len(records)-1] {
 		r.MergedInto, r.Hint = newest.Ref, "It went on as part of a later message: see `chatweir trace --ref "+newest.Ref+"`."

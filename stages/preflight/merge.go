@@ -21,22 +21,22 @@ func cutAtLimit(e *schemas.Event) bool {
 }
 
 // joinTexts joins one text of each event, a line each. The pieces of a text that was cut at the limit are joined as they were.
-func joinTexts(events []*schemas.Event, own func(*schemas.Event) string) string {
+// ends holds where each event's words end.
+func joinTexts(events []*schemas.Event, own func(*schemas.Event) string) (_ string, ends []int) {
 	var joined strings.Builder
 	separator := ""
 	for _, e := range events {
-		text := cmp.Or(own(e), e.Text)
-		if text == "" {
-			continue
+		if text := cmp.Or(own(e), e.Text); text != "" {
+			joined.WriteString(separator)
+			joined.WriteString(text)
+			separator = "\n"
 		}
-		joined.WriteString(separator)
-		joined.WriteString(text)
-		separator = "\n"
 		if cutAtLimit(e) {
 			separator = ""
 		}
+		ends = append(ends, joined.Len())
 	}
-	return joined.String()
+	return joined.String(), ends
 }
 
 // mergeEvents returns the last of events with the texts, media and mentions of them all.
@@ -46,8 +46,8 @@ func mergeEvents(events []*schemas.Event) *schemas.Event {
 		return &merged
 	}
 	merged.Kind = events[0].Kind
-	merged.Text = joinTexts(events, func(e *schemas.Event) string { return e.Text })
-	unlessText := func(text string) string {
+	merged.Text, _ = joinTexts(events, func(e *schemas.Event) string { return e.Text })
+	unlessText := func(text string, _ []int) string {
 		if text == merged.Text {
 			return ""
 		}

@@ -2,6 +2,7 @@
 package preflight
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -36,17 +39,32 @@ func Unit(env machine.Env) step.Unit {
 	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
 	m.bursts = newBursts(&m.Front)
 	m.OnCallback(m.callPreflighter)
-	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles, burstFiles), m.Callbacks.Erase, m.bursts.erase)
+	unit := m.WithErase(m.Unit(m, m.Callbacks.NeededFiles, burstFiles), m.Callbacks.Erase, m.bursts.erase)
+	m.OnRelive(unit, func(tx step.Tx, moment *journal.Moment) error {
+		machine.RestoreEntries(tx, moment.Note, m.seen)
+		return nil
+	})
+	return unit
 }
 
 func (m *preflight) Start(tx step.Tx) error {
 	m.seen.Start(tx)
 	m.bursts.start(tx)
+	m.SweepNotes(tx)
 	return m.Calling.Start(tx)
 }
 
 func (m *preflight) Record(tx step.Tx, r *record.Record) error {
-	if !r.Ended() && machine.IsPrepared(r) && m.Account(r) != nil && !m.firstTime(tx, seenKey(r, "", r.MessageID, "")) {
+	r.Passed[m.Stage] = 0
+	err := m.take(tx, r)
+	if held := r.Passed[m.Stage] == 0; held { // its trace will have the time at which it goes on
+		m.Note(tx, r, func(note *journal.Note) { note.Arrived = tx.Now().UnixMicro() })
+	}
+	return err
+}
+
+func (m *preflight) take(tx step.Tx, r *record.Record) error {
+	if !r.Ended() && machine.IsPrepared(r) && m.Account(r) != nil && !m.firstTime(tx, r, seenKey(r, "", r.MessageID, "")) {
 		m.Drop(tx, r, schemas.ReasonDuplicate, machine.DuplicateHint)
 		return nil
 	}
@@ -130,7 +148,13 @@ func (m *preflight) judgeOrigin(tx step.Tx, account *roster.Account, r *record.R
 
 // sentByUs reports whether a receipt of ours has this id, for any name that the event's conversation goes by.
 func (m *preflight) sentByUs(tx step.Tx, r *record.Record, e *schemas.Event, id string) bool {
-	sent := func(to string) bool { return to != "" && m.Sent(tx.Now(), r.Channel, r.Account, to, id) }
+	sent := func(to string) bool {
+		ours := to != "" && m.Sent(tx.Now(), r.Channel, r.Account, to, id)
+		if ours {
+			m.Note(tx, r, func(note *journal.Note) { note.Ours = append(note.Ours, id) })
+		}
+		return ours
+	}
 	if sent(e.Conversation.ID) || sent(e.Conversation.NativeChannelID) {
 		return true
 	}
@@ -161,6 +185,7 @@ func (m *preflight) callPreflighter(ctx context.Context, account *roster.Account
 	if err != nil {
 		return nil, err
 	}
+	before := decisive(event)
 	// An event about another message came this way only to keep its place behind that message.
 	if preflighter, ok := account.Adapter.(channel.Preflighter); ok && kinds.Of(event).Identity == nil {
 		hydrated, err := preflighter.Preflight(ctx, machine.ForAdapter(event))
@@ -174,11 +199,19 @@ func (m *preflight) callPreflighter(ctx context.Context, account *roster.Account
 		r.Event.Set(event)
 	}
 	return func(tx step.Tx) error {
+		m.NoteAdapter(tx, r, !bytes.Equal(before, decisive(event)))
 		m.noteReplyToUs(tx, r, event)
 		facts.Seen = false
 		r.Facts.Set(facts)
 		return m.admit(tx, account, r, event, facts)
 	}, nil
+}
+
+// decisive returns the parts of an event that policy goes by, to compare.
+func decisive(e *schemas.Event) []byte {
+	parts := *e
+	parts.Supplemental, parts.History, parts.ChannelContext = nil, nil, nil
+	return codec.Marshal(&parts)
 }
 
 // admit is what follows the adapter's work: its verdict, the check for content, and debounce.
@@ -225,6 +258,7 @@ func (m *preflight) noteTypedAnswer(tx step.Tx, r *record.Record, e *schemas.Eve
 	token, asked := question.TypedAnswer(m.State(record.Recording), tx.Now(), r.Channel, r.Account, e)
 	if token != "" && (asked || !e.Mentions.Mentioned) {
 		facts.Kind, facts.Click = schemas.KindInteraction, &record.Click{Token: token, Typed: true}
+		m.Note(tx, r, func(note *journal.Note) { note.Token = token })
 		r.Facts.Set(facts)
 	}
 }

@@ -58,15 +58,18 @@ func seenKey(r *record.Record, kind schemas.EventKind, id, revision string) stri
 	return step.Key(r.Channel, r.Account, r.ConversationID, string(kind), id, revision)
 }
 
-func (m *preflight) recall(tx step.Tx, key string) (sighting, bool) {
+func (m *preflight) recall(tx step.Tx, r *record.Record, key string) (sighting, bool) {
 	data, seen := m.seen.Get(tx, tx.Now(), key)
+	if seen {
+		m.NoteEntry(tx, r, m.seen, key)
+	}
 	in := codec.Reader{Rest: data}
 	return sighting{in.Uint() == 1, in.Bytes(), string(in.Bytes()), string(in.Bytes()), in.Bytes()}, seen
 }
 
 // firstTime notes a key as seen, and reports whether it is new.
-func (m *preflight) firstTime(tx step.Tx, key string) bool {
-	_, seen := m.seen.Get(tx, tx.Now(), key)
+func (m *preflight) firstTime(tx step.Tx, r *record.Record, key string) bool {
+	_, seen := m.recall(tx, r, key)
 	if !seen {
 		m.seen.Put(tx, key, nil)
 	}
@@ -93,17 +96,17 @@ const (
 // compare notes an event as seen, and returns what is new about it.
 func (m *preflight) compare(tx step.Tx, r *record.Record, e *schemas.Event, needsMention bool) novelty {
 	if identity := kinds.Of(e).Identity; identity != nil {
-		if m.firstTime(tx, seenKey(r, e.Kind, e.ID, e.Revision)+identity(e)) {
+		if m.firstTime(tx, r, seenKey(r, e.Kind, e.ID, e.Revision)+identity(e)) {
 			return fresh
 		}
 		return repeated
 	}
 
 	key, content := seenKey(r, e.Kind, e.ID, ""), digest(e)
-	before, seen := m.recall(tx, key)
+	before, seen := m.recall(tx, r, key)
 	newRevision := e.Edited
 	if e.Revision != "" {
-		newRevision = m.firstTime(tx, seenKey(r, e.Kind, e.ID, e.Revision))
+		newRevision = m.firstTime(tx, r, seenKey(r, e.Kind, e.ID, e.Revision))
 	}
 	// An event that is no message, such as a poll's vote, has no content to compare.
 	same := bytes.Equal(before.content, content) && (e.Kind == "" || e.Kind == schemas.KindCommand)
@@ -147,9 +150,9 @@ func digest(e *schemas.Event) []byte {
 // locate gives an event that is about an earlier message what the platform may have left out:
 // that message's thread and, for a deletion, its sender and the events that brought it.
 func (m *preflight) locate(tx step.Tx, r *record.Record, e *schemas.Event, facts *record.Facts, messageID string) {
-	message, seen := m.recall(tx, seenKey(r, "", messageID, ""))
+	message, seen := m.recall(tx, r, seenKey(r, "", messageID, ""))
 	if !seen {
-		message, _ = m.recall(tx, seenKey(r, schemas.KindCommand, messageID, ""))
+		message, _ = m.recall(tx, r, seenKey(r, schemas.KindCommand, messageID, ""))
 	}
 	if e.Conversation.ThreadID == "" {
 		e.Conversation.ThreadID = message.thread

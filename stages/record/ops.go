@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -15,6 +16,7 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/conversation"
 	"github.com/chatweir/chatweir/stages/internal/machine"
+	"github.com/chatweir/chatweir/stages/internal/question"
 	"github.com/chatweir/chatweir/stages/internal/session"
 )
 
@@ -155,6 +157,9 @@ func skipIf(unchanged bool, reason string) string {
 func (m *recorder) addChanges(unit step.Unit) {
 	for op, change := range map[string]sessionChange{
 		ops.SessionsReset: {action: "reset", apply: func(tx step.Tx, row *session.Row, _ step.Call) error {
+			for _, id := range question.OfSession(tx, row.Key) {
+				m.Switch(tx, journal.Switch{Kind: journal.Withdrawal, Key: id})
+			}
 			err := m.reset(tx, row)
 			m.announce(tx, row, schemas.EventReset, "", new(record.SessionUpdate))
 			return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -80,6 +81,7 @@ func (m *recorder) withdrawQuestion(tx step.Tx, deliveryID string) error {
 	if err != nil {
 		return err
 	}
+	m.Switch(tx, journal.Switch{Kind: journal.Withdrawal, Key: deliveryID})
 	m.removeQuestion(tx, q)
 	row.Questions--
 	row.Save(tx)
@@ -168,6 +170,7 @@ func (m *recorder) recordClick(tx step.Tx, r *record.Record, facts *record.Facts
 	if err := m.readFeeds(tx); err != nil {
 		return err
 	}
+	m.noteQuestion(tx, r)
 	q, choice, err := question.ByToken(tx, r.Channel, r.Account, facts.Click.Token)
 	switch {
 	case err != nil:

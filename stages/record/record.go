@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -47,6 +48,7 @@ func Unit(env machine.Env) step.Unit {
 	unit := m.WithErase(m.Unit(m), eraseNames)
 	unit.Queries[ops.SessionsList], unit.Queries[ops.SessionsShow] = m.list, m.list
 	m.addChanges(unit)
+	m.addJournal(unit)
 	return unit
 }
 
@@ -56,6 +58,7 @@ func (m *recorder) Start(tx step.Tx) error {
 	machine.ExpireStamps(tx, endedQuestionPrefix, m.settledRetention)
 	m.clicks.Start(tx)
 	m.startSweeps(tx)
+	m.SweepNotes(tx)
 	if err := m.migrate(tx); err != nil {
 		return err
 	}
@@ -85,6 +88,7 @@ func (m *recorder) Record(tx step.Tx, r *record.Record) error {
 		tx.Emit(r)
 		return nil
 	case r.Ended():
+		m.noteQuestion(tx, r)
 		m.tellClicker(tx, r)
 		tx.Emit(r)
 		return nil
@@ -108,7 +112,11 @@ func (m *recorder) recordRun(tx step.Tx, r *record.Record, facts *record.Facts) 
 	if err != nil {
 		return err
 	}
-	if row == nil && route.CreateIfMissing != nil && !*route.CreateIfMissing {
+	mustExist := route.CreateIfMissing != nil && !*route.CreateIfMissing
+	if row != nil && mustExist {
+		m.Note(tx, r, func(note *journal.Note) { note.Session = noteOf(row) })
+	}
+	if row == nil && mustExist {
 		m.FailEvent(tx, r, schemas.ReasonRecordFailed, "the session "+key+" does not exist, and the route forbids creating it")
 		return nil
 	}

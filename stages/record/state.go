@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -26,6 +27,9 @@ var stateEvents = map[schemas.SessionState]string{
 // setState moves a session to another state and announces it. The caller saves the row.
 func (m *recorder) setState(tx step.Tx, row *session.Row, to schemas.SessionState) {
 	from := row.State
+	if paused := to != schemas.SessionActive; paused != row.Paused() {
+		m.Switch(tx, journal.Switch{Kind: journal.Pause, Key: row.Key, On: paused})
+	}
 	row.State, row.WaitingSince, row.Updated = to, 0, tx.Now().UnixMilli()
 	switch to {
 	case schemas.SessionActive:
@@ -95,6 +99,7 @@ func (m *recorder) reset(tx step.Tx, row *session.Row) error {
 	if err := m.closeQuestions(tx, row); err != nil {
 		return err
 	}
+	m.Switch(tx, journal.Switch{Kind: journal.Reset, Key: row.Key, Was: row.ID})
 	row.ID, row.Unread = tx.NewID(), 0
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -170,6 +171,11 @@ func (m *recorder) adoptOrCreate(tx step.Tx, key string, r *record.Record, facts
 			q.SessionKey = key
 			q.Save(tx)
 		}
+	}
+	if row.Paused() { // the pause was in force before this event
+		before := tx.Now().UnixMicro() - 1
+		m.Switch(tx, journal.Switch{Time: before, Kind: journal.Pause, Key: row.Key})
+		m.Switch(tx, journal.Switch{Time: before, Kind: journal.Pause, Key: key, On: true})
 	}
 	row.Delete(tx)
 	until := row.PausedUntil

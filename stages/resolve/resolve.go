@@ -30,6 +30,11 @@ func Unit(env machine.Env) step.Unit {
 	return m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
 }
 
+func (m *resolve) Start(tx step.Tx) error {
+	m.SweepNotes(tx)
+	return m.Calling.Start(tx)
+}
+
 func (m *resolve) Record(tx step.Tx, r *record.Record) error {
 	account, event, err := m.Open(tx, r)
 	if event == nil {
@@ -116,6 +121,7 @@ func (m *resolve) callResolver(ctx context.Context, account *roster.Account, r *
 		}
 	}
 	return func(tx step.Tx) error {
+		m.NoteAdapter(tx, r, chosen != decided)
 		live, origin := m.Roster.Load(), machine.OriginOf(r, event)
 		table := m.routes.Of(live)
 		agent, observers := table.Agents(origin)

@@ -6,6 +6,8 @@ import "github.com/chatweir/chatweir/schemas"
 type Facts struct {
 	// MessageIDs lists the merged messages, oldest first. It is empty when nothing was merged.
 	MessageIDs []string `json:"message_ids,omitempty"`
+	// TextEnds holds, for each of MessageIDs, where its words end in the merged text for the agent, in bytes.
+	TextEnds []int `json:"text_ends,omitempty"`
 	// Twin marks a second copy of a message that adds a mention. Authorize lets
 	// it run only if it dropped the first for want of one.
 	Twin bool `json:"twin,omitempty"`

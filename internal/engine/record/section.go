@@ -34,6 +34,9 @@ func (s *Section[T]) Get() (*T, error) {
 // Set replaces the value. It is encoded when the record is.
 func (s *Section[T]) Set(value *T) { s.data, s.value = nil, value }
 
+// Seal encodes the value now, for a record that is stored more than once and not changed in between.
+func (s *Section[T]) Seal() { s.data = s.bytes() }
+
 // Clear makes the section absent.
 func (s *Section[T]) Clear() { s.Set(nil) }
 

@@ -12,7 +12,7 @@ import (
 // click is a click on a button of the last question, made where a message like from would be written.
 func (w *world) click(from schemas.Event, button int) schemas.Event {
 	for _, part := range w.platform.posts {
-		if len(part.Buttons) > 0 {
+		if len(part.Buttons) > button {
 			from.Interaction = &schemas.Interaction{Token: part.Buttons[button].Token, Handle: "h"}
 		}
 	}

@@ -240,7 +240,7 @@ func BenchmarkInbox(b *testing.B) {
 		w.publish(dm("u1", fmt.Sprint("and another thing, number ", i)))
 		w.publish(dm(fmt.Sprint("u", 2+i), "help"))
 	}
-	unit := Units(&w.live, w.Store)[record.Recording]
+	unit := w.units[record.Recording]
 	list := schemas.OpRequest{NewestFirst: true, Limit: 50}
 	waiting := list
 	waiting.State = []string{"needs_human"}

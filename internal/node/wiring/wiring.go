@@ -19,6 +19,8 @@ import (
 // reads lists, for each machine, the others whose committed state it may read.
 // Such a read may be a moment behind, so none decides a thing that must happen exactly once, except through a feed.
 var reads = [record.Stages][]record.Stage{
+	// For the query that whatif reads the recording with: each event's notes and its trace.
+	record.Ingest: {record.Classify, record.Preflight, record.Resolve, record.Authorize, record.Recording, record.Finalize},
 	record.Preflight: {
 		record.Recording, // the open questions, to tell a typed answer from a message
 		record.Outbox,    // receipts, to know our own echo and a reply or reaction to us

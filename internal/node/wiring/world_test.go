@@ -2,6 +2,7 @@ package wiring
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -29,7 +30,10 @@ type world struct {
 	requests []schemas.Context
 	// held keeps the agent from answering the text "slow".
 	held bool
-	ids  int
+	// prefix starts each answer.
+	prefix string
+	ids    int
+	units  []step.Unit
 }
 
 type platform struct {
@@ -62,12 +66,17 @@ func (w *world) Run(ctx context.Context, request *schemas.Context, _ agents.Stre
 		return []schemas.Payload{{Text: "Refund?", Buttons: yesOrNo, Ask: &schemas.Ask{ExpiresIn: "48h"}}}, nil
 	case "help":
 		agents.AttemptOf(ctx).HandOff("wants a person")
+	case "fail":
+		return nil, errors.New("no luck")
+	case "NO_REPLY":
+		return nil, nil
 	case "slow":
 		if err := steptest.Wait(ctx, func() bool { return !w.held }); err != nil {
 			return nil, err
 		}
 	}
-	return []schemas.Payload{{Text: "re:" + request.BodyForAgent}}, nil
+	agents.AttemptOf(ctx).AddUsage(schemas.Usage{InputTokens: 5, OutputTokens: 3})
+	return []schemas.Payload{{Text: w.prefix + "re:" + request.BodyForAgent}}, nil
 }
 
 const (
@@ -76,13 +85,27 @@ const (
 	plainText   = open + ", delivery: {capabilities: []}"
 )
 
-// start runs the account demo.main with the given keys.
-func start(t testing.TB, account string) *world {
-	w := &world{platform: new(platform), held: true}
+// configOf has the account demo.main with the given keys, and more lines.
+func configOf(account string, more ...string) string {
+	return "agents: {helper: {type: fake}}\nchannels: {demo: {main: {connector: fake, " + account + "}}}\n" + strings.Join(more, "\n")
+}
+
+func (w *world) loadConfig(t testing.TB, yaml string) {
 	steptest.Load(t, &w.live, roster.Registry{
 		Connectors: map[string]channel.Connector{"fake": {Open: func(channel.Account) (channel.Adapter, error) { return w.platform, nil }}},
 		Agents:     map[string]agents.Type{"fake": {Transcript: 20, Open: func(agents.Config) (agents.Agent, error) { return w, nil }}},
-	}, "agents: {helper: {type: fake}}\nchannels: {demo: {main: {connector: fake, "+account+"}}}")
+	}, yaml)
+}
+
+// load is a reload.
+func (w *world) load(account string, more ...string) {
+	w.loadConfig(w.T, configOf(account, more...))
+	w.Rig.Run()
+}
+
+func start(t testing.TB, account string, more ...string) *world {
+	w := &world{platform: new(platform), held: true}
+	w.loadConfig(t, configOf(account, more...))
 	w.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
 		units := Units(&w.live, store)
 		units[record.Recording].Commands["plant"] = func(tx step.Tx, call step.Call) (step.Page, error) {
@@ -91,6 +114,7 @@ func start(t testing.TB, account string) *world {
 			}
 			return step.Page{}, nil
 		}
+		w.units = units
 		return units
 	})
 	return w

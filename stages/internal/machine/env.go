@@ -13,6 +13,8 @@ type Env struct {
 	Roster *roster.Live
 	// State reads another machine's committed state. Package wiring lists who may read whose, and why.
 	State func(record.Stage) step.Reader
+	// Playing is true for machines that whatif runs on a recording.
+	Playing bool
 	// Sent reports whether a receipt of ours holds this platform id for this destination.
 	Sent func(now time.Time, channel, account, to, messageID string) bool
 }

@@ -68,6 +68,11 @@ func unreadAuthors(r *record.Record, call step.Call) []string {
 	return parse.Authors(r.Body)
 }
 
+// WrittenBy reports whether r is an event of the erased sender, or unread bytes with a message of theirs.
+func WrittenBy(r *record.Record, call step.Call) bool {
+	return FromSender(r, call) || slices.Contains(unreadAuthors(r, call), call.Sender)
+}
+
 // onlyAuthor reports whether r is an unread payload that holds messages of the erased sender and nobody else.
 func onlyAuthor(r *record.Record, call step.Call) bool {
 	return slices.Equal(unreadAuthors(r, call), []string{call.Sender})
@@ -122,7 +127,7 @@ func (b *Base) eraseFailed(r step.Reader, tx step.Tx, call step.Call) (step.Page
 	account.Filter = schemas.Filter{Channel: call.Channel, Account: call.Account}
 	return EachFailed(b, r, account, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
 		switch {
-		case FromSender(kept, call) || slices.Contains(unreadAuthors(kept, call), call.Sender):
+		case WrittenBy(kept, call):
 			if tx != nil {
 				ForgetFailed(tx, kept.Ref)
 			}

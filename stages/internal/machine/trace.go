@@ -2,6 +2,7 @@ package machine
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"time"
 
@@ -61,4 +62,33 @@ func MatchingTrace(t *schemas.Trace, want schemas.Filter) *schemas.Trace {
 		return nil
 	}
 	return t
+}
+
+// These start keys in finalize's state.
+const (
+	// TracePrefix is followed by an event's ref.
+	TracePrefix = "t"
+	// DeletedPrefix starts a row for each message that was deleted on its platform.
+	DeletedPrefix = "d"
+)
+
+// DeletedKey returns the key that says that a message in r's conversation was deleted.
+func DeletedKey(r *record.Record, messageID string) string {
+	return DeletedPrefix + step.Key(r.Channel, r.Account, r.ConversationID, messageID)
+}
+
+// WasDeleted reports whether r's own message was deleted. traces reads finalize's state.
+func WasDeleted(traces step.Reader, r *record.Record) bool {
+	return traces.Get(DeletedKey(r, r.MessageID)) != nil
+}
+
+// KeyWindow narrows every scan of a reader to the keys from Lo up to Hi.
+type KeyWindow struct {
+	step.Reader
+	Lo, Hi string
+}
+
+// Scan implements [step.Reader].
+func (w KeyWindow) Scan(lo, hi string, order step.Order) iter.Seq2[string, []byte] {
+	return w.Reader.Scan(max(lo, w.Lo), min(hi, w.Hi), order)
 }

@@ -145,10 +145,10 @@ func (s *Row) Indexed() bool { return s.indexed != nil }
 func (s *Row) Paused() bool { return s.State != schemas.SessionActive }
 
 // IsPaused is [Row.Paused] without decoding the row. r reads the record stage's state.
-func IsPaused(r step.Reader, key string) bool {
-	data := r.Get(Prefix + key)
-	return len(data) > 0 && data[0] != 0
-}
+func IsPaused(r step.Reader, key string) bool { return StoredAsPaused(r.Get(Prefix + key)) }
+
+// StoredAsPaused is IsPaused for a stored row.
+func StoredAsPaused(data []byte) bool { return len(data) > 0 && data[0] != 0 }
 
 // View returns the session as operators see it, without its conversation.
 func (s *Row) View() schemas.Session {
