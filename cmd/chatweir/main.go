@@ -15,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/connectors/slack"
 	"github.com/chatweir/chatweir/connectors/telegram"
 	"github.com/chatweir/chatweir/connectors/webhook"
+	"github.com/chatweir/chatweir/connectors/whatsapp"
 	"github.com/chatweir/chatweir/internal/cli"
 )
 
@@ -27,6 +28,7 @@ var builtins = cli.Builtins{
 		slack.Connector(),
 		telegram.Connector(),
 		webhook.Connector(),
+		whatsapp.Connector(),
 	},
 	Agents: []agents.Type{
 		a2a.Type(),

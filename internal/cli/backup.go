@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
@@ -27,7 +26,7 @@ type backupCmd struct {
 }
 
 func (backupCmd) Help() string {
-	return "The service goes on running. The file holds every event that was accepted before the command began, with people's text unencrypted. Stage events and the config are not in it."
+	return "The service goes on running. The file holds every event that was accepted before the command began, with people's text and files unencrypted. Stage events and the config are not in it."
 }
 
 // backupFile is the row that backup and restore print.
@@ -35,6 +34,14 @@ type backupFile struct {
 	File  string `json:"file"`
 	Bytes int64  `json:"bytes"`
 	recovery.Summary
+}
+
+func (b backupFile) contents() string {
+	contents := count(b.Partitions, "partition")
+	if b.Files > 0 {
+		contents += " with " + count(b.Files, "file") + " (" + size(b.FileBytes) + ")"
+	}
+	return contents
 }
 
 func (c *backupCmd) Run(ctx context.Context, a *app) error {
@@ -62,7 +69,7 @@ func (c *backupCmd) Run(ctx context.Context, a *app) error {
 	} else if err != nil {
 		return err
 	}
-	a.Printf("Wrote %s: %s, %s.\n", screen.Safe(c.File), count(made.Partitions, "partition"), humanize.IBytes(uint64(made.Bytes)))
+	a.Printf("Wrote %s: %s, %s.\n", screen.Safe(c.File), made.contents(), size(made.Bytes))
 	return a.Object(made)
 }
 

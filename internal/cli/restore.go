@@ -45,7 +45,7 @@ func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	} else if err != nil {
 		return fmt.Errorf("restore %s: %w", c.File, err)
 	}
-	a.Printf("Restored the backup of %s: %s.\n", clock(restored.Time), count(restored.Partitions, "partition"))
+	a.Printf("Restored the backup of %s: %s.\n", clock(restored.Time), restored.contents())
 	a.Notef("The outbox is paused, because replies sent after the backup would be sent again.\n" +
 		"Start the service, look at `chatweir outbox list --status queued`, cancel what went out already, then run `chatweir outbox resume`.")
 	return a.Object(restored)
