@@ -38,6 +38,7 @@ type commands struct {
 	Trace   traceCmd   `cmd:"" group:"Look" help:"Tell what became of a message, and why."`
 	Events  eventsCmd  `cmd:"" group:"Look" help:"Print or follow the stage events."`
 	Log     logCmd     `cmd:"" group:"Look" help:"Print a stage's log, or the raw stream, as JSON."`
+	Whatif  whatifCmd  `cmd:"" group:"Look" help:"Show what another config would have done with recent events."`
 	Actions actionsCmd `cmd:"" group:"Look" help:"List what operators have changed."`
 
 	Outbox   outboxCmd   `cmd:"" group:"Act" help:"List, replay, cancel or pause deliveries."`
