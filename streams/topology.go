@@ -97,11 +97,16 @@ func (b *Bus) logConfig(partition int, stage record.Stage) jetstream.StreamConfi
 }
 
 // fileConfig is that of an object store. Package files keeps its budget, and asks the leader when a replica lacks a chunk.
+//
+// The server reads a whole block to serve any message in it. With its usual blocks, each download would hold
+// megabytes of other files' chunks in memory. It has no setting for their size, but derives it from the most that a
+// stream could hold, in 64 bits. These two limits make that product 0, for which it takes its smallest blocks: a chunk
+// then has one to itself, which also goes from the disk with its file. Neither limit can be reached.
 func (b *Bus) fileConfig(partition int) jetstream.StreamConfig {
 	bucket := b.Space.FileBucket(partition)
 	return jetstream.StreamConfig{
 		Name: names.ObjectStream(bucket), Subjects: []string{"$O." + bucket + ".C.>", "$O." + bucket + ".M.>"},
-		MaxBytes: -1, MaxMsgsPerSubject: 1 << 62, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+		MaxBytes: -1, MaxMsgs: 1 << 62, MaxMsgSize: 512<<10 + 2, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
 		Metadata: map[string]string{names.MetaFileSecret: rand.Text()},
 	}
 }

@@ -182,7 +182,7 @@ func (b *Bucket) subjectsOf(file Entry) []string {
 	return []string{b.descriptionSubject(file.ID), chunks}
 }
 
-// Remove deletes a file. Its bytes stay on the disk until the server frees or compacts the blocks that they lie in.
+// Remove deletes a file. The bytes of a small one may stay on the disk, in a block that it shares with others.
 func (b *Bucket) Remove(ctx context.Context, file Entry) error {
 	stream, err := b.open(ctx)
 	if err != nil {
@@ -199,7 +199,7 @@ func (b *Bucket) Remove(ctx context.Context, file Entry) error {
 	return nil
 }
 
-// Erase deletes a file and overwrites its bytes. The server rewrites a block for each chunk, so it costs far more than Remove.
+// Erase deletes a file and overwrites its bytes. It costs about as much as storing the file did.
 func (b *Bucket) Erase(ctx context.Context, file Entry) error {
 	stream, err := b.open(ctx)
 	if err != nil {

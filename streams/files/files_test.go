@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/iotest"
 
@@ -23,11 +25,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func openStore(t *testing.T) (*files.Store, *streams.Bus) {
+func openStore(t *testing.T) (*files.Store, *streams.Bus) { return openStoreIn(t, t.TempDir()) }
+
+func openStoreIn(t *testing.T, dir string) (*files.Store, *streams.Bus) {
 	t.Helper()
 	cfg, err := config.Parse("test.yaml", []byte(config.Demo+"nats: {listen: '127.0.0.1:0'}"))
 	must(t, err)
-	cfg.DataDir = t.TempDir()
+	cfg.DataDir = dir
 	bus, err := streams.Open(t.Context(), cfg, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(bus.Close)
@@ -44,7 +48,7 @@ func TestAFileComesBackWholeAndOnlyOnItsAccount(t *testing.T) {
 	objects, err := bus.JS.ObjectStore(t.Context(), bus.Space.FileBucket(0))
 	must(t, err)
 	main := store.For("demo", "main")
-	for _, size := range []int{0, 1, 256 << 10, 256<<10 + 1, 1 << 20} {
+	for _, size := range []int{0, 1, 255 << 10, 255<<10 + 1, 1 << 20} {
 		content := make([]byte, size)
 		rand.Read(content)
 		file, err := main.Of("c", "ada").Put(t.Context(), schemas.Media{Name: "a.bin"}, iotest.HalfReader(bytes.NewReader(content)))
@@ -108,5 +112,23 @@ func TestAnUploadThatLostChunksGetsNoID(t *testing.T) {
 	must(t, feed.Close())
 	if err := <-ended; err == nil {
 		t.Error("a file that lacks its start was stored")
+	}
+}
+
+// The bound on the memory of downloads rests on how the server chooses the size of its blocks.
+func TestEachChunkHasABlockOfItsOwn(t *testing.T) {
+	dir := t.TempDir()
+	store, _ := openStoreIn(t, dir)
+	_, err := store.For("demo", "main").Put(t.Context(), schemas.Media{}, bytes.NewReader(make([]byte, 1<<20)))
+	must(t, err)
+	blocks, err := filepath.Glob(filepath.Join(dir, "log/jetstream/*/streams/OBJ_CHATWEIR_FILES_0/msgs/*.blk"))
+	if must(t, err); len(blocks) < 4 {
+		t.Fatalf("four chunks lie in %d blocks", len(blocks))
+	}
+	for _, block := range blocks {
+		info, err := os.Stat(block)
+		if must(t, err); info.Size() > 256<<10 {
+			t.Errorf("a block has %d bytes", info.Size())
+		}
 	}
 }

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// maxChunk is small enough that its sync holds a log's up only briefly, and that it fits a message in base64.
-	maxChunk = 256 << 10
+	// maxChunk is small enough that its sync holds a log's up only briefly, and that it fits a message
+	// in base64. With its subject and headers it also fits the smallest of the server's buffers.
+	maxChunk = 255 << 10
 	// headBytes is how much of a file tells its type.
 	headBytes = 4 << 10
 	// longestChunkWait is how long the source of an upload may take over one chunk.
