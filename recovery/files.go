@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -168,7 +169,11 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 	var keys [record.Stages][]string
 	named := map[string]bool{}
 	for stage := range record.Stages {
-		for key := range k.Running.Store.Reader(stage).Scan(step.ErasedFilePrefix, step.End(step.ErasedFilePrefix), step.Ascending) {
+		state := k.Running.Store.Reader(stage)
+		if state.Get(step.ErasingKey) == nil {
+			continue
+		}
+		for key := range erasedFileKeys(state) {
 			keys[stage] = append(keys[stage], key)
 			named[strings.TrimPrefix(key, step.ErasedFilePrefix)] = true
 		}
@@ -189,6 +194,10 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 				for _, key := range done {
 					tx.Delete(key)
 				}
+				for range erasedFileKeys(tx) {
+					return nil // more are left, or have come since
+				}
+				tx.Delete(step.ErasingKey)
 				return nil
 			})
 			if err != nil {
@@ -197,6 +206,10 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func erasedFileKeys(state step.Reader) iter.Seq2[string, []byte] {
+	return state.Scan(step.ErasedFilePrefix, step.End(step.ErasedFilePrefix), step.Ascending)
 }
 
 func (k *Keeper) eraseFiles(ctx context.Context, chosen func(files.Entry) bool) error {

@@ -54,8 +54,12 @@ func SweepSettled(tx Tx, key string, retention func() time.Duration, fn SweepFun
 	})
 }
 
-// ErasedFilePrefix starts the keys that name files to erase.
-const ErasedFilePrefix = "\x00erased-file"
+const (
+	// ErasedFilePrefix starts the keys that name files to erase.
+	ErasedFilePrefix = "\x00erased-file"
+	// ErasingKey is set while there are such keys, so that finding none costs no scan.
+	ErasingKey = "\x00erasing"
+)
 
 // EraseFiles has the stored files among media removed before the erase that is under way is answered.
 // The wish is part of the frame, so it outlives a crash. Expiry needs no call: files have their own retention.
@@ -63,6 +67,7 @@ func EraseFiles(tx Tx, media []schemas.Media) {
 	for _, file := range media {
 		if file.ID != "" {
 			tx.Set(ErasedFilePrefix+file.ID, []byte{1})
+			tx.Set(ErasingKey, []byte{1})
 		}
 	}
 }
