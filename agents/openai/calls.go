@@ -1,8 +1,10 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,8 +12,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel/web"
@@ -69,8 +69,8 @@ type toolCall struct {
 	Name      string `json:"name"`
 	Arguments string `json:"arguments"`
 	// ExtraContent is what a server wants back with the call, such as Gemini's signature.
-	ExtraContent jsontext.Value `json:"extra_content,omitempty"`
-	State        callState      `json:"state,omitempty"`
+	ExtraContent json.RawMessage `json:"extra_content,omitempty"`
+	State        callState       `json:"state,omitempty"`
 	// AskedIn is the run that asked for the approval. The expiry that started that run was another question's.
 	AskedIn string `json:"asked_in,omitempty"`
 	Result  string `json:"result,omitempty"`
@@ -89,8 +89,8 @@ func (p *progress) plan(g *generation) {
 // hasObject reports whether the arguments are one JSON object. Repeated names
 // don't pass, since the approver and the tool might each read another value.
 func (c *toolCall) hasObject() bool {
-	arguments := jsontext.Value(c.Arguments)
-	return arguments.Kind() == '{' && arguments.IsValid()
+	arguments := []byte(c.Arguments)
+	return startsWith(arguments, '{') && json.Valid(arguments) && !repeatsAName(json.NewDecoder(bytes.NewReader(arguments)))
 }
 
 func (s toolStep) messages(resultLimit int) []message {
@@ -235,7 +235,7 @@ func (r *run) call(ctx context.Context, t tool, call *toolCall) error {
 	var result toolResult
 	began := time.Now()
 	err := r.whileWaiting(ctx, t.server.Timeout, func(ctx context.Context) (err error) {
-		result, err = t.call(ctx, jsontext.Value(call.Arguments))
+		result, err = t.call(ctx, json.RawMessage(call.Arguments))
 		return err
 	})
 	step := schemas.RunStep{Kind: stepTool, Name: call.Name, Status: stepOK, DurationMS: time.Since(began).Milliseconds()}
@@ -263,10 +263,10 @@ const approvePrefix, denyPrefix = "approve-", "deny-"
 
 // approvalQuestion shows a call's arguments whole, as code, so that nothing in them can hide or pose as the question.
 func approvalQuestion(t tool, call *toolCall, callKey string) schemas.Payload {
-	arguments := jsontext.Value(call.Arguments)
-	_ = arguments.Format(jsontext.WithIndent("  ")) // They have been checked.
+	var arguments bytes.Buffer
+	_ = json.Indent(&arguments, []byte(call.Arguments), "", "  ") // They have been checked.
 	var shown strings.Builder
-	for _, r := range string(arguments) {
+	for _, r := range arguments.String() {
 		if r == '`' || unicode.Is(unicode.Cf, r) && r <= 0xffff { // These would end the code, or reorder it unseen.
 			fmt.Fprintf(&shown, `\u%04x`, r)
 		} else {

@@ -1,9 +1,8 @@
 package openai
 
 import (
+	"encoding/json"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
@@ -28,7 +27,7 @@ func (o *handoffOptions) definition() functionDefinition {
 	return functionDefinition{
 		Name:        handoffTool,
 		Description: "Hands the conversation over to a person, who answers from then on. Call it in these cases: " + o.When,
-		Parameters: jsontext.Value(`{"type":"object","required":["reason"],` +
+		Parameters: json.RawMessage(`{"type":"object","required":["reason"],` +
 			`"properties":{"reason":{"type":"string","description":"What that person needs to know, in one sentence"}}}`),
 	}
 }

@@ -2,6 +2,7 @@ package openai_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/agents/openai"
@@ -127,9 +126,9 @@ func runAttempt(ctx context.Context, agent agents.Agent, request *schemas.Contex
 // completion is a request as the server reads it.
 type completion struct {
 	Messages []struct {
-		Role       string         `json:"role"`
-		Content    jsontext.Value `json:"content"`
-		ToolCallID string         `json:"tool_call_id"`
+		Role       string          `json:"role"`
+		Content    json.RawMessage `json:"content"`
+		ToolCallID string          `json:"tool_call_id"`
 	} `json:"messages"`
 	Tools []struct {
 		Function struct {

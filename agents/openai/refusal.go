@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel/web"
@@ -27,7 +26,7 @@ type problem struct {
 }
 
 // readProblem reads an error object, or the bare message that some servers give in its place.
-func readProblem(data jsontext.Value) (p problem) {
+func readProblem(data json.RawMessage) (p problem) {
 	if web.Unmarshal(data, &p.Message) != nil {
 		_ = web.Unmarshal(data, &p) // What can be read is enough.
 	}
@@ -53,8 +52,8 @@ const maxWording = 16 << 10
 func (s *server) refusalIn(response *web.Response) *refusal {
 	var body struct {
 		problem
-		Error  jsontext.Value `json:"error"`
-		Detail jsontext.Value `json:"detail"`
+		Error  json.RawMessage `json:"error"`
+		Detail json.RawMessage `json:"detail"`
 	}
 	_ = web.Unmarshal(response.Body, &body) // A proxy's page has only its status to tell.
 	p := readProblem(body.Error)
@@ -67,7 +66,7 @@ func (s *server) refusalIn(response *web.Response) *refusal {
 	return r
 }
 
-func (s *server) refusalInStream(data jsontext.Value) *refusal {
+func (s *server) refusalInStream(data json.RawMessage) *refusal {
 	p := readProblem(data)
 	status, _ := strconv.Atoi(string(p.Code))
 	if status < 400 || status > 599 {

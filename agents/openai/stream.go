@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel/web"
@@ -33,7 +32,7 @@ const (
 
 // chunk is an event of a stream, or the whole answer of a server that doesn't stream.
 type chunk struct {
-	Error   jsontext.Value `json:"error"`
+	Error   json.RawMessage `json:"error"`
 	Choices []struct {
 		Delta        *delta `json:"delta"`
 		Message      *delta `json:"message"`
@@ -56,7 +55,7 @@ type delta struct {
 type answerText string
 
 func (t *answerText) UnmarshalJSON(data []byte) error {
-	if jsontext.Value(data).Kind() != '[' {
+	if !startsWith(data, '[') {
 		return web.Unmarshal(data, (*string)(t))
 	}
 	var parts []struct {
@@ -81,9 +80,9 @@ type callFragment struct {
 	Function struct {
 		Name string `json:"name"`
 		// Arguments is a piece of JSON in a string, or with some servers the object itself.
-		Arguments jsontext.Value `json:"arguments"`
+		Arguments json.RawMessage `json:"arguments"`
 	} `json:"function"`
-	ExtraContent jsontext.Value `json:"extra_content"`
+	ExtraContent json.RawMessage `json:"extra_content"`
 }
 
 // generation reads one answer of the model.
@@ -143,7 +142,7 @@ func (g *generation) take(data []byte) error {
 	if err := web.Unmarshal(data, &c); err != nil { // The error may quote the answer, so it is left out.
 		return agents.RetryAtMost(triesForABadAnswer, errors.New("the model's answer is not a chat completion"))
 	}
-	if kind := c.Error.Kind(); kind == '{' || kind == '"' {
+	if startsWith(c.Error, '{') || startsWith(c.Error, '"') {
 		return g.server.refusalInStream(c.Error)
 	}
 	g.takeUsage(c)
@@ -183,7 +182,7 @@ func (g *generation) takeUsage(c chunk) {
 
 func (g *generation) takeCall(fragment callFragment) {
 	arguments := string(fragment.Function.Arguments)
-	if fragment.Function.Arguments.Kind() != '{' {
+	if !startsWith(fragment.Function.Arguments, '{') {
 		arguments = ""
 		_ = web.Unmarshal(fragment.Function.Arguments, &arguments) // Absent arguments stay empty.
 	}
@@ -192,7 +191,7 @@ func (g *generation) takeCall(fragment callFragment) {
 		// Some servers give every call the index 0, and others repeat the name in every fragment.
 		known := &g.calls[at]
 		hasNewID := fragment.ID != "" && fragment.ID != known.ID
-		isKnown = !hasNewID && (arguments == "" || !jsontext.Value(known.Arguments).IsValid())
+		isKnown = !hasNewID && (arguments == "" || !json.Valid([]byte(known.Arguments)))
 	}
 	if !isKnown {
 		if g.callAt == nil {
@@ -239,7 +238,7 @@ func (r *eventReader) next(alive func() error) ([]byte, error) {
 		case isData:
 			// An event may span lines, and some servers leave out the blank line that ends it.
 			r.data = append(append(r.data, more...), '\n')
-			if jsontext.Value(r.data).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) {
+			if json.Valid(r.data) {
 				return r.data, nil
 			}
 		case len(line) == 0 && len(bytes.TrimSpace(r.data)) > 0:

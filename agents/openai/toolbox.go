@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -90,10 +90,10 @@ func (b *toolbox) list(ctx context.Context) (tools map[string]tool, missing []st
 }
 
 // parametersOf returns a tool's schema as models' servers take it: some refuse "$schema", and some an object with no properties.
-func parametersOf(t *mcp.Tool) jsontext.Value {
-	schema := map[string]jsontext.Value{"type": jsontext.Value(`"object"`), "properties": jsontext.Value(`{}`)}
+func parametersOf(t *mcp.Tool) json.RawMessage {
+	schema := map[string]json.RawMessage{"type": json.RawMessage(`"object"`), "properties": json.RawMessage(`{}`)}
 	// The schema came as JSON, so these can't fail. One that is no object leaves the defaults.
-	if data, _ := web.Marshal(t.InputSchema); jsontext.Value(data).Kind() == '{' {
+	if data, _ := web.Marshal(t.InputSchema); startsWith(data, '{') {
 		_ = web.Unmarshal(data, &schema)
 	}
 	delete(schema, "$schema")
@@ -116,7 +116,7 @@ type toolResult struct {
 }
 
 // call makes one call. After any error but [errNotCalled], it may have had its effect.
-func (t tool) call(ctx context.Context, arguments jsontext.Value) (toolResult, error) {
+func (t tool) call(ctx context.Context, arguments json.RawMessage) (toolResult, error) {
 	ctx, delivery := watchDelivery(ctx)
 	result, err := t.session.CallTool(ctx, &mcp.CallToolParams{Name: t.name, Arguments: arguments})
 	if err == nil {

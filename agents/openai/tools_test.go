@@ -161,6 +161,15 @@ func TestOnlyAllowedToolsAreOfferedAndCalled(t *testing.T) {
 	}), hello)
 }
 
+func TestArgumentsThatCanBeReadInTwoWaysAreRefused(t *testing.T) {
+	s := startShop(t)
+	got := run(t, serve(t, s.options(""), toolUser(t, callsTools(`refund {"order":"1","order":"2"}`, `refund {"a":[1e999,{"b":1,"\u0062":2}]}`, `refund ["1"]`))), hello)
+	if strings.Count(got.text, "must be one JSON object") != 3 {
+		t.Errorf("got %q and %v", got.text, got.err)
+	}
+	s.want(t)
+}
+
 func TestTheWaysInWhichServersSendCalls(t *testing.T) {
 	fragment := func(fields string) string {
 		return `data: {"choices":[{"delta":{"tool_calls":[` + fields + `]}}]}` + "\n\n"

@@ -2,6 +2,7 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,8 +10,6 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -77,7 +76,7 @@ func (c *client) event(ctx context.Context, room, id string) (e roomEvent, err e
 
 // state returns a piece of a room's state.
 func (c *client) state(ctx context.Context, room, eventType, key string) (state, error) {
-	var data jsontext.Value
+	var data json.RawMessage
 	err := c.getRetrying(ctx, path("rooms", room, "state", eventType, key), &data)
 	return readLeniently[state](data), err
 }
@@ -108,7 +107,7 @@ const pageSize = 100
 
 // page is one answer of /messages, newest first.
 type page struct {
-	Chunk []jsontext.Value `json:"chunk"`
+	Chunk []json.RawMessage `json:"chunk"`
 	// End is absent when there is nothing older.
 	End string `json:"end"`
 }

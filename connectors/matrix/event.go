@@ -1,7 +1,7 @@
 package matrix
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -40,14 +40,14 @@ type roomEvent struct {
 	RoomID string `json:"room_id"`
 	Sender string `json:"sender"`
 	// StateKey is nil unless the event sets a piece of the room's state.
-	StateKey *string        `json:"state_key"`
-	Time     int64          `json:"origin_server_ts"`
-	Content  jsontext.Value `json:"content"`
+	StateKey *string         `json:"state_key"`
+	Time     int64           `json:"origin_server_ts"`
+	Content  json.RawMessage `json:"content"`
 	// Redacts is here up to room version 10, and in the content since.
 	Redacts  string `json:"redacts"`
 	Unsigned struct {
-		TransactionID string         `json:"transaction_id"`
-		PrevContent   jsontext.Value `json:"prev_content"`
+		TransactionID string          `json:"transaction_id"`
+		PrevContent   json.RawMessage `json:"prev_content"`
 		Relations     struct {
 			// Replace is the latest edit.
 			Replace *roomEvent `json:"m.replace"`
@@ -88,7 +88,7 @@ type mediaInfo struct {
 
 // UnmarshalJSON takes what it can, since bridges write sizes as strings or fractions and the file is still good.
 func (m *mediaInfo) UnmarshalJSON(data []byte) error {
-	fields := readLeniently[map[string]jsontext.Value](data)
+	fields := readLeniently[map[string]json.RawMessage](data)
 	m.MIMEType = readLeniently[string](fields["mimetype"])
 	m.Size = max(readLeniently[int64](fields["size"]), 0)
 	return nil

@@ -2,9 +2,8 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -22,7 +21,7 @@ const (
 // The timeline of a room just joined reaches back into its history. Of that,
 // only what came after the invite is for the bot, such as the first "hello" of
 // a direct chat. It may be older than the sync token.
-func (r *receiver) newEvents(ctx context.Context, room string, t timeline) ([]jsontext.Value, error) {
+func (r *receiver) newEvents(ctx context.Context, room string, t timeline) ([]json.RawMessage, error) {
 	w := backwardWalk{me: r.User, joined: -1}
 	newestFirst := slices.Clone(t.Events)
 	slices.Reverse(newestFirst)
@@ -75,7 +74,7 @@ func (r *receiver) fillGap(ctx context.Context, room, from string, w *backwardWa
 // backwardWalk collects a room's events from the newest back to the last that the bot knows, or to where it came in.
 type backwardWalk struct {
 	me     string
-	events []jsontext.Value
+	events []json.RawMessage
 	// last is the newest event before the sync token.
 	last string
 	// joined counts the events from the bot's join on. It is -1 until that is met.
@@ -83,7 +82,7 @@ type backwardWalk struct {
 	done   bool
 }
 
-func (w *backwardWalk) add(newestFirst []jsontext.Value) {
+func (w *backwardWalk) add(newestFirst []json.RawMessage) {
 	for _, data := range newestFirst {
 		e := readLeniently[roomEvent](data)
 		isKnown := w.joined < 0 && w.last != "" && e.ID == w.last

@@ -2,10 +2,9 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -24,7 +23,7 @@ type invite struct {
 	Tries int    `json:"tries,omitzero"`
 }
 
-func (r *receiver) noteInvite(room string, stripped []jsontext.Value) {
+func (r *receiver) noteInvite(room string, stripped []json.RawMessage) {
 	var in invite
 	for _, data := range stripped {
 		if e := readLeniently[roomEvent](data); e.isMembershipOf(r.User) && readLeniently[state](e.Content).IsDirect {

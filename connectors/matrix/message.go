@@ -2,11 +2,10 @@ package matrix
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -35,7 +34,7 @@ func readMessage(e roomEvent) (content, error) {
 	case typePoll, typeUnstablePoll:
 		c = content{RelatesTo: c.RelatesTo, Mentions: c.Mentions}.withPoll(e.Content)
 		if c.RelatesTo.Type == relationReplace {
-			edited := content{}.withPoll(readLeniently[map[string]jsontext.Value](e.Content)["m.new_content"])
+			edited := content{}.withPoll(readLeniently[map[string]json.RawMessage](e.Content)["m.new_content"])
 			c.NewContent = &edited
 		}
 	}
@@ -58,8 +57,8 @@ func (t pollText) String() string {
 }
 
 // withPoll returns c with the poll in data written out as its text.
-func (c content) withPoll(data jsontext.Value) content {
-	fields := readLeniently[map[string]jsontext.Value](data)
+func (c content) withPoll(data json.RawMessage) content {
+	fields := readLeniently[map[string]json.RawMessage](data)
 	body := fields["m.poll"]
 	if body == nil {
 		body = fields[typeUnstablePoll]

@@ -2,13 +2,12 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -32,7 +31,7 @@ type checkpoint struct {
 }
 
 type events struct {
-	Events []jsontext.Value `json:"events"`
+	Events []json.RawMessage `json:"events"`
 }
 
 type timeline struct {

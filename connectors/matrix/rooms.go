@@ -2,11 +2,10 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -95,7 +94,7 @@ func (r *rooms) lookUp(ctx context.Context, f fact) (string, error) {
 		return r.formerRoom(ctx, f.room)
 	case metaServerNotices:
 		var answer struct {
-			Tags map[string]jsontext.Value `json:"tags"`
+			Tags map[string]json.RawMessage `json:"tags"`
 		}
 		err := r.client.getRetrying(ctx, path("user", r.me, "rooms", f.room, "tags"), &answer)
 		if answer.Tags[serverNotice] == nil {

@@ -2,9 +2,8 @@ package matrix
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -60,7 +59,7 @@ func fromFirstUnread(places []place) []place {
 
 // report returns an m.receipt event that names each message of the bot's which
 // the ephemeral events newly show as read. It is nil if there is none.
-func (u *unreadMessages) report(ctx context.Context, room string, ephemeral []jsontext.Value) []byte {
+func (u *unreadMessages) report(ctx context.Context, room string, ephemeral []json.RawMessage) []byte {
 	newlyRead := receipts{}
 	for _, data := range ephemeral {
 		e := readLeniently[roomEvent](data)

@@ -3,10 +3,9 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -40,9 +39,9 @@ func (ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, err
 // readBody returns an event of the kind unknown for an envelope of another type, so that trace finds it.
 func readBody(body []byte) (event schemas.Event, isEvent bool, err error) {
 	var envelope struct {
-		Type      jsontext.Value `json:"type"`
-		Timestamp jsontext.Value `json:"timestamp"`
-		Data      jsontext.Value `json:"data"`
+		Type      json.RawMessage `json:"type"`
+		Timestamp json.RawMessage `json:"timestamp"`
+		Data      json.RawMessage `json:"data"`
 	}
 	if web.Unmarshal(body, &envelope) != nil {
 		return event, false, errors.New("want one JSON object (for many events in a body, set format: chatweir)")
