@@ -2,22 +2,19 @@ package web
 
 import (
 	"bytes"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json"
 )
 
-// tolerant keeps a message whose text was cut in the middle of a character, or
-// that repeats a field, from being refused.
-var tolerant = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
-// Unmarshal reads a platform's JSON into what v points to. It accepts a byte
-// order mark, broken characters and repeated fields. Names match in exact case.
+// Unmarshal is [json.Unmarshal] for a platform's JSON, which may begin with a byte order mark.
 func Unmarshal(data []byte, v any) error {
-	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v, tolerant)
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v)
 }
 
-// Marshal writes v as JSON. A broken character becomes U+FFFD.
+// Marshal is [json.Marshal], except that it leaves <, > and & as they are. Escaped, markup would take six times the room.
 func Marshal(v any) ([]byte, error) {
-	return json.Marshal(v, tolerant, json.Deterministic(true))
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }

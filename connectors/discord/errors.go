@@ -2,12 +2,11 @@ package discord
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -52,7 +51,7 @@ func classify(response *web.Response) *channel.SendError {
 		RetryAfter float64 `json:"retry_after"`
 		Global     bool    `json:"global"`
 		// Errors names the fields of a body that is not valid.
-		Errors map[string]jsontext.Value `json:"errors"`
+		Errors map[string]json.RawMessage `json:"errors"`
 	}
 	_ = web.Unmarshal(response.Body, &body) // a proxy's page has only its status to tell
 	cause := fmt.Errorf("HTTP %d from Discord, code %d: %.300q", response.Status, body.Code, body.Message)

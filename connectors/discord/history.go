@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -75,14 +74,14 @@ func (r *receiver) catchUpDirect(ctx context.Context) error {
 func (r *receiver) catchUp(ctx context.Context, guildID, channelID, after snowflake) error {
 	members := map[snowflake][]string{}
 	for {
-		var page []jsontext.Value
+		var page []json.RawMessage
 		err := r.read(ctx, fmt.Sprintf("/channels/%d/messages?limit=%d&after=%d", channelID, pageSize, after), &page)
 		if web.IsRejected(err) { // a channel that the bot can't see
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read the history of channel %d: %w", channelID, err)
 		}
-		slices.SortFunc(page, func(a, b jsontext.Value) int { return cmp.Compare(lenient[place](a).ID, lenient[place](b).ID) })
+		slices.SortFunc(page, func(a, b json.RawMessage) int { return cmp.Compare(lenient[place](a).ID, lenient[place](b).ID) })
 		before := after
 		for _, data := range page {
 			m := lenient[message](data)

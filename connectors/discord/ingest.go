@@ -110,7 +110,7 @@ func (in ingester) message(data []byte, meta map[string]string, updated bool) ([
 		event.Supplemental = &schemas.Supplemental{Quote: in.excerpt(m.Referenced)}
 		event.Mentions.Implicit = event.Supplemental.Quote.Sender.IsSelf
 	case len(m.Snapshots) > 0:
-		forwarded := &schemas.Excerpt{ID: m.Reference.MessageID.String(), Text: m.Snapshots[0].Message.readable()}
+		forwarded := &schemas.Excerpt{ID: m.Reference.MessageID.String(), Text: m.Snapshots[0].Message.readable(), Inline: true}
 		event.Supplemental = &schemas.Supplemental{Forwarded: forwarded}
 	}
 	address(&event, m, in.BotID, in.BotName, meta[metaBotRole])

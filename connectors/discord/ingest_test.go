@@ -62,7 +62,7 @@ var ingestCases = map[string]func(*schemas.Event){
 	},
 	message(`"message_reference":{"type":1,"message_id":"7"},"message_snapshots":[{"message":{"content":"news"}}],`): func(e *schemas.Event) {
 		e.Text = "hi\n[forwarded message]"
-		e.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{ID: "7", Text: "news"}}
+		e.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{ID: "7", Text: "news", Inline: true}}
 	},
 	message(`"attachments":[{"url":"https://t.example/a","content_type":"audio/ogg"},{"url":"https://t.example/b.png?ex=1"}],`): func(e *schemas.Event) {
 		e.Media = []schemas.Media{

@@ -2,11 +2,10 @@ package discord
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
@@ -75,10 +74,10 @@ const (
 
 // frame is one message from the gateway.
 type frame struct {
-	Op   int            `json:"op"`
-	Seq  int64          `json:"s"`
-	Type string         `json:"t"`
-	Data jsontext.Value `json:"d"`
+	Op   int             `json:"op"`
+	Seq  int64           `json:"s"`
+	Type string          `json:"t"`
+	Data json.RawMessage `json:"d"`
 
 	whole []byte
 	// stored, on an interaction, tells how its own commit ended.

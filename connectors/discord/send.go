@@ -38,9 +38,9 @@ type outgoing struct {
 
 // allowedMentions goes with every message. Nobody but Users is notified, by the text or by a reply.
 type allowedMentions struct {
-	// Parse is always empty, which turns off @everyone and roles.
-	Parse []string `json:"parse"`
-	Users []string `json:"users,omitzero"`
+	// Parse is always an empty list, which turns off @everyone and roles.
+	Parse [0]string `json:"parse"`
+	Users []string  `json:"users,omitzero"`
 }
 
 type reference struct {

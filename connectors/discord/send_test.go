@@ -21,7 +21,7 @@ import (
 func send(t *testing.T, bot *servertest.Bot, part schemas.Part, want string) channel.Result {
 	t.Helper()
 	result, err := bot.Send(t.Context(), part)
-	if got := servertest.Outcome(result, err); got != want {
+	if got := farside.Outcome(result, err); got != want && !strings.HasPrefix(got, want+" ") {
 		t.Fatalf("Send(%s) = %s (%v), want %s", part.Key, got, err, want)
 	}
 	return result
@@ -200,7 +200,7 @@ func TestALostAnswer(t *testing.T) {
 	bot := servertest.NewBot(t, discord.Connector(), options)
 	reconcile := func(part schemas.Part, want string) {
 		t.Helper()
-		if got := servertest.Outcome(bot.Adapter.(channel.Reconciler).Reconcile(t.Context(), part)); got != want {
+		if got := farside.Outcome(bot.Adapter.(channel.Reconciler).Reconcile(t.Context(), part)); got != want {
 			t.Errorf("Reconcile(%s) = %s, want %s", part.Key, got, want)
 		}
 	}

@@ -2,14 +2,13 @@ package slack
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -126,7 +125,7 @@ func (a *adapter) isOwn(address *url.URL, name string) bool {
 // page is a part of a list of messages or conversations.
 type page struct {
 	status
-	Messages []jsontext.Value `json:"messages"`
+	Messages []json.RawMessage `json:"messages"`
 	Channels []struct {
 		ID string `json:"id"`
 	} `json:"channels"`

@@ -2,14 +2,13 @@ package slack
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -146,7 +145,7 @@ func (s *session) fillBefore(ctx context.Context, payload []byte) {
 // missed is a message from history.
 type missed struct {
 	at   time.Time
-	data jsontext.Value
+	data json.RawMessage
 }
 
 // fill stores what a conversation got since the gap began, oldest first.

@@ -35,9 +35,10 @@ type textObject struct {
 }
 
 // buttonBlocks returns the blocks that show a text above its buttons, or none if there are no buttons.
-func buttonBlocks(text string, buttons []schemas.PartButton) (blocks []block) {
+func buttonBlocks(text string, buttons []schemas.PartButton) []block {
+	blocks := []block{} // as JSON, an empty list and not null
 	if len(buttons) == 0 {
-		return nil
+		return blocks
 	}
 	for _, section := range markup.Split(text, maxSection) {
 		blocks = append(blocks, block{Type: "section", Text: textObject{Type: "mrkdwn", Text: section, Verbatim: true}})

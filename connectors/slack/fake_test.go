@@ -2,6 +2,7 @@ package slack_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/channeltest"
@@ -37,14 +37,14 @@ const (
 
 // entry is a message as history shows it.
 type entry struct {
-	Type        string         `json:"type"`
-	TS          string         `json:"ts"`
-	ThreadTS    string         `json:"thread_ts,omitempty"`
-	LatestReply string         `json:"latest_reply,omitempty"`
-	User        string         `json:"user"`
-	Text        string         `json:"text"`
-	Metadata    jsontext.Value `json:"metadata,omitempty"`
-	Files       []named        `json:"files,omitempty"`
+	Type        string          `json:"type"`
+	TS          string          `json:"ts"`
+	ThreadTS    string          `json:"thread_ts,omitempty"`
+	LatestReply string          `json:"latest_reply,omitempty"`
+	User        string          `json:"user"`
+	Text        string          `json:"text"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Files       []named         `json:"files,omitempty"`
 }
 
 // workspace is a fake of Slack's Web API and Socket Mode.
@@ -227,7 +227,7 @@ func (w *workspace) serve(r *http.Request, method string) (fields, refusal strin
 		}
 		e := entry{User: botUser, Text: r.FormValue("text"), ThreadTS: thread}
 		if !w.noMarks {
-			e.Metadata = jsontext.Value(r.FormValue("metadata"))
+			e.Metadata = json.RawMessage(r.FormValue("metadata"))
 		}
 		e = w.record(conversation, 0, e)
 		w.Commit(r, conversation, channeltest.Message{

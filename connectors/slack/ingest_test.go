@@ -93,7 +93,7 @@ var mappings = []farside.Mapping{
 		Event:   `{"id":"1.2.x","kind":"command","text":"/ask why","sender":{"id":"UADA","username":"ada"},"conversation":{"kind":"direct","id":"D1","space_id":"T1"},"mentions":{"mentioned":true}}`,
 	},
 	{Name: "no payload of Slack", Payload: `{"id":"m1","text":"hi"}`, Error: "type is missing"},
-	{Name: "ts as a number", Payload: callback(`"ts":1700000000.0002`), Error: "/ts"},
+	{Name: "ts as a number", Payload: callback(`"ts":1700000000.0002`), Error: ".ts"},
 }
 
 func TestIngest(t *testing.T) { farside.Map(t, farside.Format(t, slack.Connector(), ""), mappings) }

@@ -2,9 +2,8 @@ package slack
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
@@ -22,7 +21,7 @@ type payload struct {
 		IsBot  bool   `json:"is_bot"`
 	} `json:"authorizations"`
 	// Event stays unread until its type is known: other events give the same names other shapes.
-	Event jsontext.Value `json:"event"`
+	Event json.RawMessage `json:"event"`
 
 	Command     string `json:"command"`
 	Text        string `json:"text"`

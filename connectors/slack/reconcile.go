@@ -2,12 +2,11 @@ package slack
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -73,7 +72,7 @@ func (a *adapter) searchHistory(ctx context.Context, part schemas.Part) (result 
 		for _, data := range p.Messages {
 			var m struct {
 				message
-				Metadata jsontext.Value `json:"metadata"`
+				Metadata json.RawMessage `json:"metadata"`
 			}
 			if err := web.Unmarshal(data, &m); err != nil {
 				doubt = fmt.Errorf("%s: a message is not readable", method)

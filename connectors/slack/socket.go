@@ -2,6 +2,7 @@ package slack
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/chatweir/chatweir/channel"
@@ -123,10 +123,10 @@ func (s *session) connect(ctx context.Context) (err error) {
 }
 
 type envelope struct {
-	Type    string         `json:"type"`
-	ID      string         `json:"envelope_id"`
-	Reason  string         `json:"reason"`
-	Payload jsontext.Value `json:"payload"`
+	Type    string          `json:"type"`
+	ID      string          `json:"envelope_id"`
+	Reason  string          `json:"reason"`
+	Payload json.RawMessage `json:"payload"`
 }
 
 func (s *session) meta() map[string]string {

@@ -209,7 +209,7 @@ func (in ingester) author(from *origin) schemas.Sender {
 // readForward names the text's author. The agent gets the text under a label,
 // and it is no command of the person who passed it on.
 func (in ingester) readForward(from *origin, event *schemas.Event) {
-	forwarded := &schemas.Excerpt{Text: cmp.Or(event.TextForAgent, event.Text), Sender: in.author(from)}
+	forwarded := &schemas.Excerpt{Text: cmp.Or(event.TextForAgent, event.Text), Sender: in.author(from), Inline: true}
 	event.Supplemental = cmp.Or(event.Supplemental, &schemas.Supplemental{})
 	event.Supplemental.Forwarded = forwarded
 	if event.Text != "" {

@@ -62,7 +62,7 @@ var mappings = []farside.Mapping{
 	{
 		Name:    "a forwarded command is no command",
 		Payload: inGroup(`"text":"/reset","forward_origin":{"type":"hidden_user","sender_user_name":"Bo"}`),
-		Event:   fromGroup(`"text":"[forwarded] /reset","supplemental":{"forwarded":{"text":"/reset","sender":{"name":"Bo"}}}`),
+		Event:   fromGroup(`"text":"[forwarded] /reset","supplemental":{"forwarded":{"text":"/reset","inline":true,"sender":{"name":"Bo"}}}`),
 	},
 	{Name: "anonymous admin", Payload: inGroup(`"text":"hi","from":{"id":1087968824,"is_bot":true},"sender_chat":{"id":-100,"title":"Ops"}`), Event: fromGroup(`"text":"hi","sender":{"id":"-100","name":"Ops"}`)},
 	{
@@ -119,7 +119,7 @@ var mappings = []farside.Mapping{
 	},
 	{Name: "no update", Payload: `{"id":"m1","text":"hi"}`, Error: "update_id"},
 	{Name: "no chat", Payload: `{"update_id":1,"message":{"message_id":5,"text":"hi"}}`, Error: "chat.id"},
-	{Name: "wrong type", Payload: inGroup(`"text":5`), Error: "/message/text"},
+	{Name: "wrong type", Payload: inGroup(`"text":5`), Error: "text"},
 }
 
 func TestIngest(t *testing.T) {

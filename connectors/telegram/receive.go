@@ -2,14 +2,13 @@ package telegram
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -68,7 +67,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	}
 }
 
-func (a *adapter) poll(ctx context.Context, offset int64) ([]jsontext.Value, error) {
+func (a *adapter) poll(ctx context.Context, offset int64) ([]json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollFor+pollSlack)
 	defer cancel()
 	fields := url.Values{
@@ -79,12 +78,12 @@ func (a *adapter) poll(ctx context.Context, offset int64) ([]jsontext.Value, err
 	if offset != 0 {
 		fields.Set("offset", strconv.FormatInt(offset, 10))
 	}
-	return call[[]jsontext.Value](ctx, a, request{method: "getUpdates", fields: fields})
+	return call[[]json.RawMessage](ctx, a, request{method: "getUpdates", fields: fields})
 }
 
 // store returns the offset that confirms the updates. It reads nothing of them
 // but their ids, so that one which Ingest can't read holds up no other.
-func (a *adapter) store(ctx context.Context, inbox channel.Inbox, updates []jsontext.Value, meta map[string]string, answering *sync.WaitGroup) (offset int64, err error) {
+func (a *adapter) store(ctx context.Context, inbox channel.Inbox, updates []json.RawMessage, meta map[string]string, answering *sync.WaitGroup) (offset int64, err error) {
 	var clickIDs []string
 	events := make([]channel.Raw, len(updates))
 	for i, data := range updates {

@@ -2,13 +2,12 @@ package telegram
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
@@ -129,7 +128,7 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 	for {
 		r := o.request("editMessageText", "text")
 		r.fields.Set("message_id", part.MessageID)
-		_, err := call[jsontext.Value](ctx, a, r)
+		_, err := call[json.RawMessage](ctx, a, r)
 		if err == nil || refusedWith(err, "message is not modified") {
 			return channel.Result{MessageIDs: []string{part.MessageID}}, nil
 		}

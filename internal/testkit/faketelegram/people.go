@@ -2,12 +2,11 @@ package faketelegram
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -35,7 +34,7 @@ type Button struct {
 
 type update struct {
 	id   int
-	data jsontext.Value
+	data json.RawMessage
 }
 
 func number(digits string) int64 {
@@ -132,7 +131,7 @@ func (s *Server) Unconfirmed() int {
 }
 
 // poll confirms the updates before offset, and returns the rest. With none it waits for the next.
-func (s *Server) poll(ctx context.Context, offset int) []jsontext.Value {
+func (s *Server) poll(ctx context.Context, offset int) []json.RawMessage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.updates = slices.DeleteFunc(s.updates, func(u update) bool { return u.id < offset })
@@ -145,7 +144,7 @@ func (s *Server) poll(ctx context.Context, offset int) []jsontext.Value {
 		}
 		s.mu.Lock()
 	}
-	var list []jsontext.Value
+	list := []json.RawMessage{}
 	for _, u := range s.updates {
 		list = append(list, u.data)
 	}

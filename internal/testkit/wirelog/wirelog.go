@@ -4,11 +4,10 @@ package wirelog
 
 import (
 	"bytes"
+	"encoding/json"
 	"net/url"
 	"os"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel/web"
 )
@@ -20,8 +19,8 @@ var writing sync.Mutex
 
 type entry struct {
 	// Type is a TypeScript type, in the terms of .ci/real.d/wire-types.mjs.
-	Type  string         `json:"type"`
-	Value jsontext.Value `json:"value"`
+	Type  string          `json:"type"`
+	Value json.RawMessage `json:"value"`
 	// Form says that each of the value's fields is a string, which may hold JSON.
 	Form bool `json:"form,omitzero"`
 	// Every says that the value is a list which should hold each member of the type.
