@@ -182,6 +182,30 @@ func TestARequestForInputIsAQuestion(t *testing.T) {
 	})
 }
 
+func TestAClickGoesOnlyToTheTaskThatAsked(t *testing.T) {
+	eachBinding(t, func(t *testing.T, s *shop, chat *agenttest.Session) {
+		chat.Answer(chat.Message("ask"))
+		chat.Want(chat.Message("green"), "Went on with green")
+		stale := chat.Asked
+		chat.Answer(chat.Message("ask"))
+		adas := chat.Asked
+		bobs := chat.Message("login")
+		bobs.Sender.ID = "bob"
+		chat.Answer(bobs)
+
+		chat.Asked = stale
+		chat.Want(chat.Choice(schemas.Button{}), "")
+		chat.Asked = adas
+		chat.Want(chat.Choice(schemas.Button{ID: "Red", Label: "Red"}), "Went on with Red")
+		bobs = chat.Message("done")
+		bobs.Sender.ID = "bob"
+		chat.Want(bobs, "Went on with done")
+		if len(s.cancelled) != 0 {
+			t.Error("the expiry of an answered question cancelled a task")
+		}
+	})
+}
+
 func TestAQuestionThatIsGivenUpCancelsItsTask(t *testing.T) {
 	eachBinding(t, func(t *testing.T, s *shop, chat *agenttest.Session) {
 		question := chat.Want(chat.Message("login"), "Sign in first.")

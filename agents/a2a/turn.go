@@ -31,6 +31,8 @@ const (
 type checkpoint struct {
 	MessageID string     `json:"message_id"`
 	Task      a2a.TaskID `json:"task"`
+	// Asking is the task's last question. If that has buttons, the checkpoint passes to the run of the click.
+	Asking *waitingTask `json:"asking,omitempty"`
 }
 
 // memo is what a session's runs leave for each other.
@@ -38,9 +40,13 @@ type memo struct {
 	// Context is the id that the agent knows the session by.
 	Context string `json:"context,omitempty"`
 	// LastMessage is the last message that the agent was given.
-	LastMessage string       `json:"last_message,omitempty"`
-	Waiting     *waitingTask `json:"waiting,omitempty"`
+	LastMessage string `json:"last_message,omitempty"`
+	// Waiting has the last task that asked something of each sender.
+	Waiting []waitingTask `json:"waiting,omitempty"`
 }
+
+// maxWaiting bounds the waiting tasks of one session. The oldest is forgotten first.
+const maxWaiting = 50
 
 // waitingTask is a task that has asked something, and goes on with its sender's next message.
 type waitingTask struct {
@@ -78,9 +84,17 @@ func newTurn(e *endpoint.Endpoint, client *a2aclient.Client, attempt *agents.Att
 	if saved.MessageID == request.MessageID {
 		t.task = saved.Task
 	}
-	if waiting := t.memo.Waiting; waiting != nil && (waiting.Sender == request.Sender.ID || request.Interaction != nil) {
-		t.continued, t.memo.Waiting = waiting, nil
-		t.progress.continueAfter(waiting)
+	answered := slices.IndexFunc(t.memo.Waiting, func(waiting waitingTask) bool {
+		if request.Interaction == nil {
+			return request.Reaction == nil && waiting.Sender == request.Sender.ID
+		}
+		// A click answers only its own question, and only if the task has not moved on since.
+		return saved.Asking != nil && waiting.ID == saved.Asking.ID && waiting.Status == saved.Asking.Status
+	})
+	if answered >= 0 {
+		t.continued = new(t.memo.Waiting[answered])
+		t.memo.Waiting = slices.Delete(t.memo.Waiting, answered, answered+1)
+		t.progress.continueAfter(t.continued)
 	}
 	return t
 }
@@ -219,7 +233,7 @@ func (t *turn) note(event a2a.Event) error {
 	t.memo.Context = cmp.Or(info.ContextID, t.memo.Context)
 	if t.task == "" && info.TaskID != "" {
 		t.task = info.TaskID
-		if err := endpoint.Save(t.attempt.SaveCheckpoint, checkpoint{MessageID: t.request.MessageID, Task: t.task}); err != nil {
+		if err := endpoint.Save(t.attempt.SaveCheckpoint, checkpoint{MessageID: t.request.MessageID, Task: t.task, Asking: t.continued}); err != nil {
 			return err
 		}
 	}
@@ -257,13 +271,24 @@ func (t *turn) answer(ctx context.Context) ([]schemas.Payload, error) {
 		return nil, err
 	}
 	if t.progress.asks() {
-		t.memo.Waiting = &waitingTask{ID: t.task, Sender: t.request.Sender.ID, Status: markOf(status), Delivered: t.progress.extents()}
-		payload.Text = cmp.Or(payload.Text, "I need more from you to go on.")
+		if err := t.ask(&payload); err != nil {
+			return nil, err
+		}
 	}
+	return []schemas.Payload{payload}, t.saveMemo()
+}
+
+// ask makes the reply a question, and notes that the task waits for its answer.
+func (t *turn) ask(payload *schemas.Payload) error {
+	status := t.progress.status
+	payload.Text = cmp.Or(payload.Text, "I need more from you to go on.")
 	if status.State == a2a.TaskStateAuthRequired && len(payload.Buttons) == 0 {
 		payload.Buttons = []schemas.Button{{ID: "continue", Label: "Continue", Style: schemas.ButtonPrimary}, {ID: cancelButton, Label: "Cancel"}}
 	}
-	return []schemas.Payload{payload}, t.saveMemo()
+	waiting := waitingTask{ID: t.task, Sender: t.request.Sender.ID, Status: markOf(status), Delivered: t.progress.extents()}
+	others := slices.DeleteFunc(t.memo.Waiting, func(other waitingTask) bool { return other.Sender == waiting.Sender || other.ID == waiting.ID })
+	t.memo.Waiting = append(others[max(0, len(others)-maxWaiting+1):], waiting)
+	return endpoint.Save(t.attempt.SaveCheckpoint, checkpoint{MessageID: t.request.MessageID, Task: t.task, Asking: &waiting})
 }
 
 func (t *turn) saveMemo() error {

@@ -81,7 +81,9 @@ func (a agent) run(ctx context.Context, input *runInput, result *runResult) erro
 		return fmt.Errorf("%w: %q", endpoint.StatusError(response.StatusCode), detail)
 	}
 	for frame, err := range sse.Read(response.Body, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
-		if err != nil {
+		if web.IsRejected(err) {
+			return err
+		} else if err != nil {
 			break
 		}
 		if frame.Data == "" {

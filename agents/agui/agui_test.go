@@ -105,7 +105,7 @@ func TestFilesAndQuotesReachTheAgent(t *testing.T) {
 		t.Fatal(err)
 	}
 	request := chat.Message("What is this?")
-	request.Media = []schemas.Media{{Name: "big.zip", Error: schemas.MediaTooLarge}}
+	request.Media = []schemas.Media{{Name: "big.zip", URL: "mxc://home/1", Error: schemas.MediaTooLarge}}
 	request.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{Text: "look", Sender: schemas.Sender{Name: "Bob"}, Media: []schemas.Media{photo}}}
 	chat.Answer(request)
 	s.want(t, "messages", `[{"id":"m1","role":"user","content":[{"type":"text","text":"[In reply to a message from \"Bob\": \"look\"]\nWhat is this?\n`+
@@ -145,10 +145,12 @@ func TestAnApprovalThatMayHaveBeenActedOnIsNotPostedAgain(t *testing.T) {
 func TestSeveralInterruptsAreAskedInTurn(t *testing.T) {
 	s, chat := start(t, interrupts(`{"id":"i1","reason":"input_required","message":"Size?","responseSchema":{"enum":["S","L"]}},`+
 		`{"id":"i2","reason":"input_required","message":"How many?","responseSchema":{"properties":{"count":{"type":"integer"}}}},`+
-		`{"id":"i3","reason":"confirmation","message":"Sure?"}`), finished)
+		`{"id":"i3","reason":"confirmation","message":"Sure?","responseSchema":null}`), finished)
 	size := chat.Want(chat.Message("shirts"), "Size?")
 	chat.Want(chat.Choice(size.Buttons[1]), "How many?")
-	chat.Want(chat.Message(" 3 "), "Sure?")
+	if sure := chat.Want(chat.Message(" 3 "), "Sure?"); len(sure.Buttons) != 2 {
+		t.Errorf("buttons = %+v", sure.Buttons)
+	}
 	chat.Answer(chat.Choice(schemas.Button{}))
 	s.want(t, "resume", `[{"interruptId":"i1","status":"resolved","payload":"L"},{"interruptId":"i2","status":"resolved","payload":{"count":3}},{"interruptId":"i3","status":"cancelled"}]`)
 }

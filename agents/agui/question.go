@@ -35,7 +35,9 @@ type question struct {
 func questionOf(i *interrupt) question {
 	q := question{interrupt: i}
 	var schema answerSchema
-	if web.Unmarshal(i.ResponseSchema, &schema) != nil && (i.Reason == "tool_call" || i.Reason == "confirmation") {
+	_ = web.Unmarshal(i.ResponseSchema, &schema) // it may be absent, or of a form that says nothing here
+	saysNothing := schema.Type == nil && schema.Enum == nil && schema.Properties == nil
+	if saysNothing && (i.Reason == "tool_call" || i.Reason == "confirmation") {
 		schema = answerSchema{Properties: map[string]answerSchema{"approved": {Type: asJSON("boolean")}}}
 	}
 	fields := schema.Required
@@ -76,7 +78,7 @@ func (q *question) offer(value json.RawMessage, button schemas.Button) {
 // payload asks the question after lead. An approval always shows what would be called, found among messages.
 func (q *question) payload(lead string, messages []message) schemas.Payload {
 	lines := []string{lead, cmp.Or(q.Message, "May I go on?")}
-	if call := findCall(messages, q.ToolCallID); call != nil && !strings.Contains(q.Message, call.Function.Arguments) {
+	if call := findCall(messages, q.ToolCallID); call != nil {
 		// With no backquote left in them, the arguments can't end their block and pose as other text.
 		lines = append(lines, "```\n"+strings.ReplaceAll(call.Function.Name+" "+call.Function.Arguments, "`", `\u0060`)+"\n```")
 	}

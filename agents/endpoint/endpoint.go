@@ -89,7 +89,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		return nil, web.Classify(&web.Response{Status: response.StatusCode, Header: response.Header}, StatusError(response.StatusCode))
 	}
-	response.Body = classifiedBody{response.Body}
+	response.Body = classifiedBody{http.MaxBytesReader(nil, response.Body, maxAnswerBytes)}
 	return response, nil
 }
 
@@ -107,11 +107,16 @@ func (s StatusError) Error() string {
 	return fmt.Sprintf("the agent answered %d%s", int(s), advice)
 }
 
+// maxAnswerBytes leaves room for a file of the default limits.file, in base64.
+const maxAnswerBytes = 128 << 20
+
 type classifiedBody struct{ io.ReadCloser }
 
 func (b classifiedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err = channel.Rejected("too_large", errors.New("the agent's answer is over 128 MiB"))
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		err = ErrBrokeOff
 	}
 	return n, err

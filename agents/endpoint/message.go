@@ -48,13 +48,14 @@ func (e *Endpoint) Message(ctx context.Context, request *schemas.Context) (Messa
 			var err error
 			file.Content, err = readFile(ctx, files, item.ID)
 			if errors.Is(err, channel.ErrNoFile) {
-				file.URL, item.Error = "", schemas.MediaGone
+				item.Error = schemas.MediaGone
 			} else if err != nil {
 				return Message{}, channel.NotDispatched("file_store", err)
 			}
 			room -= int64(len(file.Content))
 		}
-		if file.Content == nil && file.URL == "" {
+		reachable := item.Error == "" && (strings.HasPrefix(file.URL, "https://") || strings.HasPrefix(file.URL, "http://"))
+		if file.Content == nil && !reachable {
 			message.Text += fmt.Sprintf("\n[The attachment %q could not be had: %s]", item.Name, cmp.Or(item.Error, schemas.MediaUnavailable))
 			continue
 		}

@@ -25,11 +25,11 @@ type Session struct {
 	OnDelta func(delta string)
 	// Attempt is the one under way, or the last.
 	Attempt *agents.Attempt
+	// Asked is the checkpoint of the last run that ended with buttons, which Choice passes on.
+	Asked []byte
 
 	messages         int
 	memo, checkpoint []byte
-	// asked is the checkpoint of the last run that ended with buttons.
-	asked []byte
 }
 
 // Open returns a session with an agent that has these options, as YAML in flow style.
@@ -62,7 +62,7 @@ func (s *Session) Message(text string) *schemas.Context {
 func (s *Session) Choice(button schemas.Button) *schemas.Context {
 	request := s.Message(button.Label)
 	request.Kind, request.Interaction = schemas.KindInteraction, &schemas.Choice{ID: button.ID, Label: button.Label, Expired: button.ID == ""}
-	s.checkpoint = s.asked
+	s.checkpoint = s.Asked
 	return request
 }
 
@@ -97,7 +97,7 @@ func (s *Session) Answer(request *schemas.Context) (payload schemas.Payload) {
 		s.Record(schemas.AuthorAgent, "", payload.Text)
 	}
 	if len(payload.Buttons) > 0 {
-		s.asked = s.checkpoint
+		s.Asked = s.checkpoint
 	}
 	return payload
 }

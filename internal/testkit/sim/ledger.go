@@ -22,9 +22,14 @@ type ledger struct {
 	// handed and queued count the deliveries as they appear in the logs of dispatch and the outbox.
 	handed, queued int
 	paused         bool
+	// reactions counts the times that an operator acted on a delivery that had just gone wrong.
+	reactions int
 	// erasing is true once an operator has asked for an erasure, which takes names out of rows.
 	erasing bool
 }
+
+// maxReactions bounds those, since each replay that fails at once would call for several more.
+const maxReactions = 40
 
 // accepted is a message of the raw stream.
 type accepted struct {
@@ -204,7 +209,8 @@ func (w *world) noted(r *record.Record) {
 	if d.status.Ended() {
 		d.endings++
 	}
-	if d.status.Ended() && d.status != schemas.Sent && w.faultRate > 0 && w.chance(w.watchful) {
+	if d.status.Ended() && d.status != schemas.Sent && w.faultRate > 0 && w.reactions < maxReactions && w.chance(w.watchful) {
+		w.reactions++
 		w.later(w.between(0, pick(w, 50*time.Millisecond, 3*time.Second)), func() {
 			w.operate(pick(w, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxReplay, ops.OutboxResolve))
 		})
