@@ -146,6 +146,9 @@ func (in ingester) readEntities(m *message, event *schemas.Event) {
 			event.Mentions.Mentioned = event.Mentions.Mentioned || in.isBot(u)
 		}
 	}
+	if len(entities) == 0 {
+		return
+	}
 	units := utf16.Encode([]rune(event.Text))
 	var linked strings.Builder
 	copied := 0

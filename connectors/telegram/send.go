@@ -102,6 +102,9 @@ func (a *adapter) post(ctx context.Context, o *outgoing) (position, error) {
 func (a *adapter) withMentions(ctx context.Context, part schemas.Part) string {
 	// The outbox leaves this much room for each mention.
 	const maxName = 22
+	if len(part.Mentions) == 0 {
+		return part.Text
+	}
 	type member struct {
 		User user `json:"user"`
 	}

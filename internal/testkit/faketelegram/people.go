@@ -130,7 +130,7 @@ func (s *Server) Unconfirmed() int {
 	return len(s.updates)
 }
 
-// poll confirms the updates before offset, and returns the rest. With none it waits for the next.
+// poll confirms the updates before offset, and returns the rest. With none it waits a while for the next.
 func (s *Server) poll(ctx context.Context, offset int) []json.RawMessage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,6 +140,7 @@ func (s *Server) poll(ctx context.Context, offset int) []json.RawMessage {
 		select {
 		case <-arrived:
 		case <-s.closing:
+		case <-time.After(20 * time.Second):
 		case <-ctx.Done():
 		}
 		s.mu.Lock()
