@@ -152,6 +152,9 @@ func (s *Server) send(r *http.Request, call Call) (object, error) {
 	}
 	m.Buttons, _ = s.setButtons(m.ID, fields["reply_markup"])
 	s.Commit(r, fields["chat_id"], m)
+	if s.OnSend != nil {
+		s.OnSend()
+	}
 	sent := object{"message_id": number(m.ID), "chat": chatObject(fields["chat_id"])}
 	if topic := fields["message_thread_id"]; topic != "" {
 		sent["is_topic_message"], sent["message_thread_id"] = true, number(topic)

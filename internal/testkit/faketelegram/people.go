@@ -146,7 +146,7 @@ func (s *Server) poll(ctx context.Context, offset int) []json.RawMessage {
 		s.mu.Lock()
 	}
 	list := []json.RawMessage{}
-	for _, u := range s.updates {
+	for _, u := range s.updates[:min(len(s.updates), 100)] {
 		list = append(list, u.data)
 	}
 	return list

@@ -36,6 +36,9 @@ type Server struct {
 	farside.Chat
 	URL string
 
+	// OnSend, if it is set before the bot starts, is called for each message that the bot posts.
+	OnSend func()
+
 	lastID atomic.Int64
 	outage atomic.Int32
 	// closing ends the long polls.
