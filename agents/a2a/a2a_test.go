@@ -71,6 +71,11 @@ func (s *shop) Execute(ctx context.Context, request *a2asrv.ExecutorContext) ite
 			status(a2a.TaskStateInputRequired, a2a.NewTextPart("Which?"), a2a.NewDataPart(map[string]any{"buttons": []any{"Red", "Blue"}}))
 		case "login":
 			status(a2a.TaskStateAuthRequired, a2a.NewTextPart("Sign in first."))
+			select {
+			case <-s.release:
+				status(a2a.TaskStateCompleted, a2a.NewTextPart("Signed in."))
+			case <-ctx.Done():
+			}
 		case "file":
 			received := request.Message.Parts[1]
 			made := a2a.NewRawPart([]byte(strings.ToUpper(string(received.Raw()))))
@@ -199,7 +204,8 @@ func TestAClickGoesOnlyToTheTaskThatAsked(t *testing.T) {
 		chat.Want(chat.Choice(schemas.Button{ID: "Red", Label: "Red"}), "Went on with Red")
 		bobs = chat.Message("done")
 		bobs.Sender.ID = "bob"
-		chat.Want(bobs, "Went on with done")
+		close(s.release)
+		chat.Want(bobs, "Signed in.")
 		if len(s.cancelled) != 0 {
 			t.Error("the expiry of an answered question cancelled a task")
 		}

@@ -129,9 +129,14 @@ func (t *turn) work(ctx context.Context) error {
 			return err
 		}
 		t.attempt.Remark("The agent no longer knew the task of this run, so it was given the message again.")
-		t.task = ""
+		t.task, t.continued, t.progress = "", nil, progress{}
 	}
 	err := t.send(ctx)
+	if err != nil && t.task == "" && t.continued != nil && strings.HasPrefix(t.continued.Status, string(a2a.TaskStateAuthRequired)) {
+		// Such a task may be running still, or have gone on by itself once it was authorized. Then it takes no message.
+		t.task = t.continued.ID
+		return t.work(ctx)
+	}
 	taskIsOver := errors.Is(err, a2a.ErrTaskNotFound) || errors.Is(err, a2a.ErrUnsupportedOperation) || errors.Is(err, a2a.ErrInvalidParams)
 	if t.continued != nil && t.task == "" && taskIsOver {
 		t.continued, t.progress = nil, progress{}
