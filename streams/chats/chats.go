@@ -44,7 +44,7 @@ type Store struct {
 	configuredAge *time.Duration
 }
 
-func (s *Store) name() string { return strings.ToUpper(string(s.Space)) + "_CHATS" }
+func (s *Store) name() string { return s.Space.ChatStream() }
 
 // find returns the stream, or nil if nothing has been appended yet.
 func (s *Store) find(ctx context.Context) (jetstream.Stream, error) {

@@ -238,7 +238,7 @@ func TestAnAgentThatIsAway(t *testing.T) {
 	b.Open("")
 	b.Click("a.concern", "1 agent is away", "helper", "runs wait since")
 	b.Click(".list tr", "anyone?")
-	b.See(".drawer .notice", "is away")
+	b.See(".drawer .notice", "has been away")
 
 	node.Agent("helper")
 	b.See(".drawer .verdict", "not seen yet", "the account is away")

@@ -66,6 +66,8 @@ type Console struct {
 	watcher   watcher
 	chats     chats
 	feedSlots chan struct{}
+	// playing is held while a what-if runs.
+	playing sync.Mutex
 }
 
 // New returns a console. It holds nothing until it is asked for something.
@@ -83,6 +85,7 @@ func New(options Options) *Console {
 	for pattern, handle := range c.routes() {
 		site.Handle(pattern, handle)
 	}
+	site.Handle("GET /debug/pprof/{name...}", c.profiles())
 	site.Handle("/api/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "there is no %s %s; /api/v1/openapi.json lists what there is", r.Method, r.URL.Path)
 	}))
@@ -101,6 +104,7 @@ func New(options Options) *Console {
 	if c.SignedFiles != nil {
 		mux.Handle("/files/", c.SignedFiles)
 	}
+	mux.Handle("/mcp", handler(c.serveMCP))
 	mux.Handle("/", c.guard(site))
 	c.handler = mux
 	return c
@@ -123,6 +127,8 @@ func (c *Console) routes() map[string]handler {
 		"GET /api/v1/media/{id}":    c.allow(c.serveDownload, operator, readOnly, person),
 		"GET /api/v1/events":        c.allow(c.serveFeed, operator, readOnly),
 		"GET /api/v1/activity":      c.allow(c.serveActivity, operator, readOnly),
+		"GET /api/v1/whatif/policy": c.allow(c.servePolicy, operator),
+		"POST /api/v1/whatif":       c.allow(c.serveWhatIf, operator),
 		"POST /api/v1/try":          c.allow(c.serveTry, operator, readOnly),
 		"DELETE /api/v1/try/{chat}": c.allow(c.endChat, operator, readOnly),
 	}

@@ -112,6 +112,7 @@ func TestATakeoverOutlivesARestart(t *testing.T) {
 	// Tom finds the conversation by a word in it, and opens it by keyboard.
 	tom.See(".conversations")
 	tom.Press("/warehouse")
+	tom.Until("the search in the URL", `location.search.endsWith("search=warehouse")`)
 	tom.SeeCount(1, ".conversations li")
 	tom.Script("document.activeElement.blur()")
 	tom.Press("j")
@@ -218,6 +219,7 @@ func TestFilesAndQuestionsInAThread(t *testing.T) {
 
 	// The thread opens at its end, and stays there.
 	operator := withToken(t, d.node, deskOperator)
+	browsertest.Run(operator.Browser, chromedp.EmulateViewport(1440, 600))
 	operator.Click(".pages a", "Inbox")
 	operator.Click(".conversations a", "Ada")
 	operator.Until("the thread's end", `((log) => log.scrollTop > 0 && log.scrollTop + log.clientHeight > log.scrollHeight - 2)(document.querySelector("[role=log]"))`)

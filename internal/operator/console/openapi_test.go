@@ -156,6 +156,10 @@ func (d *describer) addRest() {
 	}}, thread, 400, 404, 500, 503)
 	d.add("POST /api/v1/try", "try", "Run an event through a throw-away service that has the accounts' policy.",
 		object{"requestBody": body(reflect.TypeFor[TryRequest]())}, row(reflect.TypeFor[TryAnswer]()), 400, 410, 413, 429, 500, 504)
+	d.add("GET /api/v1/whatif/policy", "policy", "The present policy, to edit for a what-if.", object{}, row(reflect.TypeFor[Policy]()))
+	d.add("POST /api/v1/whatif", "whatif", "What a config would have done with the recorded events, as lines of JSON.",
+		object{"requestBody": body(reflect.TypeFor[WhatIfRequest]())},
+		answer(object{"application/jsonl": object{"schema": d.ref(reflect.TypeFor[WhatIfLine]())}}), 400, 409, 413, 429, 500, 503)
 	d.add("DELETE /api/v1/try/{chat}", "end_chat", "End a chat, and remove its service.",
 		object{"parameters": []object{parameter("path", "chat", "From an answer of try.", object{"type": "string"})}}, nothing())
 	d.add("POST /api/v1/sign-in", "sign_in", "Exchange a token for a browser's cookie.",
@@ -193,6 +197,7 @@ func describe(t *testing.T) (document string, paths map[string]object) {
 		"403": "The token does not allow this, or the Host or the origin is not allowed.",
 		"404": "There is no such session or file.",
 		"507": "The store of files is full.",
+		"409": "The service records no events.",
 		"410": "The chat has ended.",
 		"413": "The body is over 1 MiB, or the file over limits.file.",
 		"429": "Too many are open on this node.",

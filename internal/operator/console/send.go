@@ -14,6 +14,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/mcptool"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -97,9 +98,7 @@ func (c *Console) findAccount(who caller, channelName, account string) (string, 
 		return "", "", err
 	}
 	cfg := c.Config()
-	mayUse := func(channelName, account string) bool {
-		return who.role != sender || cfg.HTTP.Tokens.Senders[who.name].Covers(channelName, account)
-	}
+	mayUse := who.accounts(cfg)
 	if channelName == "" || account == "" {
 		var fitting [][2]string
 		for ofChannel, accounts := range cfg.Channels {
@@ -121,6 +120,27 @@ func (c *Console) findAccount(who caller, channelName, account string) (string, 
 		return "", "", refuse(http.StatusBadRequest, "the config has no account %s.%s", channelName, account)
 	}
 	return channelName, account, nil
+}
+
+// accounts returns the test of whether a caller may use an account.
+func (c caller) accounts(cfg *config.Config) func(channel, account string) bool {
+	return func(channelName, account string) bool {
+		return c.role != sender || cfg.HTTP.Tokens.Senders[c.name].Covers(channelName, account)
+	}
+}
+
+// serveMCP takes a bearer token and no cookie. So no page can use it through a signed-in
+// browser, and it needs no check of the name by which an agent knows this node.
+func (c *Console) serveMCP(w http.ResponseWriter, r *http.Request) error {
+	r.Header.Del("Cookie")
+	if http.NewCrossOriginProtection().Check(r) != nil {
+		return refuse(http.StatusForbidden, "requests from another origin are refused")
+	}
+	return c.allow(func(w http.ResponseWriter, r *http.Request, who caller) error {
+		cfg := c.Config()
+		mcptool.Serve(w, r, c.API, cfg, mcptool.Caller{Actor: who.actor(), MayUse: who.accounts(cfg)})
+		return nil
+	}, operator, sender)(w, r)
 }
 
 // filesOf returns the files of the account that a request's query names.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chatweir/chatweir/channel/filetest"
 	"github.com/chatweir/chatweir/internal/config"
@@ -64,6 +65,27 @@ func TestSend(t *testing.T) {
 		s.want(403, route, "", bearer(cronsToken))
 	}
 	s.want(403, "POST /api/v1/sign-in", `{"token":"`+cronsToken+`"}`)
+}
+
+func TestTheMessageTool(t *testing.T) {
+	s := newSenderSite(t)
+	call := func(status int, account string, headers ...string) string {
+		t.Helper()
+		body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"message","arguments":{"account":"` + account + `","to":"42","text":"hi"}}}`
+		return s.want(status, "POST /mcp", body, append(headers, "Content-Type: application/json", "Accept: application/json, text/event-stream")...).body
+	}
+	cookie := "Cookie: " + cookieFor(s.request("GET /", "")).Name + "=" + sign(forCookie, operatorToken, time.Now().Add(time.Hour))
+	call(401, "shop.eu")
+	call(401, "shop.eu", cookie)
+	call(403, "shop.eu", bearer(adasToken))
+	call(403, "shop.eu", bearer(cronsToken), "Origin: https://other.example")
+	if answer := call(200, "shop.us", bearer(cronsToken)); !strings.Contains(answer, `"isError":true`) || s.sent.Load() != nil {
+		t.Errorf("on another's account the tool answers %s", answer)
+	}
+	answer := call(200, "shop.eu", bearer(cronsToken), "Host: chatweir.internal")
+	if sent := s.sent.Load(); sent == nil || !strings.HasPrefix(*sent, "shop.eu console:cron ") {
+		t.Errorf("nothing was sent as the token's holder; the tool answers %s", answer)
+	}
 }
 
 func TestFiles(t *testing.T) {

@@ -34,6 +34,11 @@ type Sandbox interface {
 	Close()
 }
 
+// buttonKeeper is a [Sandbox] that remembers the buttons of the delivery that it has just sent.
+type buttonKeeper interface {
+	Buttons(deliveryID string) []schemas.PartButton
+}
+
 // TryRequest is one step in a chat with a throw-away service.
 type TryRequest struct {
 	// Chat is that of an earlier answer. Without it a new chat starts, on a service of its own.
@@ -52,6 +57,8 @@ type TryAnswer struct {
 	Trace schemas.Trace `json:"trace"`
 	// Deliveries are what the platform would have been sent.
 	Deliveries []schemas.Delivery `json:"deliveries"`
+	// Buttons holds, by delivery, those that the platform would show. An event of the kind interaction clicks one.
+	Buttons map[string][]schemas.PartButton `json:"buttons"`
 	// Pairings are the requests that are pending in this chat.
 	Pairings []schemas.Pairing `json:"pairings"`
 }
@@ -159,7 +166,7 @@ func (c *chat) say(ctx context.Context, request TryRequest) (answer TryAnswer, e
 			return answer, err
 		}
 	}
-	answer = TryAnswer{Chat: c.id, Deliveries: []schemas.Delivery{}}
+	answer = TryAnswer{Chat: c.id, Deliveries: []schemas.Delivery{}, Buttons: map[string][]schemas.PartButton{}}
 	if answer.Trace, err = c.sandbox.Run(ctx, request.Channel, request.Account, request.Event); err != nil {
 		return answer, err
 	}
@@ -171,6 +178,13 @@ func (c *chat) say(ctx context.Context, request TryRequest) (answer TryAnswer, e
 			return answer, err
 		}
 		answer.Deliveries = append(answer.Deliveries[:0], rows...)
+	}
+	if platform, ok := c.sandbox.(buttonKeeper); ok {
+		for _, delivery := range answer.Deliveries {
+			if buttons := platform.Buttons(delivery.ID); len(buttons) > 0 {
+				answer.Buttons[delivery.ID] = buttons
+			}
+		}
 	}
 	pending, err := admin.All[schemas.Pairing](ctx, c.sandbox, ops.PairingList, schemas.OpRequest{})
 	answer.Pairings = append([]schemas.Pairing{}, pending...)

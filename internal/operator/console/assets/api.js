@@ -3,7 +3,7 @@
 // signals gets "unauthorized" when the browser is not, or no longer, signed in.
 export const signals = new EventTarget();
 
-export async function call(method, path, { body, signal, keepalive } = {}) {
+async function request(method, path, { body, signal, keepalive } = {}) {
   const isFile = body instanceof Blob;
   let response;
   try {
@@ -15,10 +15,26 @@ export async function call(method, path, { body, signal, keepalive } = {}) {
   } catch (cause) {
     throw new Error("chatweir does not answer. Check that it is running and that you can reach it.", { cause });
   }
-  if (response.ok) return response.status === 204 ? null : response.json();
+  if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   if (response.status === 401 && path !== "sign-in") signals.dispatchEvent(new CustomEvent("unauthorized", { detail: problem.reason }));
   throw Object.assign(new Error(problem.error ?? `The answer was ${response.status} ${response.statusText}.`), { status: response.status, reason: problem.reason });
+}
+
+export async function call(method, path, options) {
+  const response = await request(method, path, options);
+  return response.status === 204 ? null : response.json();
+}
+
+// lines posts a request, and yields each line of JSON in its answer as it arrives.
+export async function* lines(path, body, signal) {
+  const reader = (await request("POST", path, { body, signal })).body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done;) {
+    const whole = (rest + chunk.value).split("\n");
+    rest = whole.pop();
+    yield* whole.map((text) => JSON.parse(text));
+  }
 }
 
 // mayHaveArrived reports whether the service may have carried out a call that failed. Only its own refusal proves that it has not.

@@ -3,9 +3,11 @@
 import { call } from "../api.js";
 import { h, submitted } from "../dom.js";
 import { address, words } from "../format.js";
-import { badge, button, card, empty, facts, field, header, loading, muted, notice, problem, prose, select, tick } from "../parts.js";
-import { app, draw, load } from "../state.js";
+import { badge, button, card, empty, facts, field, header, loading, muted, notice, problem, prose, select, tabs, tick } from "../parts.js";
+import { app, draw, href, load, params } from "../state.js";
+import { questionView } from "./questions.js";
 import { stageSteps, timeline } from "./timeline.js";
+import { whatIfView } from "./whatif.js";
 
 const mostExchanges = 200;
 
@@ -36,8 +38,8 @@ function eventOf(text) {
   };
 }
 
-async function say(request) {
-  const exchange = { request, key: sent };
+async function say(request, label) {
+  const exchange = { request, label };
   [exchanges, busy] = [[...exchanges.slice(1 - mostExchanges), exchange], true];
   const show = () => {
     draw();
@@ -57,9 +59,22 @@ async function say(request) {
   }
   busy = false;
   show();
+  return exchange.answer?.trace;
 }
 
-function answerView({ request, answer: { trace, deliveries, pairings } }, last) {
+// choose answers a question as the present sender: by a click, or by a number where the platform has no buttons.
+async function choose(request, delivery, buttons, place) {
+  if (busy) return;
+  const choice = delivery.buttons[place];
+  const asked = request.event.conversation;
+  const event = { ...eventOf(String(place + 1)), mentions: undefined, ...(asked.kind !== "direct" && { conversation: asked }) };
+  const click = buttons && { kind: "interaction", text: undefined, interaction: { token: buttons[place].token } };
+  const trace = await say({ channel: request.channel, account: request.account, event: { ...event, ...click } }, click && choice.label);
+  if (trace?.admission === "dispatch" && trace.sender_id === request.event.sender.id) delivery.question = { state: "answered", id: choice.id };
+  draw();
+}
+
+function answerView({ request, answer: { trace, deliveries, buttons, pairings } }, last) {
   const pairing = trace.reason === "pairing_required" && pairings.find((p) => p.sender_id === trace.sender_id && address(p) === address(trace));
   const approve = () => say({ ...request, approve: pairing.code, event: { ...request.event, id: "try-" + ++sent } });
   return [
@@ -71,17 +86,19 @@ function answerView({ request, answer: { trace, deliveries, pairings } }, last) 
       // Hints that name a command would be run against the real service, which knows nothing of this chat.
       pairing ? last && button("Approve in this chat and send again", approve, { disabled: busy })
         : trace.hint && trace.event !== "error" && h("p", { class: "muted" }, prose(trace.hint)),
-      deliveries.length < (trace.deliveries?.length ?? 0) && h("p", { class: "muted" }, prose("The reply was rejected by `delivery.enabled` or `delivery.deny_to`."))),
-    deliveries.map((d) => h("li", { class: "theirs" }, h("p", { class: "bubble", dir: "auto" }, d.text), d.status !== "sent" && h("p", null, badge(d.status), " ", words(d.reason)))),
+      deliveries.some(({ reason }) => reason === "admission_rejected") && h("p", { class: "muted" }, prose("The reply was rejected by `delivery.enabled` or `delivery.deny_to`."))),
+    deliveries.map((d) => h("li", { class: "theirs" }, h("p", { class: "bubble", dir: "auto" }, d.text),
+      questionView(d.buttons, d.question, (_, place) => choose(request, d, buttons[d.id], place)),
+      d.status !== "sent" && h("p", null, badge(d.status), " ", words(d.reason)))),
   ];
 }
 
 function exchangeView(exchange, i) {
-  const { request, answer, error, afresh } = exchange;
+  const { request, label, answer, error, afresh } = exchange;
   const { sender, conversation, text } = request.event;
   return [
     afresh && h("li", { class: "outcome muted" }, "The earlier chat ended, after idle time or a reload. This one starts afresh."),
-    h("li", { class: "ours" }, h("p", { class: "bubble", dir: "auto" }, text),
+    h("li", { class: "ours" }, h("p", { class: "bubble", dir: "auto" }, label ? `Clicked “${label}”` : text),
       muted(h("bdi", null, sender.id), conversation.kind !== "direct" && [" in ", h("bdi", null, conversation.id)], " to ", address(request))),
     answer ? answerView(exchange, i === exchanges.length - 1)
       : h("li", { class: "outcome" }, error ? problem(error) : loading(chat ? "Waiting for the outcome…" : "Starting a throw-away service…")),
@@ -106,7 +123,13 @@ function controls(accounts, account) {
     facts({ "Direct messages": account.dm, Groups: account.groups, Mention: account.require_mention ? "required" : "not required" })));
 }
 
+const modes = (recorded) => tabs("What to try it on", [["A chat", href("try"), !recorded], ["Recorded traffic", href("try", { on: "recording" }), recorded]]);
+
 export function tryPage(signal) {
+  if (params().get("on") === "recording") {
+    const view = whatIfView(signal);
+    return () => [header("Try a policy", "Play recent events through an edited policy, and see what would change.", modes(true)), view()];
+  }
   const info = load(signal, (signal) => call("GET", "info", { signal }), () => 10000);
   return () => {
     const { accounts } = info.value ?? app.info;
@@ -118,12 +141,12 @@ export function tryPage(signal) {
     };
     return [
       header("Try a policy", "Chat with a throw-away copy of your config. Agents echo, and nothing reaches a platform.",
-        exchanges.length > 0 && button("Start over", startOver, { disabled: busy })),
+        exchanges.length > 0 && button("Start over", startOver, { disabled: busy }), modes(false)),
       !account ? card("Chat", null, empty("No accounts", "Add one under `channels` in the config, and reload.")) : h("div", { class: "try" },
         controls(accounts, account),
         h("section", { class: "card chat" },
           exchanges.length ? h("ol", { class: "talk", "aria-live": "polite", tabindex: 0, "aria-label": "The chat" }, exchanges.map(exchangeView))
-            : empty("See who would be answered", "Choose a sender and write a message. The copy starts empty: it knows none of the real pairings, sessions or history."),
+            : empty("See who would be answered", "Choose a sender and write a message, or a question such as `Tea? [Yes] [No]`. The copy starts empty: it knows none of the real pairings, sessions or history."),
           h("form", { class: "composer", onsubmit: submitted(send) },
             h("input", { name: "text", required: true, autocomplete: "off", placeholder: "Write a message", "aria-label": "Message" }),
             h("button", { class: "primary", disabled: busy }, "Send")))),

@@ -1,0 +1,94 @@
+package sandbox
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/config/roster"
+	"github.com/chatweir/chatweir/schemas"
+)
+
+var (
+	trailingChoices = regexp.MustCompile(`(?s)^(.*?\S)((?:\s*\[[^\[\]\n]*[^\[\]\s][^\[\]\n]*\]){2,10})\s*$`)
+	oneChoice       = regexp.MustCompile(`\[([^\]]*)\]`)
+)
+
+// Echo repeats what it is told. A text that ends in choices, as "Refund? [Yes] [No]" does, comes back as a question.
+func Echo(request *schemas.Context) schemas.Payload {
+	if choice := request.Interaction; choice != nil && choice.Expired {
+		return schemas.Payload{Text: "Nobody chose in time."}
+	} else if choice != nil {
+		return schemas.Payload{Text: "You chose " + choice.Label + "."}
+	}
+	match := trailingChoices.FindStringSubmatch(request.BodyForAgent)
+	if match == nil {
+		return schemas.Payload{Text: request.BodyForAgent}
+	}
+	question := schemas.Payload{Text: match[1]}
+	for _, choice := range oneChoice.FindAllStringSubmatch(match[2], -1) {
+		label := strings.TrimSpace(choice[1])
+		question.Buttons = append(question.Buttons, schemas.Button{ID: label, Label: label})
+	}
+	return question
+}
+
+type echoAgent struct{}
+
+func (echoAgent) Run(_ context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
+	return []schemas.Payload{Echo(request)}, nil
+}
+
+// Questions lets someone who chats with a throw-away service ask a question and click its buttons.
+type Questions struct {
+	mu sync.Mutex
+	// deliveryID and buttons are those of the last question that was shown with buttons.
+	deliveryID string
+	buttons    []schemas.PartButton
+}
+
+// Register makes the agents answer with [Echo], and notes the buttons that are sent. It follows [Disarm] with [Native].
+func (q *Questions) Register(r *roster.Registry) {
+	for name, kind := range r.Agents {
+		kind.Open = func(agents.Config) (agents.Agent, error) { return echoAgent{}, nil }
+		r.Agents[name] = kind
+	}
+	for name, connector := range r.Connectors {
+		open := connector.Open
+		connector.Open = func(account channel.Account) (channel.Adapter, error) {
+			adapter, err := open(account)
+			if quiet, ok := adapter.(mute); ok {
+				return noting{quiet, q}, nil
+			}
+			return adapter, err
+		}
+		r.Connectors[name] = connector
+	}
+}
+
+// Buttons returns those of a delivery that has just been sent. It has none if its choices were a numbered list.
+func (q *Questions) Buttons(deliveryID string) []schemas.PartButton {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.deliveryID != deliveryID {
+		return nil
+	}
+	return q.buttons
+}
+
+type noting struct {
+	mute
+	questions *Questions
+}
+
+func (n noting) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
+	if q := n.questions; len(part.Buttons) > 0 {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.deliveryID, q.buttons = part.DeliveryID, part.Buttons
+	}
+	return n.mute.Send(ctx, part)
+}
