@@ -21,8 +21,11 @@ import (
 type demoCmd struct{}
 
 func (demoCmd) Help() string {
-	return "Each line of stdin is a direct message to an echo agent. The service takes the default ports if they are free, so other commands reach it from a second terminal. Its data is removed when you leave."
+	return "Chat with an echo agent in the web chat, or here: each line of stdin is a direct message. The service takes the default ports if they are free, so other commands reach it from a second terminal. Its data is removed when you leave."
 }
+
+// webChat is the connector that gives the demo a chat in the browser.
+const webChat = "webchat"
 
 // orFree returns an address to listen on: the wanted one if it is free, and otherwise any on loopback.
 func orFree(wanted string) string {
@@ -33,20 +36,26 @@ func orFree(wanted string) string {
 }
 
 // demoConfig returns the YAML of the demo's service.
-func demoConfig(dir string) ([]byte, error) {
+func demoConfig(dir string, builtins Builtins) ([]byte, error) {
 	defaults, err := config.Parse("config", []byte(config.Demo))
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, "%sdata_dir: %q\nnats: {listen: %q}\nhttp: {listen: %q}\n",
-		config.Demo, dir, orFree(defaults.NATS.Listen), orFree(defaults.HTTP.Listen)), nil
+	yaml := []byte(config.Demo) // which ends inside channels
+	if _, built := builtins.platformStarters()[webChat]; built {
+		yaml = fmt.Appendf(yaml, "  web: {main: {connector: %s, title: chatweir demo, dm: {policy: open}, words: {greeting: %q}}}\n", webChat, demoHint)
+	}
+	return fmt.Appendf(yaml, "data_dir: %q\nnats: {listen: %q}\nhttp: {listen: %q}\ningress: {listen: %q}\n",
+		dir, orFree(defaults.NATS.Listen), orFree(defaults.HTTP.Listen), orFree(defaults.Ingress.Listen)), nil
 }
 
+const demoHint = "I repeat what you write. Try `Tea? [Yes] [No]` for a question, or `human` to be answered from the console's inbox."
+
 func (demoCmd) Run(ctx context.Context, a *app) error {
-	var platform standin.Platform
+	platform := standin.Platform{Live: webChat}
 	var settings *config.Config
 	configure := func(dir string) (*chatweir.Config, error) {
-		yaml, err := demoConfig(dir)
+		yaml, err := demoConfig(dir, a.builtins)
 		if err != nil {
 			return nil, err
 		}
@@ -64,11 +73,16 @@ func (demoCmd) Run(ctx context.Context, a *app) error {
 		if a.Server != defaultServer {
 			flag = " --server " + a.Server
 		}
-		a.Notef("This is chatweir with the account demo.main and an agent that echoes.\nconsole            %s\nanother terminal   chatweir trace%s", link, flag)
-		if a.Interactive {
-			a.Notef("Type a message, a question such as `Tea? [Yes] [No]`, or /new to reset the session. Ctrl-D leaves.")
+		a.Notef("This is chatweir with an agent that echoes.")
+		if chat := service.PublicURL("web", "main"); chat != "" {
+			a.Notef("web chat           %s/", strings.TrimSuffix(chat, "/"))
 		}
-		return a.chat(ctx, service.Client(), &platform)
+		a.Notef("console            %s\nanother terminal   chatweir trace%s", link, flag)
+		if a.Interactive {
+			a.Notef("\n%s\n/new resets the session, and Ctrl-D leaves.", demoHint)
+		}
+		chat := terminalChat{app: a, client: service.Client(), platform: &platform, shown: map[string]bool{}}
+		return chat.run(ctx)
 	})
 	if errors.Is(err, context.Canceled) {
 		return nil
@@ -76,57 +90,116 @@ func (demoCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-func (a *app) chat(ctx context.Context, client *chatweir.Client, platform *standin.Platform) error {
-	typed := a.Interactive && a.Width > 0 // then the terminal shows the line itself
-	lines := bufio.NewScanner(a.input(ctx, a.In))
-	lines.Buffer(nil, schemas.MaxEventBytes)
-	for sent := 0; ; {
+// terminalChat is the demo's conversation on stdin and stdout, on the account demo.main.
+type terminalChat struct {
+	*app
+	client   *chatweir.Client
+	platform *standin.Platform
+	// shown holds the deliveries that have been printed.
+	shown map[string]bool
+}
+
+// unaskedEvery is how often the chat looks for a message that answers none of its lines, such as a person's from the inbox.
+const unaskedEvery = 200 * time.Millisecond
+
+func (c terminalChat) run(ctx context.Context) error {
+	typed := c.Interactive && c.Width > 0 // then the terminal shows the line itself
+	prompt := func() {
 		if typed {
-			a.Printf("\n%s ", a.Paint(screen.Cyan, "you ›"))
+			c.Printf("\n%s ", c.Paint(screen.Cyan, "you ›"))
 		}
-		if err := a.Flush(); err != nil {
+	}
+	ctx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	lines, readErr := c.readLines(ctx)
+	prompt()
+	for sent := 0; ; {
+		if err := c.Flush(); err != nil {
 			return err
 		}
-		if !lines.Scan() {
-			break
+		select {
+		case <-time.After(unaskedEvery):
+			if c.printUnasked() {
+				prompt()
+			}
+		case line, more := <-lines:
+			if !more {
+				if typed {
+					c.Printf("\n")
+				}
+				return readErr()
+			}
+			if strings.TrimSpace(line) != "" {
+				if !typed {
+					c.Printf("\n%s %s\n", c.Paint(screen.Cyan, "you ›"), screen.Safe(line))
+				}
+				sent++
+				if err := c.exchange(ctx, fmt.Sprint("m", sent), line); err != nil {
+					return err
+				}
+			}
+			prompt()
 		}
-		if strings.TrimSpace(lines.Text()) == "" {
+	}
+}
+
+// readLines passes stdin on until it or ctx ends. Once the channel is closed, the function says why.
+func (c terminalChat) readLines(ctx context.Context) (<-chan string, func() error) {
+	scanner, lines := bufio.NewScanner(c.input(ctx, c.In)), make(chan string)
+	scanner.Buffer(nil, schemas.MaxEventBytes)
+	go func() {
+		defer close(lines)
+		for scanner.Scan() {
+			select {
+			case lines <- scanner.Text():
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return lines, func() error {
+		if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+			return errors.New("a line may be 256 KiB at most; send a shorter one")
+		}
+		return scanner.Err()
+	}
+}
+
+func (c terminalChat) botLabel(reply) string { return c.Paint(screen.Green, "bot ›") + " " }
+
+// printUnasked prints what was sent to the terminal since the last exchange, and reports whether there was any.
+func (c terminalChat) printUnasked() (printed bool) {
+	for _, id := range c.platform.Sent() {
+		if c.shown[id] {
 			continue
 		}
-		if sent++; !typed {
-			a.Printf("\n%s %s\n", a.Paint(screen.Cyan, "you ›"), screen.Safe(lines.Text()))
-		}
-		if err := a.exchange(ctx, client, platform, fmt.Sprint("m", sent), lines.Text()); err != nil {
-			return err
-		}
+		c.shown[id], printed = true, true
+		c.Printf("\n")
+		unasked := replyOf(id, c.platform)
+		unasked.Status = string(schemas.Sent)
+		c.printReplies([]reply{unasked}, c.botLabel, len("bot > "))
 	}
-	if typed {
-		a.Printf("\n")
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return errors.New("a line may be 256 KiB at most; send a shorter one")
-	}
-	return lines.Err()
+	return printed
 }
 
 // exchange sends one message, and prints its way and its reply.
-func (a *app) exchange(ctx context.Context, client *chatweir.Client, platform *standin.Platform, id, text string) error {
+func (c terminalChat) exchange(ctx context.Context, id, text string) error {
 	event, err := json.Marshal(schemas.Event{ID: id, Text: text, Sender: schemas.Sender{ID: "you"}, Conversation: schemas.Conversation{Kind: schemas.Direct, ID: "terminal"}})
 	if err != nil {
 		return err
 	}
-	trace, err := client.Run(ctx, "demo", "main", event)
+	trace, err := c.client.Run(ctx, "demo", "main", event)
 	if err != nil {
 		return err
 	}
-	a.printStages(&trace)
+	c.printStages(&trace)
 	// A reply comes at once, unless someone has paused or denied it from another terminal.
 	last := map[string]*schemas.StageEvent{}
 	for began, ended := time.Now(), 0; ended < len(trace.Deliveries) && time.Since(began) < 5*time.Second; {
 		if err := sleep(ctx, 2*time.Millisecond+time.Since(began)/4); err != nil {
 			return err
 		}
-		rows, err := a.deliveriesOf(ctx, &trace)
+		rows, err := c.deliveriesOf(ctx, &trace)
 		if err != nil {
 			return err
 		}
@@ -140,8 +213,11 @@ func (a *app) exchange(ctx context.Context, client *chatweir.Client, platform *s
 			}
 		}
 	}
-	result := outcomeOf(&trace, platform, last)
-	a.printReplies(result.Replies, func(reply) string { return a.Paint(screen.Green, "bot ›") + " " }, len("bot > "))
-	a.printNext("  ", join(" ", trace.Error, trace.Hint))
-	return a.Object(result)
+	result := outcomeOf(&trace, c.platform, last)
+	for _, r := range result.Replies {
+		c.shown[r.DeliveryID] = len(r.Parts) > 0
+	}
+	c.printReplies(result.Replies, c.botLabel, len("bot > "))
+	c.printNext("  ", join(" ", trace.Error, trace.Hint))
+	return c.Object(result)
 }

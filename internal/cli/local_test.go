@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -84,6 +87,45 @@ func TestDemoAnswersPipedLinesAndCleansUp(t *testing.T) {
 	want(t, "the reply", rowsOf[outcome](s.piping("hi").ok("demo --json"))[0].Replies[0].Parts, "[hi]")
 	left, _ := filepath.Glob(filepath.Join(s.Dir, "chatweir-*"))
 	want(t, "what is left", left, "[]")
+}
+
+func TestDemoIsTakenOverByAPerson(t *testing.T) {
+	s := offline(t, openToAll)
+	demo := s.command("demo")
+	keyboard, err := demo.StdinPipe()
+	rig.Must(t, err)
+	output, err := demo.StdoutPipe()
+	rig.Must(t, err)
+	demo.Stderr = demo.Stdout
+	rig.Must(t, demo.Start())
+	lines := bufio.NewScanner(output)
+	await := func(pattern string) []string {
+		t.Helper()
+		for lines.Scan() {
+			if match := regexp.MustCompile(pattern).FindStringSubmatch(lines.Text()); match != nil {
+				return match
+			}
+		}
+		t.Fatalf("demo never printed %s", pattern)
+		return nil
+	}
+	page, err := http.Get(await(`^web chat +(\S+)`)[1])
+	rig.Must(t, err)
+	defer page.Body.Close()
+	want(t, "the web chat's page", page.StatusCode, "200")
+	s = s.with("NATS_URL=" + cmp.Or(await(`^another terminal +chatweir trace(?: --server (\S+))?`)[1], defaultServer))
+
+	fmt.Fprintln(keyboard, "Human!")
+	await("^bot › I'll get a person")
+	var waiting []schemas.Session
+	rig.Eventually(t, "the handoff", func() bool {
+		waiting = rowsOf[schemas.Session](s.ok("sessions list --state needs_human --json"))
+		return len(waiting) == 1
+	})
+	s.ok("status").says("1 session waits for a person")
+	s.ok("sessions reply", waiting[0].SessionKey, "Grace here.")
+	await(`^bot › Grace here\.$`)
+	rig.Must(t, errors.Join(keyboard.Close(), demo.Wait()))
 }
 
 func TestTry(t *testing.T) {

@@ -71,19 +71,30 @@ type reply struct {
 	Buttons []string `json:"buttons,omitempty"`
 }
 
+// replyOf returns what the platform has got of a delivery.
+func replyOf(id string, platform *standin.Platform) reply {
+	r := reply{DeliveryID: id, Status: string(schemas.Queued), Parts: []string{}}
+	for _, part := range platform.Parts(id) {
+		r.To, r.ThreadID = part.To, part.ThreadID
+		shown := []string{part.Text}
+		for _, item := range part.Media {
+			shown = append(shown, "["+describeMedia(item)+"]")
+		}
+		r.Parts = append(r.Parts, join(" ", shown...))
+		for _, button := range part.Buttons {
+			r.Buttons = append(r.Buttons, button.Label)
+		}
+	}
+	return r
+}
+
 // outcomeOf joins a trace with what was sent for it, and with the outbox's last event on each delivery.
 func outcomeOf(trace *schemas.Trace, platform *standin.Platform, last map[string]*schemas.StageEvent) outcome {
 	result := outcome{Trace: *trace, Replies: []reply{}}
 	for _, id := range trace.Deliveries {
-		r := reply{DeliveryID: id, Status: string(schemas.Queued), Parts: []string{}}
+		r := replyOf(id, platform)
 		if event := last[id]; event != nil {
 			r.Status, r.Reason = event.Event, join(": ", event.Reason, event.Code)
-		}
-		for _, part := range platform.Parts(id) {
-			r.To, r.ThreadID, r.Parts = part.To, part.ThreadID, append(r.Parts, part.Text)
-			for _, button := range part.Buttons {
-				r.Buttons = append(r.Buttons, button.Label)
-			}
 		}
 		result.Replies = append(result.Replies, r)
 	}

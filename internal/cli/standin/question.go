@@ -12,7 +12,8 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// echoAgent repeats what it is told. A text that ends in choices, as "Refund? [Yes] [No]" does, comes back as a question.
+// echoAgent repeats what it is told. A text that ends in choices, as "Refund? [Yes] [No]" does, comes back as a question,
+// and the one word "human" is handed off to a person.
 type echoAgent struct{ platform *Platform }
 
 var (
@@ -20,11 +21,15 @@ var (
 	oneChoice       = regexp.MustCompile(`\[([^\]]*)\]`)
 )
 
-func (e echoAgent) Run(_ context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
+func (e echoAgent) Run(ctx context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
 	if choice := request.Interaction; choice != nil && choice.Expired {
 		return []schemas.Payload{{Text: "Nobody chose in time."}}, nil
 	} else if choice != nil {
 		return []schemas.Payload{{Text: "You chose " + choice.Label + "."}}, nil
+	}
+	if strings.EqualFold(strings.Trim(request.BodyForAgent, " .!"), "human") {
+		agents.AttemptOf(ctx).HandOff("They asked for a person.")
+		return []schemas.Payload{{Text: "I'll get a person for you."}}, nil
 	}
 	match := trailingChoices.FindStringSubmatch(request.BodyForAgent)
 	if match == nil {

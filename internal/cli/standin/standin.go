@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -18,8 +19,13 @@ import (
 
 // Platform records what a service sends. Its zero value is ready, and it is safe for concurrent use.
 type Platform struct {
+	// Live names a connector that is left as it is, because its platform is chatweir's own.
+	Live string
+
 	mu    sync.Mutex
 	parts map[string][]schemas.Part
+	// sent lists the deliveries that parts has, oldest first.
+	sent []string
 	// askers holds the requests that were answered with a question, oldest first.
 	askers []Asker
 	extra  atomic.Int64
@@ -29,6 +35,7 @@ type Platform struct {
 
 // Replace is a service's last option. It cuts the service off from the world, and sends it to p.
 func (p *Platform) Replace(registry *roster.Registry) {
+	live, hasLive := registry.Connectors[p.Live]
 	sandbox.Disarm(sandbox.AsConfigured)(registry)
 	for name, kind := range registry.Agents {
 		kind.Open = func(agents.Config) (agents.Agent, error) { return echoAgent{p}, nil }
@@ -59,6 +66,9 @@ func (p *Platform) Replace(registry *roster.Registry) {
 		}
 		registry.Connectors[name] = connector
 	}
+	if hasLive {
+		registry.Connectors[p.Live] = live
+	}
 }
 
 // Parts returns the parts that were sent of a delivery.
@@ -66,6 +76,13 @@ func (p *Platform) Parts(deliveryID string) []schemas.Part {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.parts[deliveryID]
+}
+
+// Sent returns the deliveries that have parts, oldest first.
+func (p *Platform) Sent() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clip(p.sent)
 }
 
 // ExtraEvents is how many more events than payloads there are, since a platform's payload can hold several.
@@ -92,6 +109,9 @@ func (r recorder) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	defer r.platform.mu.Unlock()
 	if r.platform.parts == nil {
 		r.platform.parts = map[string][]schemas.Part{}
+	}
+	if r.platform.parts[part.DeliveryID] == nil {
+		r.platform.sent = append(r.platform.sent, part.DeliveryID)
 	}
 	r.platform.parts[part.DeliveryID] = append(r.platform.parts[part.DeliveryID], part)
 	return r.mute.Send(ctx, part)
