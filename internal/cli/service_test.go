@@ -219,7 +219,9 @@ func TestSend(t *testing.T) {
 	want(t, "texts", fmt.Sprintf("%q", platform.Texts("-100")), `["hello there" "two\nlines"]`)
 	s.ok("send later --to c2 --not-before 1h", onMain...).says("queued")
 	s.ok("outbox show", s.await(1, "--to c2")[0].ID).says("^due ", "→ It is due at")
-	s.exits(1, "send --to c3 --wait --media http://127.0.0.1/a.png", onMain...).says("failed: unsupported", `outbox show \S+`)
+	linked := rowsOf[schemas.SendAnswer](s.ok("send --to c3 --wait --json --media http://127.0.0.1/a.png", onMain...))[0]
+	s.ok("outbox show", linked.PayloadOutcomes[0].DeliveryID).says("^left out +media.*unsupported")
+	s.exits(1, "send hi --to c3 --wait --thread-id t", onMain...).says("failed: unsupported", `outbox show \S+`)
 	s.exits(1, "send hi --to c1 --channel demo --account typo").says("unknown_account", "chatweir status")
 	s.exits(2, "send --to c1", onMain...).says("nothing to send")
 }
