@@ -54,7 +54,7 @@ func TestRealAgentOfPydanticAIAsksForApprovalAcrossAKill(t *testing.T) {
 	}
 	a.Publish("demo.main", rig.DM("m1", "ada", "hello"), rig.DM("m2", "ada", "hello again"), rig.DM("m3", "ada", "refund my order"))
 	a.awaitText("I have read 3 messages.")
-	a.awaitText(`refund({"order": 7})`)
+	a.awaitText(`refund {"order": 7}`)
 	if a.lines("refunds.txt") != 0 {
 		t.Fatal("the tool ran before it was approved")
 	}

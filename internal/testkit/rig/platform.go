@@ -69,6 +69,8 @@ func (n *Node) Platform() *Platform {
 		switch op := subject[strings.LastIndex(subject, ".")+1:]; {
 		case op == "send":
 			return script(part)
+		case op == "edit":
+			return &schemas.ConnectorAnswer{Status: schemas.AttemptSent, MessageID: part.MessageID}
 		case op == "reconcile" && posted != nil:
 			return posted
 		case op == "reconcile":
