@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -146,20 +147,35 @@ func TestEditReplacesItsEntry(t *testing.T) {
 	b.wantEnds("m1 done dispatch", "m1 handled handled edited", "m1 done dispatch")
 }
 
+func TestEditOfAMergedMessageReplacesOnlyItsWords(t *testing.T) {
+	b := backStart(t, backConfig{})
+	b.helper.answer(nil, nil)
+	b.say("m3", "c1", "one\nthree", backWithFacts(func(f *record.Facts) { f.MessageIDs, f.TextEnds = []string{"m1", "m2", "m3"}, []int{3, 3, 9} }))
+	for i, edit := range [][2]string{{"m3", "3"}, {"m2", "two"}, {"m1", "first"}, {"m2", "2"}} {
+		b.say(fmt.Sprint("e", i), "c1", edit[1], func(r *record.Record, f *record.Facts, _ *schemas.Context) {
+			r.MessageID, f.Edited, f.NoRun = edit[0], true, schemas.ReasonEdited
+		})
+	}
+	b.wantThread("c1", "user first 2 3 (edited)")
+}
+
 func TestDeletedMessageIsForgottenWhereverItIs(t *testing.T) {
 	b := backStart(t, backConfig{})
 	b.helper.answer([]schemas.Payload{{Text: "ok"}}, nil)
 	b.say("m1", "g1", "secret answered", backInGroup("ana"))
 	b.say("m2", "g1", "why?", backInGroup("bo"), backOverheard)
+	b.helper.answer(nil, errors.New("broken"))
+	b.say("f1", "g1", "secret failed", backInGroup("ana"))
+	b.say("f2", "g1", "failed", backInGroup("bo"), backOverheard)
 	b.helper.hold("secret running", "waiting")
 	b.say("m3", "g1", "secret running", backInGroup("ana"))
 	b.say("m4", "g1", "secret waiting", backInGroup("ana"))
 	b.say("m5", "g1", "waiting", backInGroup("bo"), backOverheard)
-	for _, id := range []string{"m1", "h1", "m4", "m3"} {
+	for _, id := range []string{"m1", "h1", "f1", "m4", "m3"} {
 		b.say("d"+id, "g1", "", backWithFacts(func(f *record.Facts) { f.NoRun, f.Deleted = schemas.ReasonDeleted, &record.Deleted{MessageID: id} }))
 	}
 	b.wantNowhere("secret")
-	b.wantThread("g1", "agent ok", "user why?", "agent ok", "user waiting")
+	b.wantThread("g1", "agent ok", "user why?", "agent ok", "user failed", "user waiting")
 	backWant(t, "the next run's body", strings.Contains(b.helper.last().Body, "secret"), false)
 }
 

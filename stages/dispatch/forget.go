@@ -27,11 +27,15 @@ type forgetting struct {
 	firsts []*run
 }
 
+// covers reports whether a run's own message, or one that was merged into it, is to be forgotten.
+func (f *forgetting) covers(run *run) bool {
+	return slices.ContainsFunc(run.messageIDs(), func(id string) bool { return f.wrote(run.event.SenderID, id) })
+}
+
 // plan notes what is to become of a job, and reports whether that is anything.
 func (f *forgetting) plan(entry queue.Entry, waiting *run) bool {
 	event := waiting.event
-	own := f.wrote(event.SenderID, event.MessageID) ||
-		slices.ContainsFunc(waiting.facts.MessageIDs, func(id string) bool { return f.wrote(event.SenderID, id) })
+	own := f.covers(waiting)
 	switch {
 	case own && entry.First:
 		f.firsts = append(f.firsts, waiting)
@@ -104,16 +108,19 @@ func removeQuoted(event *record.Record, unwanted func(senderID, messageID string
 func (m *dispatcher) forgetDeleted(tx step.Tx, deletion *run) {
 	event, deleted := deletion.event, deletion.facts.Deleted
 	for _, ref := range deleted.Refs {
-		machine.ForgetFailed(tx, ref)
 		tx.Delete(deletion.checkpointKey(ref))
 	}
 	jobs := forgetting{m: m, reason: schemas.ReasonDeleted, wrote: func(_, messageID string) bool { return messageID == deleted.MessageID }}
+	jobs.forgetFailed(tx, deletion)
 	for entry := range m.lanes.Entries(tx, deletion.lane) {
+		if !bytes.Contains(entry.Item, []byte(deleted.MessageID)) {
+			continue
+		}
 		waiting, err := openRun(tx, entry.Lane, entry.Item)
 		if err != nil {
 			continue // Pump will quarantine it
 		}
-		if other := waiting.event; other.Channel == event.Channel && other.Account == event.Account && other.ConversationID == event.ConversationID {
+		if sameChat(waiting.event, event) {
 			jobs.plan(entry, waiting)
 		}
 	}
@@ -124,6 +131,28 @@ func (m *dispatcher) forgetDeleted(tx step.Tx, deletion *run) {
 	})
 	m.fetcher.forget(tx, deletion)
 	jobs.carryOut(tx)
+}
+
+func sameChat(a, b *record.Record) bool {
+	return a.Channel == b.Channel && a.Account == b.Account && a.ConversationID == b.ConversationID
+}
+
+// forgetFailed removes a deleted message's failed runs, and its words from the failed runs of others.
+func (f *forgetting) forgetFailed(tx step.Tx, deletion *run) {
+	for _, row := range tx.Scan(machine.FailedPrefix, step.End(machine.FailedPrefix), step.Ascending) {
+		if !bytes.Contains(row, []byte(deletion.facts.Deleted.MessageID)) {
+			continue
+		}
+		kept, err := record.Decode(bytes.Clone(row))
+		if err != nil || !sameChat(kept, deletion.event) {
+			continue
+		}
+		if failed, err := newRun(tx, deletion.lane, job{event: kept}); err == nil && f.covers(failed) {
+			machine.ForgetFailed(tx, kept.Ref)
+		} else if removeQuoted(kept, f.wrote) {
+			machine.SaveFailed(tx, kept)
+		}
+	}
 }
 
 func writtenBy(call step.Call) func(senderID, messageID string) bool {

@@ -62,6 +62,7 @@ func (run *run) messageEntry() conversation.Entry {
 	entry := run.userEntry(prompt.Sender, run.event.MessageID, prompt.TextForAgent(), time.UnixMicro(run.event.Accepted))
 	entry.Person = run.event.SenderID
 	entry.Media, entry.Supplemental, entry.Edited, entry.MessageIDs = prompt.Media, prompt.Supplemental, facts.Edited, facts.MessageIDs
+	entry.TextEnds = facts.TextEnds
 	entry.Interaction, entry.Reaction = facts.Choice(), facts.Reaction
 	switch {
 	case facts.Reaction != nil:
@@ -92,12 +93,10 @@ func (run *run) replaceEntry(writer *conversation.Writer) (found bool, err error
 		if entry.Ref == message.Ref && entry.Role == schemas.RoleUser && !entry.Overheard {
 			return true // the same event, tried again
 		}
-		// In an entry that was made of several messages, there is no telling which words were this one's.
-		if !message.Edited || !entry.Is(&message) || entry.Person != message.Person || len(entry.MessageIDs) > 1 {
+		if !message.Edited || !entry.Edit(&message) {
 			return false
 		}
-		entry.Text, entry.Edited = message.Text, true
-		if run.facts.NoRun == "" { // only then are its files fetched
+		if run.facts.NoRun == "" && len(entry.MessageIDs) <= 1 { // only then are all its files fetched
 			entry.Media, entry.Supplemental = message.Media, message.Supplemental
 		}
 		return true

@@ -48,6 +48,43 @@ func (e *Entry) Is(other *Entry) bool {
 	return e.Role == schemas.RoleUser && e.MessageID == other.MessageID && e.sharesPlace(other)
 }
 
+// Edit gives e the words of a changed message, and reports whether it is that message's entry and could take them.
+func (e *Entry) Edit(changed *Entry) bool {
+	if e.Role != schemas.RoleUser || e.Person != changed.Person || !e.sharesPlace(changed) {
+		return false
+	}
+	ids, ends := e.MessageIDs, e.TextEnds
+	if len(ids) <= 1 {
+		ids, ends = []string{e.MessageID}, []int{len(e.Text)}
+	}
+	at := slices.Index(ids, changed.MessageID)
+	if at < 0 || len(ends) != len(ids) || ends[len(ends)-1] != len(e.Text) {
+		return false
+	}
+	start := 0
+	if at > 0 {
+		start = ends[at-1]
+	}
+	// A message's share of the text starts with the line break before it, unless it went on with a text that was cut.
+	words, after := changed.Text, e.Text[ends[at]:]
+	if start > 0 && words != "" && (start == ends[at] || e.Text[start] == '\n') {
+		words = "\n" + words
+	}
+	grown := len(words) - (ends[at] - start)
+	if ends[at] == 0 && words != "" && after != "" {
+		after = "\n" + after
+	}
+	inserted := len(after) - (len(e.Text) - ends[at])
+	for i, end := range slices.Backward(ends[at:]) {
+		if end > ends[at] {
+			end += inserted
+		}
+		ends[at+i] = end + grown
+	}
+	e.Text, e.Edited = e.Text[:start]+words+after, true
+	return true
+}
+
 func (e *Entry) sharesPlace(other *Entry) bool {
 	return e.Channel == other.Channel && e.Account == other.Account && e.ConversationID == other.ConversationID
 }
