@@ -307,6 +307,7 @@ func TestDispatchTypingAlwaysStops(t *testing.T) {
 				return nil, steptest.Wait(ctx, func() bool { return released })
 			}
 			b.say("m1", "c1", "a")
+			b.Advance(300 * time.Millisecond)
 			b.wantShown("(start_typing)")
 			end(b, func() { released = true })
 			b.wantShown("(start_typing)", "(stop_typing)")
@@ -314,10 +315,17 @@ func TestDispatchTypingAlwaysStops(t *testing.T) {
 	}
 	t.Run("errors", func(t *testing.T) {
 		b := backStart(t, backConfig{agent: "attempts: 2", account: "delivery: {capabilities: [typing]}"})
-		b.helper.answer(nil, agents.Retry(errors.New("busy")))
+		b.helper.script = backSlow(time.Second, backFailsOn("a", errOverloaded))
+		b.say("m1", "c1", "a")
+		b.Advance(3 * time.Second)
+		b.wantShown("(start_typing)", "(stop_typing)", "(start_typing)", "(stop_typing)")
+	})
+	t.Run("an answer that comes at once shows none", func(t *testing.T) {
+		b := backStart(t, backConfig{account: "delivery: {capabilities: [typing]}"})
+		b.Advance(time.Second)
 		b.say("m1", "c1", "a")
 		b.Advance(time.Second)
-		b.wantShown("(start_typing)", "(stop_typing)", "(start_typing)", "(stop_typing)")
+		b.wantShown("re:a")
 	})
 }
 

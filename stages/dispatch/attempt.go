@@ -23,8 +23,8 @@ import (
 const (
 	// maxRequestBytes leaves room for headers in a NATS message of 1 MiB.
 	maxRequestBytes = 900 << 10
-	// doubtfulTyping delays typing for an agent that may still be away, so that probing it shows nothing.
-	doubtfulTyping = 500 * time.Millisecond
+	// typingDelay spares the platform two calls for an answer that comes at once, and for a probe that fails at once.
+	typingDelay = 300 * time.Millisecond
 	// minHeartbeat is the shortest silence that an agent can ask to be given up after.
 	minHeartbeat = time.Second
 	// storeTries is how often a run is made whose files can't be stored.
@@ -84,11 +84,7 @@ func (m *dispatcher) startAttempt(tx step.Tx, run *run, agent *roster.Agent, che
 	m.mu.Unlock()
 
 	if m.canType(run) {
-		if load.peer.Away() != nil {
-			tx.Wake(run.runID+typingWake, tx.Now().Add(doubtfulTyping), m.stepOf(run, run.startTyping))
-		} else {
-			run.startTyping(tx)
-		}
+		tx.Wake(run.runID+typingWake, tx.Now().Add(typingDelay), m.stepOf(run, run.startTyping))
 	}
 	m.awaitAgent(tx, run, 0)
 	tx.Go(run.runID, func(ctx context.Context, post func(step.Step) error) step.Step {

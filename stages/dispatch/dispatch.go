@@ -30,6 +30,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/queue"
@@ -66,6 +67,8 @@ type dispatcher struct {
 	delays  *queue.Schedule
 	fetcher *fetcher
 	agents  map[string]*agentLoad
+	// startID sorts after the id of every run that was queued before this machine started.
+	startID string
 	// stopping is true once the attempts under way have been marked for a clean stop.
 	stopping bool
 
@@ -109,6 +112,7 @@ func unparking(prefix string, lanes *queue.Queue) *queue.Schedule {
 }
 
 func (m *dispatcher) Start(tx step.Tx) error {
+	m.startID = step.FirstID(tx.Now().Add(time.Second)) // the ids of a busy millisecond run ahead of the clock
 	m.lanes.Start(tx)
 	m.backoff.Start(tx)
 	m.delays.Start(tx)

@@ -201,8 +201,9 @@ func (m *dispatcher) lastReplies(tx step.Tx, run *run, end ending) (replies []re
 	if !run.visible {
 		return nil, sent
 	}
-	// An attempt that a crash cut short may have left typing on.
-	if run.kind == jobRun && (m.canType(run) || (run.attempt != nil && run.attempt.typing)) {
+	// A run from before the last start may have had an attempt that a crash cut short, with typing on.
+	mayBeTyping := run.kind == jobRun && run.runID < m.startID && m.canType(run)
+	if mayBeTyping || (run.attempt != nil && run.attempt.typing) {
 		replies = append(replies, run.signal(record.StopTyping))
 	}
 	for _, payload := range end.payloads {

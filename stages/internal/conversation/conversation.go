@@ -48,7 +48,7 @@ type Entry struct {
 	Ref string `json:"ref,omitempty"`
 	// MessageIDs is set for an entry that was made of several messages, and TextEnds then says where each one's words end in Text.
 	MessageIDs []string `json:"ids,omitempty"`
-	TextEnds []int `json:"ends,omitempty"`
+	TextEnds   []int    `json:"ends,omitempty"`
 
 	// InGroup means that an agent needs the author's name beside the text.
 	InGroup bool `json:"gr,omitempty"`
