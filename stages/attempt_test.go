@@ -121,6 +121,51 @@ func TestCheckpointOutlivesCrashRetryAndQuestion(t *testing.T) {
 	b.wantNoJobs()
 }
 
+// backAsks stores the message in a checkpoint and a memo, and asks. It answers a click with that checkpoint, which it stores again.
+func backAsks(ctx context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
+	attempt := agents.AttemptOf(ctx)
+	state := append(attempt.Checkpoint, request.BodyForAgent...)
+	err := errors.Join(attempt.SaveCheckpoint(state), attempt.SetMemo(state))
+	return []schemas.Payload{{Text: "Sure?", Buttons: []schemas.Button{{Label: "Yes"}}}}, err
+}
+
+func TestStateGoesWithEveryMessageThatWroteIt(t *testing.T) {
+	for name, forget := range map[string]func(*backRig){
+		"erase": func(b *backRig) { b.erase("ada") },
+		"deletion": func(b *backRig) {
+			b.say("d1", "g1", "", backWithFacts(func(f *record.Facts) { f.NoRun, f.Deleted = schemas.ReasonDeleted, &record.Deleted{MessageID: "m1"} }))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := backStart(t, backConfig{})
+			b.helper.script = backAsks
+			b.say("m1", "g1", "refund me", backInGroup("ada"))
+			b.say("k1", "g1", "", backInGroup("sam"), backClick(b.replies()[0].DeliveryID, "Yes"))
+			forget(b)
+			b.wantNoJobs()
+		})
+	}
+}
+
+func TestRunStaysWithTheAgentThatHasItsCheckpoint(t *testing.T) {
+	b := backStart(t, backConfig{agent: "fallback: watcher"})
+	b.helper.script = func(ctx context.Context, _ *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
+		return nil, errors.Join(agents.AttemptOf(ctx).SaveCheckpoint([]byte("refunded")), errors.New("no quota"))
+	}
+	b.say("m1", "c1", "a")
+	b.Advance(time.Minute)
+	b.wantEnds("m1 error dispatch agent_error")
+
+	b.helper.answer(nil, errors.New("no quota"))
+	b.watcher.script = backAsks
+	b.say("m2", "c1", "b")
+	b.Advance(time.Second)
+	b.helper.script = nil
+	b.say("k1", "c1", "", backClick(b.replies()[0].DeliveryID, "Yes"))
+	b.Advance(time.Second)
+	backWant(t, "the fallback's runs", b.watcher.texts(), []string{"b", "Yes"})
+}
+
 func TestClickMergesWithNothingAndInterruptsNothing(t *testing.T) {
 	for busy, want := range map[string][]string{"merge": {"a", "Yes", "b\nc"}, "interrupt": {"a", "Yes", "b\nc"}} {
 		b := backStart(t, backConfig{agent: "busy: " + busy})
@@ -217,7 +262,7 @@ func TestSlowDownloadHoldsUpOnlyItsSession(t *testing.T) {
 func TestFileThatCannotBeHadCostsNoMessage(t *testing.T) {
 	b, _ := backWithPlatform(t, backConfig{})
 	b.say("m1", "c1", "look", backFiles("gone", "broken", "fine"))
-	b.Advance(15 * time.Second)
+	b.Advance(45 * time.Second)
 	b.wantShown("re:look")
 	media := b.helper.last().Media
 	backWant(t, "errors", []string{media[0].Error, media[1].Error, media[2].Error}, []string{"gone", "unavailable", ""})

@@ -22,12 +22,14 @@ const (
 	// A try may take downloadTime, and a second more for each slowestRate bytes of the file.
 	downloadTime = 2 * time.Minute
 	slowestRate  = 128 << 10
+	// maxDownloadPause bounds a pause that the platform asks for.
+	maxDownloadPause = time.Minute
 	// reuseFilesFor is how long a thread may be quiet before its starter's files are fetched again, since they may have expired.
 	reuseFilesFor = time.Hour
 )
 
 // downloadPauses are the pauses after a message's failed tries. When they are used up, each further failure gives a file up.
-var downloadPauses = []time.Duration{time.Second, 3 * time.Second, 9 * time.Second}
+var downloadPauses = []time.Duration{time.Second, 3 * time.Second, 9 * time.Second, 15 * time.Second, 15 * time.Second}
 
 // fetcher downloads the files of admitted messages. It has a queue of its own, with a lane for
 // each session, so a download begins as its message arrives, whether or not the agent is there, takes
@@ -262,7 +264,11 @@ func (f *fetcher) begin(tx step.Tx, lane queue.Lane, item *download) {
 // settle takes the result of a try. err is a failure that may pass.
 func (f *fetcher) settle(tx step.Tx, lane queue.Lane, item *download, result schemas.Media, err error) {
 	if err != nil && item.Failures < len(downloadPauses) {
-		f.backoff.Add(tx, tx.Now().Add(downloadPauses[item.Failures]), laneName(lane))
+		pause := downloadPauses[item.Failures]
+		if refusal, ok := errors.AsType[*channel.SendError](err); ok {
+			pause = max(pause, min(refusal.RetryAfter, maxDownloadPause))
+		}
+		f.backoff.Add(tx, tx.Now().Add(pause), laneName(lane))
 		item.Failures++
 		f.lanes.SetFirst(tx, lane, codec.Marshal(item))
 		f.lanes.Park(tx, lane)

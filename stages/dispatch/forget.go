@@ -107,11 +107,9 @@ func removeQuoted(event *record.Record, unwanted func(senderID, messageID string
 // conversation, its waiting jobs and its failed events. A run that is answering the message is cancelled.
 func (m *dispatcher) forgetDeleted(tx step.Tx, deletion *run) {
 	event, deleted := deletion.event, deletion.facts.Deleted
-	for _, ref := range deleted.Refs {
-		tx.Delete(deletion.checkpointKey(ref))
-	}
 	jobs := forgetting{m: m, reason: schemas.ReasonDeleted, wrote: func(_, messageID string) bool { return messageID == deleted.MessageID }}
 	jobs.forgetFailed(tx, deletion)
+	jobs.forgetState(tx, deletion)
 	for entry := range m.lanes.Entries(tx, deletion.lane) {
 		if !bytes.Contains(entry.Item, []byte(deleted.MessageID)) {
 			continue

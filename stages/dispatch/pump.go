@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -217,17 +218,18 @@ func (m *dispatcher) refusal(tx step.Tx, run *run) (end ending, refused bool) {
 }
 
 func (m *dispatcher) beginAttempt(tx step.Tx, run *run, own, ready *roster.Agent) error {
-	fallback := m.fallbackOf(own)
-	if run.FellBackAfter > 0 && fallback != nil && ready != fallback {
-		if !m.isReady(tx, fallback) {
-			pause := askAgainAfter
-			if m.load(fallback.Name).peer.Testing() {
-				pause = askAgainAfterPing
-			}
-			m.park(tx, run, pause)
-			return nil
+	checkpoint, err := loadCheckpoint(tx, run)
+	if err != nil {
+		return err
+	}
+	agent := cmp.Or(m.boundAgent(run, own, checkpoint), ready)
+	if agent != ready && !m.isReady(tx, agent) {
+		pause := askAgainAfter
+		if m.load(agent.Name).peer.Testing() {
+			pause = askAgainAfterPing
 		}
-		ready = fallback
+		m.park(tx, run, pause)
+		return nil
 	}
 	if m.takeTurn(tx, run, true) {
 		m.saveJob(tx, run)
@@ -235,16 +237,20 @@ func (m *dispatcher) beginAttempt(tx step.Tx, run *run, own, ready *roster.Agent
 	if !run.is(sealed) {
 		run = m.mergeAndSeal(tx, run)
 	}
-	checkpoint, err := loadCheckpoint(tx, run)
-	if err != nil {
-		return err
+	return m.startAttempt(tx, run, agent, checkpoint)
+}
+
+// boundAgent returns the agent that a run must go to, or nil if either its own or the fallback
+// will do. What one of them has half done only it can finish: the other would do it again.
+func (m *dispatcher) boundAgent(run *run, own *roster.Agent, checkpoint *agentState) *roster.Agent {
+	fallback := m.fallbackOf(own)
+	switch {
+	case checkpoint.of(own) != nil:
+		return own
+	case fallback != nil && (run.FellBackAfter > 0 || checkpoint.of(fallback) != nil):
+		return fallback
 	}
-	// What its own agent has half done, only that agent can finish.
-	if checkpoint != nil && checkpoint.Agent == own.Name && ready != own && run.FellBackAfter == 0 {
-		m.park(tx, run, askAgainAfter)
-		return nil
-	}
-	return m.startAttempt(tx, run, ready, checkpoint)
+	return nil
 }
 
 // park takes a run's lane out of line for a while.

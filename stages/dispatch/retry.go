@@ -43,7 +43,8 @@ func (m *dispatcher) attemptFailed(tx step.Tx, run *run, err error) {
 	}
 	passing, _ := errors.AsType[*agents.RetryError](err)
 	_, timedOut := errors.AsType[timeoutError](err)
-	canFallBack := attempt.agent.Name == run.lane.Group && m.fallbackOf(attempt.agent) != nil
+	canFallBack := attempt.agent.Name == run.lane.Group && m.fallbackOf(attempt.agent) != nil &&
+		tx.Get(run.checkpointKey(run.event.Ref)) == nil // the fallback would do again what the checkpoint says is done
 	run.tellPeer(tx, passing, cause, timedOut, canFallBack)
 
 	run.Failed++

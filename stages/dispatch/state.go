@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,10 +22,25 @@ import (
 type agentState struct {
 	Agent string `json:"agent"`
 	State []byte `json:"state"`
-	// Channel, Account and Sender are those of the message, for erase.
-	Channel string `json:"channel"`
-	Account string `json:"account"`
-	Sender  string `json:"sender"`
+	// Sources are the messages whose runs have written the state, so that it may hold their words.
+	// Past maxSources no more are listed, and any message of those accounts is taken to be one.
+	Sources []source `json:"sources"`
+}
+
+type source struct {
+	Channel   string `json:"channel"`
+	Account   string `json:"account"`
+	Sender    string `json:"sender"`
+	MessageID string `json:"message_id"`
+}
+
+const maxSources = 256
+
+// mayHold reports whether the state may hold words of an account's messages for which wrote is true.
+func (s *agentState) mayHold(channel, account string, wrote func(senderID, messageID string) bool) bool {
+	return slices.ContainsFunc(s.Sources, func(from source) bool {
+		return from.Channel == channel && from.Account == account && (len(s.Sources) >= maxSources || wrote(from.Sender, from.MessageID))
+	})
 }
 
 // minCheckpointRetention outlasts the questions that wait with a checkpoint, however soon sessions expire.
@@ -62,8 +78,16 @@ func (run *run) saveState(tx step.Tx, key string, state []byte) {
 		tx.Delete(key)
 		return
 	}
-	event := run.event
-	row := &agentState{Agent: run.attempt.agent.Name, State: state, Channel: event.Channel, Account: event.Account, Sender: event.SenderID}
+	row := &agentState{Agent: run.attempt.agent.Name, State: state}
+	if before, err := loadState(tx, key); err == nil && before != nil {
+		row.Sources = before.Sources
+	}
+	for _, id := range run.messageIDs() {
+		from := source{Channel: run.event.Channel, Account: run.event.Account, Sender: run.event.SenderID, MessageID: id}
+		if len(row.Sources) < maxSources && !slices.Contains(row.Sources, from) {
+			row.Sources = append(row.Sources, from)
+		}
+	}
 	tx.Set(key, codec.Append(binary.AppendUvarint(nil, uint64(tx.Now().UnixMilli())), row))
 }
 
@@ -122,12 +146,25 @@ func (run *run) endCheckpoint(tx step.Tx, replies []record.Reply) {
 	}
 }
 
+// forgetState removes the session's checkpoints, and its memo, that may hold a deleted message.
+func (f *forgetting) forgetState(tx step.Tx, deletion *run) {
+	keys, checkpoints := []string{memoPrefix + deletion.facts.SessionID}, deletion.checkpointKey("")
+	for key := range tx.Scan(checkpoints, step.End(checkpoints), step.Ascending) {
+		keys = append(keys, key)
+	}
+	for _, key := range keys {
+		if row, err := loadState(tx, key); err == nil && row != nil && row.mayHold(deletion.event.Channel, deletion.event.Account, f.wrote) {
+			tx.Delete(key)
+		}
+	}
+}
+
 // eraseState returns the eraser of the checkpoints, or the memos, that were stored for a sender's messages.
 func eraseState(prefix string) machine.Eraser {
 	return func(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
 		return step.Paged(r, call, prefix, func(key string, value []byte) (*schemas.Change, error) {
 			row, err := parseState(value)
-			if err != nil || row.Channel != call.Channel || row.Account != call.Account || row.Sender != call.Sender {
+			if err != nil || !row.mayHold(call.Channel, call.Account, writtenBy(call)) {
 				return nil, err
 			}
 			if tx != nil {

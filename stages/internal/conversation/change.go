@@ -157,6 +157,8 @@ func erase(r step.Reader, tx step.Tx, call step.Call, prefix string) (step.Page,
 			}
 			if tx != nil {
 				tx.Delete(e.key)
+			}
+			if tx != nil && e.Role == schemas.RoleUser { // the bot's side may have sent one file to many people
 				step.EraseFiles(tx, e.Media)
 			}
 		case !RemoveExcerpts(tx, &e.Supplemental, func(x *schemas.Excerpt) bool { return x.Sender.ID == call.Sender }):
