@@ -1,6 +1,6 @@
 //go:build real
 
-package e2e
+package e2e_test
 
 import (
 	"fmt"

@@ -142,13 +142,17 @@ func excerptsOf(s *schemas.Supplemental) (excerpts []excerpt) {
 		return nil
 	}
 	add := func(heading string, e *schemas.Excerpt) {
-		if e == nil || e.Text == "" && len(e.Media) == 0 {
+		if e == nil || e.Text == "" && len(e.Media) == 0 && !e.Inline {
 			return
 		}
 		if name := cmp.Or(e.Sender.Name, e.Sender.Username, e.Sender.ID); name != "" {
 			heading += fmt.Sprintf(" from %q", name)
 		}
-		excerpts = append(excerpts, excerpt{heading, e.Text, attachmentsOf(e.Media)})
+		if e.Inline { // The message itself has its words and files.
+			excerpts = append(excerpts, excerpt{heading: heading + ", which follows"})
+		} else {
+			excerpts = append(excerpts, excerpt{heading, e.Text, attachmentsOf(e.Media)})
+		}
 	}
 	add("In a thread that began with a message", s.ThreadStarter)
 	add("In reply to a message", s.Quote)

@@ -57,6 +57,10 @@ func TestRequests(t *testing.T) {
 			"", &schemas.Context{BodyForAgent: "b", Supplemental: inThread, Transcript: []schemas.TranscriptEntry{{Role: "user", Text: "a", Supplemental: inThread}}}, "",
 			start + `"messages":[{"role":"user","content":"a\n\n[In a thread that began with a message]\n> report\n\nb"}]}`,
 		},
+		"a forward whose words are the message's own": {
+			"", &schemas.Context{BodyForAgent: "news", Supplemental: &schemas.Supplemental{Forwarded: &schemas.Excerpt{Text: "news", Sender: bo, Inline: true}}}, "",
+			start + `"messages":[{"role":"user","content":"[A forwarded message from \"Bo\", which follows]\n\nnews"}]}`,
+		},
 		"a question that expired": {
 			"", &schemas.Context{Interaction: &schemas.Choice{Expired: true}}, "",
 			start + `"messages":[{"role":"user","content":"[Your question expired with no answer]"}]}`,

@@ -125,15 +125,6 @@ func (b *Bot) Expect(texts ...string) (last schemas.Event) {
 	return last
 }
 
-// Outcome returns how a call ended, as "status" or "status code".
-func Outcome(result channel.Result, err error) string {
-	answer := channel.Answer(result, err)
-	if answer.Code == "" {
-		return string(answer.Status)
-	}
-	return string(answer.Status) + " " + answer.Code
-}
-
 // CheckEvents fails the test unless what Ingest returned is an error, or events that the service can take.
 func CheckEvents(t testing.TB, events []schemas.Event, err error) {
 	t.Helper()
