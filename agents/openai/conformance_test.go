@@ -5,6 +5,7 @@ package openai_test
 import (
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"testing"
@@ -33,7 +34,15 @@ func TestAsTheSuitesClient(t *testing.T) {
 		t.Skip("MCP's conformance suite runs this")
 	}
 	options := fmt.Sprintf("tools: {suite: {url: %q, allow: [add_numbers, test_reconnection]}}", flag.Arg(0))
-	if got := run(t, serve(t, options, toolUser(t, callsTools(`add_numbers {"a":2,"b":3}`, `test_reconnection {}`))), hello); got.err != nil {
-		t.Error(got.err)
+	model := func(w http.ResponseWriter, r *http.Request) {
+		c := readCompletion(t, r)
+		if role, _ := c.last(); role == "tool" || len(c.Tools) == 0 {
+			fmt.Fprint(w, says("Done."))
+			return
+		}
+		fmt.Fprint(w, callsTools(c.Tools[0].Function.Name+` {"a":2,"b":3}`))
+	}
+	if got := run(t, serve(t, options, model), hello); got.err != nil || len(got.Steps) > 0 && got.Steps[0].Status != "ok" {
+		t.Errorf("got %v, with the steps %q", got.err, got.steps())
 	}
 }
