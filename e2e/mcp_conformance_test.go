@@ -14,7 +14,7 @@ import (
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
 )
 
-// The suite's other scenarios for servers need test tools, prompts and resources of its own, or a server that asks for no token.
+// The suite's other scenarios for servers need test tools, prompts and resources of its own, or a server with sessions and no token.
 func TestRealMCPServerConformance(t *testing.T) {
 	const token = "the-token-of-a-sender"
 	suite, node := servertest.Program(t, "conformance"), rig.New(t, "")
@@ -30,7 +30,7 @@ channels: {demo: {main: {}}}
 		r.Out.Header.Set("Authorization", "Bearer "+token)
 	}})
 	defer proxy.Close()
-	for _, scenario := range []string{"server-initialize", "ping", "logging-set-level", "tools-list", "server-sse-multiple-streams"} {
+	for _, scenario := range []string{"server-initialize", "ping", "logging-set-level", "tools-list"} {
 		t.Run(scenario, func(t *testing.T) {
 			command := exec.CommandContext(t.Context(), suite, "server", "--scenario", scenario, "--url", proxy.URL+"/mcp")
 			command.Dir = t.TempDir()
