@@ -79,6 +79,34 @@ func TestAnUploadThatACrashCutShortLeavesNothing(t *testing.T) {
 	wait.Until(t, "the chunks to go", func() bool { return diskOf(n).Media == 0 })
 }
 
+func TestAFileIsOnEveryNodeOfACluster(t *testing.T) {
+	slowStoreTest(t)
+	servers := rig.StartServers(t, 3)
+	yaml := storeConfig + fmt.Sprintf("nats: {url: %q, replicas: 3, sync: assumed}", servers.URL())
+	first, second := rig.Start(t, yaml, servers.URL()), rig.Start(t, yaml, servers.URL())
+	reply, err := first.Conn.Request("chatweir.upload.demo.main", nil, time.Minute)
+	rig.Must(t, err)
+	var offer schemas.UploadAnswer
+	rig.Must(t, json.Unmarshal(reply.Data, &offer))
+
+	// The address goes to the node that did not sign it.
+	content := noise(700 << 10)
+	address := strings.NewReplacer(first.HTTP, second.HTTP, second.HTTP, first.HTTP).Replace(offer.UploadURL)
+	response, err := http.Post(address, "text/plain", strings.NewReader(content))
+	rig.Must(t, err)
+	defer response.Body.Close()
+	var file schemas.Media
+	if err := json.NewDecoder(response.Body).Decode(&file); err != nil || file.ID == "" {
+		t.Fatalf("the upload is answered with %s, %v", response.Status, err)
+	}
+	for _, n := range []*rig.Node{first, second} {
+		var got strings.Builder
+		if rig.Must(t, download(n, file.ID, &got)); got.String() != content {
+			t.Errorf("%d bytes came back, which are not the file's %d", got.Len(), len(content))
+		}
+	}
+}
+
 var transferMiB = flag.Int64("transfer.mib", 50, "size of each file in BenchmarkTransfers")
 
 // memoryMiB reads a line of the process's status, such as VmRSS.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -70,31 +71,26 @@ func (n *Node) own(lease *streams.Lease) {
 		cancel()
 	}()
 
-	damaged, unusable := 0, 0
-	for pause, rebuild := 100*time.Millisecond, false; ; pause = min(2*pause, 2*time.Second) {
+	var faults faultCount
+	pauses := web.NewBackoff(100*time.Millisecond, 2*time.Second)
+	for rebuild := false; ; {
 		began := time.Now()
 		err := n.runPartition(held, lease, rebuild)
-		if rebuild = errors.Is(err, commit.ErrStateDamaged); time.Since(began) > time.Minute {
-			pause, damaged, unusable = 100*time.Millisecond, 0, 0
+		rebuild = errors.Is(err, commit.ErrStateDamaged)
+		if time.Since(began) > time.Minute {
+			faults = faultCount{}
+			pauses.Reset()
 		}
-		if errors.Is(err, commit.ErrDamaged) {
-			damaged++
-		}
-		if !rebuild {
-			unusable = 0
-		} else if unusable++; unusable == stateFaults {
-			err = fmt.Errorf("%w; nothing accepted is lost: repair data_dir or its disk, then start chatweir again", err)
-		}
-		newer := errors.Is(err, step.ErrLaterFormat)
-		switch {
-		case newer || errors.Is(err, commit.ErrDiskFull) || unusable == stateFaults || damaged >= damageReports || (damaged > 0 && n.bus.Embedded()):
-			n.stop(fmt.Errorf("partition %d: %w", lease.Partition, err))
+		if fatal := faults.add(err, n.bus.Embedded()); fatal != nil {
+			n.stop(fmt.Errorf("partition %d: %w", lease.Partition, fatal))
 			n.stopping.Store(true)
 			return
-		case held.Err() != nil:
+		}
+		if held.Err() != nil {
 			return
 		}
 		log.Warn("the partition stopped, and starts again from its logs", "error", err)
+		pause := pauses.NextBackOff()
 		for wait := true; wait; wait = !lease.Fresh() { // fencing on a stale lease would disturb the node that holds it
 			select {
 			case <-held.Done():
@@ -103,6 +99,30 @@ func (n *Node) own(lease *streams.Lease) {
 			}
 		}
 	}
+}
+
+// faultCount is how often a partition has lately stopped for a damaged log, and how often in a row for an unusable state.
+type faultCount struct{ damagedLog, unusableState int }
+
+// add counts why a partition stopped. It returns an error if starting it again can't help, so that the node must stop.
+func (c *faultCount) add(err error, embedded bool) (fatal error) {
+	if errors.Is(err, commit.ErrDamaged) {
+		c.damagedLog++
+	}
+	if errors.Is(err, commit.ErrStateDamaged) {
+		c.unusableState++
+	} else {
+		c.unusableState = 0
+	}
+	switch {
+	case c.unusableState == stateFaults:
+		return fmt.Errorf("%w; nothing accepted is lost: repair data_dir or its disk, then start chatweir again", err)
+	case errors.Is(err, step.ErrLaterFormat), errors.Is(err, commit.ErrDiskFull):
+		return err
+	case c.damagedLog >= damageReports, c.damagedLog > 0 && embedded:
+		return err
+	}
+	return nil
 }
 
 // runPartition is one ownership: fence, restore, run, and drain if it is handed over.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -102,15 +103,17 @@ func (r *receivers) match(want *roster.Roster) {
 
 func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in inbox) {
 	const firstPause, lastPause = 250 * time.Millisecond, time.Minute
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	pauses := web.NewBackoff(firstPause, lastPause)
+	for {
 		began := time.Now()
 		err := step.Guard(func() error { return adapter.Receive(ctx, in) })
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > lastPause {
-			pause = firstPause
+			pauses.Reset()
 		}
+		pause := pauses.NextBackOff().Round(time.Millisecond)
 		fault := receiveFault{fit.Text(fmt.Sprint(cmp.Or(err, errStoppedReceiving)), maxFaultBytes), time.Now().Add(pause + provenAfter)}
 		if caught, ok := errors.AsType[*step.PanicError](err); ok {
 			fault.cause, err = "it panicked", fmt.Errorf("panic:\n%s", caught.Stack)

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -73,8 +74,6 @@ func OpenBucket(ctx context.Context, js jetstream.JetStream, space names.Space, 
 
 // persist repeats a request until it succeeds, fails for good, or has failed for outageTime.
 func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, time.Second
 	return backoff.Retry(ctx, func() (T, error) {
 		try, cancel := context.WithTimeout(ctx, requestTime)
 		defer cancel()
@@ -83,7 +82,7 @@ func persist[T any](ctx context.Context, request func(context.Context) (T, error
 			return result, backoff.Permanent(err)
 		}
 		return result, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(outageTime))
+	}, backoff.WithBackOff(web.NewBackoff(50*time.Millisecond, time.Second)), backoff.WithMaxElapsedTime(outageTime))
 }
 
 func isFinal(err error) bool {

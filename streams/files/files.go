@@ -120,7 +120,6 @@ func (a accountFiles) describe(ctx context.Context, id string) (*Bucket, *Object
 	if _, ok := parseID(id); !ok {
 		return nil, nil, channel.ErrNoFile
 	}
-	bucket.pins.hold(ctx, keyOf(id))
 	object, err := bucket.Describe(ctx, id)
 	if err != nil {
 		return nil, nil, err
@@ -128,6 +127,7 @@ func (a accountFiles) describe(ctx context.Context, id string) (*Bucket, *Object
 	if object.Metadata[metaChannel] != a.channel || object.Metadata[metaAccount] != a.account {
 		return nil, nil, channel.ErrNoFile
 	}
+	bucket.pins.hold(ctx, keyOf(id))
 	return bucket, object, nil
 }
 
