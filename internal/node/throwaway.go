@@ -30,6 +30,7 @@ func Isolated(cfg *config.Config, dir string) *config.Config {
 type throwAway struct {
 	admin.Doer
 	*client.Client
+	*sandbox.Questions
 	service *Node
 	log     *slog.Logger
 }
@@ -42,16 +43,18 @@ func (n *Node) openSandbox(ctx context.Context, settings *config.Config) (consol
 	// Its ports are on loopback, but the real ones may be closed to this machine's other users, and so these must be.
 	cfg.HTTP.Tokens.Operator = rand.Text()
 	cfg.NATS.Users = []config.User{{Name: "nobody", Password: rand.Text(), Role: config.RoleDashboard}}
+	questions := new(sandbox.Questions)
 	service, err := New(Options{Config: cfg, Register: func(r *roster.Registry) {
 		ownFiles := r.Files
 		*r = n.roster.Load().Registry
 		r.Files, r.Log = ownFiles, slog.New(slog.DiscardHandler)
 		sandbox.Disarm(sandbox.Native)(r)
+		questions.Register(r)
 	}})
 	if err != nil {
 		return nil, err
 	}
-	t := &throwAway{service: service, log: n.log}
+	t := &throwAway{Questions: questions, service: service, log: n.log}
 	if err := service.Start(ctx); err != nil {
 		t.Close()
 		return nil, err
