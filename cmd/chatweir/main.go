@@ -14,6 +14,7 @@ import (
 	"github.com/chatweir/chatweir/connectors/matrix"
 	"github.com/chatweir/chatweir/connectors/slack"
 	"github.com/chatweir/chatweir/connectors/telegram"
+	"github.com/chatweir/chatweir/connectors/webchat"
 	"github.com/chatweir/chatweir/connectors/webhook"
 	"github.com/chatweir/chatweir/connectors/whatsapp"
 	"github.com/chatweir/chatweir/internal/cli"
@@ -27,6 +28,7 @@ var builtins = cli.Builtins{
 		matrix.Connector(),
 		slack.Connector(),
 		telegram.Connector(),
+		webchat.Connector(),
 		webhook.Connector(),
 		whatsapp.Connector(),
 	},

@@ -3,49 +3,34 @@ package standin
 import (
 	"context"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/chatweir/chatweir/agents"
+	"github.com/chatweir/chatweir/internal/node/sandbox"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// echoAgent repeats what it is told. A text that ends in choices, as "Refund? [Yes] [No]" does, comes back as a question,
-// and the one word "human" is handed off to a person.
+// echoAgent answers as [sandbox.Echo] does, and remembers whom it asked a question. It hands the one word "human" off to a person.
 type echoAgent struct{ platform *Platform }
 
-var (
-	trailingChoices = regexp.MustCompile(`(?s)^(.*?\S)((?:\s*\[[^\[\]\n]*[^\[\]\s][^\[\]\n]*\]){2,10})\s*$`)
-	oneChoice       = regexp.MustCompile(`\[([^\]]*)\]`)
-)
-
 func (e echoAgent) Run(ctx context.Context, request *schemas.Context, _ agents.Stream) ([]schemas.Payload, error) {
-	if choice := request.Interaction; choice != nil && choice.Expired {
-		return []schemas.Payload{{Text: "Nobody chose in time."}}, nil
-	} else if choice != nil {
-		return []schemas.Payload{{Text: "You chose " + choice.Label + "."}}, nil
-	}
-	if strings.EqualFold(strings.Trim(request.BodyForAgent, " .!"), "human") {
+	if request.Interaction == nil && strings.EqualFold(strings.Trim(request.BodyForAgent, " .!"), "human") {
 		agents.AttemptOf(ctx).HandOff("They asked for a person.")
 		return []schemas.Payload{{Text: "I'll get a person for you."}}, nil
 	}
-	match := trailingChoices.FindStringSubmatch(request.BodyForAgent)
-	if match == nil {
-		return []schemas.Payload{{Text: request.BodyForAgent}}, nil
+	answer := sandbox.Echo(request)
+	if len(answer.Buttons) > 0 {
+		asker := Asker{MessageID: request.MessageID, Sender: request.Sender, Conversation: request.Conversation}
+		for _, button := range answer.Buttons {
+			asker.Labels = append(asker.Labels, button.Label)
+		}
+		e.platform.mu.Lock()
+		defer e.platform.mu.Unlock()
+		e.platform.askers = append(e.platform.askers, asker)
 	}
-	question := schemas.Payload{Text: match[1]}
-	asker := Asker{MessageID: request.MessageID, Sender: request.Sender, Conversation: request.Conversation}
-	for _, choice := range oneChoice.FindAllStringSubmatch(match[2], -1) {
-		label := strings.TrimSpace(choice[1])
-		question.Buttons = append(question.Buttons, schemas.Button{ID: label, Label: label})
-		asker.Labels = append(asker.Labels, label)
-	}
-	e.platform.mu.Lock()
-	defer e.platform.mu.Unlock()
-	e.platform.askers = append(e.platform.askers, asker)
-	return []schemas.Payload{question}, nil
+	return []schemas.Payload{answer}, nil
 }
 
 // Asker is a message that was answered with a question.
