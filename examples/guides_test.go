@@ -184,7 +184,7 @@ func TestTheGuideToProduction(t *testing.T) {
 		g.configure("type: openai,", "type: openai, base_url: '"+s.modelURL+"',", "\ningress:\n", "\ningress:\n  listen: "+s.publicPort+"\n")
 		password := rand.Text()
 		g.write("ops-password", password+"\n")
-		g.node.URL = strings.Replace(g.node.URL, "://", "://ops:"+password+"@")
+		g.node.URL = strings.Replace(g.node.URL, "://", "://ops:"+password+"@", 1)
 		for _, secret := range []string{"operator-token", "metrics-token", "openai-key"} {
 			g.write(secret, rand.Text()+"\n")
 		}
