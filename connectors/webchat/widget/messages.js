@@ -12,7 +12,7 @@ const dayText = (time) => new Date(time).toLocaleDateString(locale(), { weekday:
 
 function sizeText(size = 0) {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(size, 1)) / 3));
-  return new Intl.NumberFormat(locale(), { style: "unit", unit: ["byte", "kilobyte", "megabyte", "gigabyte"][power], maximumFractionDigits: 1 }).format(size / 1000 ** power);
+  return new Intl.NumberFormat(locale(), { style: "unit", unit: ["byte", "kilobyte", "megabyte", "gigabyte"][power], unitDisplay: power ? "short" : "long", maximumFractionDigits: 1 }).format(size / 1000 ** power);
 }
 
 // A file's bytes get an address in the embedding page's origin. So they keep their type only if it can't run there.
@@ -89,7 +89,7 @@ function messageView(conversation, first) {
       choices.children[i].setAttribute("aria-disabled", Boolean(message.chosen));
       choices.children[i].classList.toggle("chosen", message.chosen === token);
     });
-    redraw(meta, note, () => [note, message.refused && [
+    redraw(meta, note, () => [note && element("span", null, note), message.refused && [
       element("button", { type: "button", onclick: again }, words.retry),
       element("button", { type: "button", onclick: () => conversation.discard(message) }, words.remove),
     ]]);

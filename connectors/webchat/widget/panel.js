@@ -75,6 +75,7 @@ function replyBox(current, sent, notify) {
     event.preventDefault();
     submit();
   });
+  input.addEventListener("beforeinput", (event) => event.inputType === "insertLineBreak" && !input.value && event.preventDefault());
   input.addEventListener("paste", (event) => {
     const { files, types } = event.clipboardData;
     if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return; // cells of a spreadsheet come with a picture of them
@@ -125,7 +126,7 @@ function mount() {
   function notify(text) {
     notice = text;
     clearTimeout(noticeTimer);
-    noticeTimer = setTimeout(() => notify(null), text ? 6000 : 2 ** 30);
+    if (text) noticeTimer = setTimeout(() => notify(null), 6000);
     draw();
   }
 

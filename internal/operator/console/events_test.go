@@ -263,3 +263,27 @@ func BenchmarkTally(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/message")
 }
+
+func TestActivityCountsTokensAndNoSessionEvents(t *testing.T) {
+	now := time.Now()
+	counts := newTally(now.Add(-time.Minute))
+	for _, event := range []schemas.StageEvent{
+		{Stage: "dispatch", Event: "done", Agent: "helper", Usage: schemas.Usage{InputTokens: 100, OutputTokens: 7}},
+		{Stage: "dispatch", Event: "done", Agent: "other"},
+		{Stage: "record", Event: "paused"},
+		{Stage: "outbox", Event: "reach", Reason: "read"},
+	} {
+		event.Time = now.Add(-5 * time.Second)
+		subject, data := message(event, 0, 3)
+		counts.add(subject, data, now)
+	}
+	activity := counts.activity(60, now)
+	if diff := cmp.Diff(map[string]schemas.Usage{"helper": {InputTokens: 300, OutputTokens: 21}}, activity.Tokens); diff != "" {
+		t.Errorf("tokens (-want +got):\n%s", diff)
+	}
+	for _, stage := range activity.Stages {
+		if want := map[string]int{"dispatch": 6}[stage.Stage]; stage.Total != want || len(stage.Reasons) > 0 {
+			t.Errorf("%+v, want a total of %d and no reasons", stage, want)
+		}
+	}
+}

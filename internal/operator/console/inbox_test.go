@@ -111,7 +111,7 @@ func TestATakeoverOutlivesARestart(t *testing.T) {
 
 	// Tom finds the conversation by a word in it, and opens it by keyboard.
 	tom.See(".conversations")
-	tom.Press("/warehouse")
+	tom.Press("/" + kb.Backspace + "warehouse") // the driver types a key even if the page has taken it as a shortcut
 	tom.Until("the search in the URL", `location.search.endsWith("search=warehouse")`)
 	tom.SeeCount(1, ".conversations li")
 	tom.Script("document.activeElement.blur()")

@@ -128,7 +128,7 @@ function settings() {
   const theme = { "aria-label": "Theme", value: document.documentElement.dataset.theme, onchange: (event) => setTheme(event.target.value) };
   return h("div", { class: "settings" },
     app.info.role === "read_only" && badge("read-only", "warn"),
-    isPerson() && h("p", { class: "me" }, icon("person"), h("bdi", null, app.info.name)),
+    isPerson() && h("p", { class: "me desk" }, icon("person"), h("bdi", null, app.info.name)),
     select(theme, [["system", "System theme"], ["light", "Light"], ["dark", "Dark"]]),
     select({ class: "desk", "aria-label": "Direction", value: document.documentElement.dir, onchange: (event) => setDirection(event.target.value) },
       [["ltr", "Left to right"], ["rtl", "Right to left"]]),

@@ -100,7 +100,7 @@ export function replyBox(key, session, sent) {
     };
     const mounted = (element) => {
       textarea = element;
-      fit(element);
+      queueMicrotask(() => fit(element)); // once the elements around it have their classes
       // Someone who walks through the list by keyboard keeps the focus there.
       if (!touch.matches && !document.activeElement.matches(":focus-visible")) element.focus();
     };
@@ -114,6 +114,7 @@ export function replyBox(key, session, sent) {
         h("textarea", {
           name: "text", value: text, dir: text ? "auto" : null, placeholder: dragging ? "Drop to attach" : "Write a reply", "aria-label": "Reply", enterkeyhint: "send",
           mounted, onkeydown, onpaste,
+          onbeforeinput: (event) => event.inputType === "insertLineBreak" && !event.target.value && event.preventDefault(),
           oninput: (event) => {
             edit({ text: event.target.value });
             fit(event.target);
