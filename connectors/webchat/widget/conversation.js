@@ -196,7 +196,8 @@ class Conversation {
         if (page.more) continue;
         // The history comes before the sending, so that a message whose answer was lost long ago is found and not sent again.
         if (this.trouble !== "slow_down") this.trouble = null;
-        if (!this.unread.length && this.#cursor.after) this.#save("cursor", this.#cursor);
+        // The next page starts reading here, so the stored cursor stays behind anything unread.
+        if (this.#cursor.after) this.#save("cursor", this.unread.length ? (this.#load("cursor") ?? {}) : this.#cursor);
         this.changed();
         this.loaded = true;
         this.#send();

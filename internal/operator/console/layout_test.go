@@ -51,7 +51,8 @@ func TestEveryPageFits(t *testing.T) {
 		w.CheckLooks(name)
 	}
 	for _, page := range []string{"", "inbox", "messages", "outbox", "pairings", "sessions", "quarantine", "actions", "try"} {
-		w.Open(page)
+		w.Script(w.Element(".pages a[href='./"+page+"']") + ".click()")
+		w.See(".pages a[aria-current][href='./" + page + "']")
 		w.See(".empty, .calm")
 		check("empty-" + page)
 	}

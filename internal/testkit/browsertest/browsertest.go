@@ -78,6 +78,7 @@ func New(t testing.TB, base string) *Browser {
 		options := append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
+			chromedp.Flag("force-prefers-reduced-motion", true), // animations cost much CPU with no GPU
 			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
 		allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 		ctx, cancel := chromedp.NewContext(allocator)
@@ -245,7 +246,7 @@ func (b *Browser) CheckLooks(name string) {
 	for _, look := range looks {
 		Run(b, chromedp.EmulateViewport(look.width, look.height))
 		_, err := chromedp.Call(b.Ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.theme}},
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.theme}, {Name: "prefers-reduced-motion", Value: "reduce"}},
 		})
 		b.must(err)
 		b.Script(fmt.Sprintf("document.documentElement.dir = %q", look.direction))
@@ -253,7 +254,6 @@ func (b *Browser) CheckLooks(name string) {
 			b.T.Errorf("%s scrolls sideways in the look %s", name, look.name)
 		}
 		if *Screenshots != "" {
-			time.Sleep(300 * time.Millisecond) // for animations
 			b.must(os.WriteFile(filepath.Join(*Screenshots, name+"-"+look.name+".png"), Run(b, chromedp.CaptureScreenshot()), 0o644))
 		}
 	}
