@@ -120,6 +120,7 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 		}
 		r.setFault(in.Address, fault)
 		r.log.Warn("a connector stopped receiving, and starts again", "channel", in.Channel, "account", in.Account, "in", pause, "error", err)
+		in.warnOutbox(ctx)
 		select {
 		case <-ctx.Done():
 			return
@@ -189,4 +190,11 @@ func (in inbox) call(ctx context.Context, op string, body []byte) (step.Page, er
 	call := step.Call{Op: op, Body: body}
 	call.Channel, call.Account = in.Channel, in.Account
 	return in.partition.Call(ctx, record.Ingest, call)
+}
+
+// warnOutbox has the outbox test the account's platform before it sends to it again.
+func (in inbox) warnOutbox(ctx context.Context) {
+	call := step.Call{Op: ops.Suspect}
+	call.Channel, call.Account = in.Channel, in.Account
+	_, _ = in.partition.Call(ctx, record.Outbox, call) // without it, the first sends find out
 }
