@@ -30,7 +30,8 @@ func NewReceipt(results []Result, threadID, replyToID string, sentAt time.Time) 
 		}
 		before := len(parts)
 		for _, id := range result.MessageIDs {
-			if part.PlatformMessageID = strings.TrimSpace(id); part.PlatformMessageID != "" {
+			part.PlatformMessageID = strings.TrimSpace(id)
+			if part.PlatformMessageID != "" {
 				parts = append(parts, part)
 			}
 		}
@@ -89,7 +90,8 @@ func receiptOf(parts []schemas.ReceiptPart, threadID, replyToID string, sentAt t
 		if id == "" || seen[id] || seen == nil && slices.Contains(ids, id) {
 			continue
 		}
-		if ids = append(ids, id); seen != nil {
+		ids = append(ids, id)
+		if seen != nil {
 			seen[id] = true
 		}
 	}

@@ -61,6 +61,9 @@ func (m *machine) admit(tx step.Tx, a *account, phase channel.Phase, d *delivery
 // reject fails a stored delivery that admission turned away. A doubt stays on
 // the row, so that a later replay doesn't take the part for unsent.
 func (m *machine) reject(tx step.Tx, a *account, d *delivery, why *refusal) error {
+	if d.Status.Ended() && d.Reason == schemas.ReasonAdmissionRejected && d.Code == why.code { // a replay that changes nothing is no new end
+		return nil
+	}
 	d.Code, d.Error = why.code, why.detail
 	return m.giveUp(tx, a, d, schemas.ReasonAdmissionRejected)
 }

@@ -48,7 +48,7 @@ func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
 		d.Status = schemas.Sending
 	}
 	if (w == sendPart || w == editPart) && d.Doubt == nil && d.showsChoices(d.slot(d.Next)) {
-		openQuestion(tx, d)
+		openQuestion(tx, d, now)
 	}
 	var files channel.Files
 	if len(d.Payload.Media) > 0 {
@@ -165,6 +165,9 @@ func (m *machine) answered(f *flight, res channel.Result, err error) step.Step {
 			d.Preview.UnansweredUntil = f.unansweredUntil
 		}
 		f.account.noteAnswer(tx, f, d, o)
+		if o.Status == schemas.AttemptNotDispatched && f.work != reconcile {
+			postponeQuestion(tx, f.account, d)
+		}
 		if o.absent {
 			m.withdraw(tx, d)
 			return nil

@@ -224,3 +224,13 @@ func TestRepliesGoOnWhenAHookThatIsAwayIsTakenOff(t *testing.T) {
 	w.reload(account("", ""))
 	w.want("sent", w.count("sent"), 100)
 }
+
+func TestReplayingADeniedRowAgainReportsNothingNew(t *testing.T) {
+	w := start(t, "")
+	w.script = fail(errGone)
+	id := w.say("c1", "a")
+	w.do(ops.OutboxDeny, request{Filter: filter{To: "c1"}})
+	w.do(ops.OutboxReplay, request{})
+	w.do(ops.OutboxReplay, request{})
+	w.want("events", w.events(id), "[queued failed rejected gone failed admission_rejected denied]")
+}

@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
@@ -36,15 +35,6 @@ type layout struct {
 	// Partless lists, in order, the media items that were left out and have no link to send in their place.
 	Partless []int      `json:"pa,omitempty"`
 	LeftOut  []omission `json:"lo,omitempty"`
-}
-
-// omission is something of the payload that is not shown.
-type omission struct {
-	What schemas.Capability `json:"w"`
-	Code string             `json:"c,omitempty"`
-	// Item is the position of a media item, and Link the rendered address that is sent in its place.
-	Item int    `json:"i,omitempty"`
-	Link string `json:"l,omitempty"`
 }
 
 type partKind int
@@ -111,26 +101,6 @@ func content(r step.Reader, d *delivery, part int) (text string, media []schemas
 		return strings.TrimSpace(omitted.Link + "\n" + text), nil
 	}
 	return text, d.Payload.Media[s.index : s.index+1 : s.index+1]
-}
-
-func (l *layout) omittedFile(item int) *omission {
-	i := slices.IndexFunc(l.LeftOut, func(o omission) bool { return o.What == schemas.CanMedia && o.Item == item })
-	if i < 0 {
-		return nil
-	}
-	return &l.LeftOut[i]
-}
-
-// omissions returns what was left out, as operators and senders see it.
-func (d *delivery) omissions() (all []schemas.Omission) {
-	for _, o := range d.LeftOut {
-		shown := schemas.Omission{What: o.What, Code: o.Code}
-		if o.What == schemas.CanMedia && o.Item < len(d.Payload.Media) {
-			shown.Name = d.Payload.Media[o.Item].Name
-		}
-		all = append(all, shown)
-	}
-	return all
 }
 
 // mentionsOf returns the ids that a chunk may notify: those that it names, and on the first chunk also those that none names.
@@ -215,44 +185,6 @@ func readsMarkdown(dialect markup.Dialect) bool {
 	return dialect != "" && dialect != markup.Raw && dialect != markup.Chat && dialect != markup.Markdown
 }
 
-// endIfUnsendable ends a delivery that is empty or malformed, or of which the connector can show nothing. It reports whether it did.
-func (m *machine) endIfUnsendable(tx step.Tx, a *account, d *delivery) (bool, error) {
-	if d.Payload.Empty() {
-		return true, m.suppress(tx, a, d, schemas.ReasonEmpty)
-	}
-	if err := d.Payload.Check(); err != nil {
-		d.Error = err.Error()
-		return true, m.giveUp(tx, a, d, schemas.ReasonInvalid)
-	}
-	lacking := d.lacksForAnything(a)
-	if d.Plan.ThreadID != "" && !a.can(schemas.CanThread) {
-		lacking = schemas.CanThread
-	}
-	if lacking == "" {
-		return false, nil
-	}
-	d.Code, d.Error = string(lacking), "delivery.capabilities lacks "+string(lacking)
-	return true, m.giveUp(tx, a, d, schemas.ReasonUnsupported)
-}
-
-// lacksForAnything returns a capability without which the account can show nothing at all of the payload, or "".
-func (d *delivery) lacksForAnything(a *account) (lacking schemas.Capability) {
-	p := &d.Payload
-	if strings.TrimSpace(p.Text) != "" || len(p.Buttons) > 0 || slices.ContainsFunc(p.Media, hasLink) {
-		return ""
-	}
-	for _, need := range p.Needs() {
-		switch {
-		case need == schemas.CanSilent || need == schemas.CanMention: // they show nothing by themselves
-		case a.can(need):
-			return ""
-		default:
-			lacking = cmp.Or(lacking, need)
-		}
-	}
-	return lacking
-}
-
 // split fixes a delivery's parts. It reports whether there are any.
 func (m *machine) split(tx step.Tx, a *account, d *delivery, text rendering) (ready bool, err error) {
 	if text.failure != nil {
@@ -333,42 +265,6 @@ func (d *delivery) canGrowFromPreview() bool {
 
 // reactionTarget returns the message that the payload's reaction goes on.
 func (b *body) reactionTarget() string { return cmp.Or(b.MessageID, b.Plan.ReplyToID) }
-
-// failAsLeftOut ends a delivery of which everything had to be left out.
-func (m *machine) failAsLeftOut(tx step.Tx, a *account, d *delivery) error {
-	first := d.LeftOut[0]
-	d.Code, d.Error = first.Code, cmp.Or(d.Error, "the "+string(first.What)+" had to be left out, and there is nothing else to show")
-	if first.Code == schemas.ReasonUnsupported {
-		return m.end(tx, a, d, schemas.Failed, schemas.ReasonUnsupported)
-	}
-	return m.end(tx, a, d, schemas.Failed, schemas.ReasonRejected)
-}
-
-// doWithout follows the refusal of a part's file, reaction or buttons, and goes on
-// with a substitute or with the next part. It reports false if the part had none of those.
-func (m *machine) doWithout(tx step.Tx, a *account, d *delivery, code string) bool {
-	s := d.slot(d.Next)
-	switch {
-	case d.Erased:
-		return false
-	case s.kind == reactionPart:
-		d.LeftOut = append(d.LeftOut, omission{What: schemas.CanReact, Code: code})
-		d.nextPart()
-	case s.kind == filePart && d.omittedFile(s.index) == nil:
-		d.leaveOutFile(a, s.index, code)
-		if text, _ := content(tx, d, d.Next); text == "" {
-			d.nextPart()
-		} else {
-			d.startPart()
-		}
-	case d.showsButtons(s):
-		m.numberChoices(tx, a, d, code)
-		d.startPart()
-	default:
-		return false
-	}
-	return true
-}
 
 // nextPart moves on from a part that is done with.
 func (d *delivery) nextPart() {

@@ -135,10 +135,10 @@ func (m *machine) numberChoices(tx step.Tx, a *account, d *delivery, code string
 }
 
 // openQuestion tells the stage record of a question whose choices are about to be sent. It shares a commit
-// with the attempt, so the question is known before anyone can answer it. Each attempt starts its time anew.
-func openQuestion(tx step.Tx, d *delivery) {
+// with the attempt, so the question is known before anyone can answer it. Its time counts from shownAt.
+func openQuestion(tx step.Tx, d *delivery, shownAt time.Time) {
 	asked := &record.Question{
-		DeliveryID: d.id, Plan: d.Plan, Numbered: d.Question.Numbered, ExpiresAt: tx.Now().Add(d.Payload.Ask.Expiry()).UTC(),
+		DeliveryID: d.id, Plan: d.Plan, Numbered: d.Question.Numbered, ExpiresAt: shownAt.Add(d.Payload.Ask.Expiry()).UTC(),
 	}
 	asked.Plan.Handle = ""
 	for i, button := range d.buttons() {
@@ -151,6 +151,13 @@ func openQuestion(tx step.Tx, d *delivery) {
 	}
 	d.Question.State, d.Question.Expires = schemas.QuestionOpen, toMillis(asked.ExpiresAt)
 	feed(tx, d, d.Account, &record.SessionUpdate{Question: asked})
+}
+
+// postponeQuestion follows an attempt that showed nothing, so that a question doesn't expire while it waits to be sent.
+func postponeQuestion(tx step.Tx, a *account, d *delivery) {
+	if d.Question.row() != nil && d.Doubt == nil && !d.Erased && d.showsChoices(d.slot(d.Next)) {
+		openQuestion(tx, d, max(d.expiry(a.settings), toMillis(tx.Now())).time())
+	}
 }
 
 // noteButtons keeps what it takes to replace the buttons of a part that the platform has accepted.

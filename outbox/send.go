@@ -101,12 +101,19 @@ func (m *machine) address(now time.Time, call step.Call, request *schemas.SendRe
 	if !request.ExpiresAt.IsZero() {
 		b.Until = max(toMillis(request.ExpiresAt), 1)
 	}
+	var session schemas.Session
+	if request.SessionKey != "" {
+		session, _ = m.env.LastRoute(request.SessionKey)
+	}
+	// A sender may reach only its own account. It isn't told where another's session leads, and can't write into it.
+	own := session.Channel == call.Channel && session.Account == call.Account
 	if strings.TrimSpace(request.To) != "" {
+		if !own {
+			b.SessionKey = ""
+		}
 		return b, nil
 	}
-	// A sender may reach only its own account, so it isn't told where another's session leads.
-	session, ok := m.env.LastRoute(request.SessionKey)
-	if !ok || session.To == "" || session.Channel != call.Channel || session.Account != call.Account {
+	if !own || session.To == "" {
 		return b, errors.New("session_key has no last route on this account")
 	}
 	b.Plan.To, b.Plan.ThreadID, b.SenderID = session.To, cmp.Or(request.ThreadID, session.ThreadID), session.SenderID
@@ -138,8 +145,8 @@ func (m *machine) send(tx step.Tx, call step.Call) (step.Page, error) {
 		return refuse(schemas.ReasonInvalid, invalid.Error())
 	}
 
-	if request.Author.Kind == schemas.AuthorHuman && request.SessionKey != "" {
-		m.silenceIfPaused(tx, call, request.SessionKey)
+	if request.Author.Kind == schemas.AuthorHuman && shared.SessionKey != "" {
+		m.silenceIfPaused(tx, shared.SessionKey)
 	}
 	a := m.account(tx, shared.group())
 	why := m.admit(tx, a, channel.Live, &delivery{body: shared})
@@ -166,9 +173,9 @@ func (m *machine) send(tx step.Tx, call step.Call) (step.Page, error) {
 }
 
 // silenceIfPaused keeps the agent from speaking after a human whose reply has overtaken the news of the takeover.
-func (m *machine) silenceIfPaused(tx step.Tx, call step.Call, sessionKey string) {
+func (m *machine) silenceIfPaused(tx step.Tx, sessionKey string) {
 	session, ok := m.env.LastRoute(sessionKey)
-	if ok && session.State == schemas.SessionPaused && session.Channel == call.Channel && session.Account == call.Account {
+	if ok && session.State == schemas.SessionPaused {
 		m.silenceAgent(tx, sessionKey, tx.Now().UnixMicro())
 	}
 }

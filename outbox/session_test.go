@@ -305,3 +305,21 @@ func TestAfterTheReplyWindowOnlyATemplateIsSent(t *testing.T) {
 	w.do(ops.OutboxReplay, named(late))
 	w.is(late, "sent")
 }
+
+func TestAQuestionsTimeStartsWhenItIsSent(t *testing.T) {
+	w := start(t, "")
+	w.script, w.probe = fail(channel.AccountDown("down", nil)), func() error { return errLost }
+	w.deliver("c1", schemas.Payload{Buttons: refund.Buttons, Ask: &schemas.Ask{ExpiresIn: "5m"}})
+	w.Advance(20 * time.Minute)
+	w.want("it is still open", w.fed()[1].Question.ExpiresAt.After(w.Now), true)
+	w.script, w.probe = nil, nil
+	w.Advance(time.Minute)
+	w.want("its time", w.fed()[0].Question.ExpiresAt.Sub(w.calls[1].at), 5*time.Minute)
+}
+
+func TestASendCannotWriteIntoAnotherAccountsSession(t *testing.T) {
+	w := start(t, "")
+	w.sessions = map[string]schemas.Session{"theirs": {Channel: "demo", Account: "other", To: "c9"}}
+	answer := w.send(`{"to":"c1","session_key":"theirs","text":"a"}`)
+	w.want("session", w.is(idsOf(answer)[0], "sent").SessionKey, "")
+}

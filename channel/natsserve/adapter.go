@@ -163,7 +163,11 @@ func (c *connector) finalize(ctx context.Context, early channel.Result, deadline
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
 	var late channel.Result
-	if c.guard(func() (err error) { late, err = early.Finalization(ctx); return err }) != nil {
+	err := c.guard(func() (err error) {
+		late, err = early.Finalization(ctx)
+		return err
+	})
+	if err != nil {
 		return early
 	}
 	if len(late.MessageIDs) > 0 {

@@ -130,7 +130,8 @@ func (in *inbox) ingest(ctx context.Context, ingester channel.Ingester, payload 
 			return err
 		}
 		for i := range events {
-			if lines = append(lines, codec.Marshal(&events[i])); int64(len(lines[i])) > in.nc.MaxPayload() {
+			lines = append(lines, codec.Marshal(&events[i]))
+			if int64(len(lines[i])) > in.nc.MaxPayload() {
 				lines[i] = standIn(payload, errors.New("an event is larger than the NATS server's max_payload"))
 			}
 		}

@@ -5,14 +5,13 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
@@ -43,9 +42,9 @@ type value struct {
 		DisplayNumber schemas.ID `json:"display_phone_number"`
 		PhoneNumberID schemas.ID `json:"phone_number_id"`
 	} `json:"metadata"`
-	Contacts []contact        `json:"contacts,omitempty"`
-	Messages []jsontext.Value `json:"messages,omitempty"`
-	Statuses []jsontext.Value `json:"statuses,omitempty"`
+	Contacts []contact         `json:"contacts,omitempty"`
+	Messages []json.RawMessage `json:"messages,omitempty"`
+	Statuses []json.RawMessage `json:"statuses,omitempty"`
 }
 
 type contact struct {
@@ -195,7 +194,7 @@ func split(body []byte) map[string][]channel.Raw {
 
 // singles returns a value for each message and each status, with the contact that it is about and no other.
 func (v *value) singles() (all []value) {
-	about := func(item jsontext.Value) value {
+	about := func(item json.RawMessage) value {
 		var who struct {
 			From            schemas.ID `json:"from"`
 			FromUserID      string     `json:"from_user_id"`
@@ -213,12 +212,12 @@ func (v *value) singles() (all []value) {
 	}
 	for _, item := range v.Messages {
 		single := about(item)
-		single.Messages = []jsontext.Value{item}
+		single.Messages = []json.RawMessage{item}
 		all = append(all, single)
 	}
 	for _, item := range v.Statuses {
 		single := about(item)
-		single.Statuses = []jsontext.Value{item}
+		single.Statuses = []json.RawMessage{item}
 		all = append(all, single)
 	}
 	return all

@@ -52,7 +52,8 @@ func (r *Remote) ask(ctx context.Context, subject string, question *schemas.Hook
 	if err := read(data, &answer); err != nil {
 		return answer, err
 	}
-	switch answer.Action = word(answer.Action); answer.Action {
+	answer.Action = word(answer.Action)
+	switch answer.Action {
 	case schemas.HookAllow, schemas.HookRewrite, schemas.HookCancel, schemas.HookHold:
 		return answer, nil
 	}
