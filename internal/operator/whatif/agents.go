@@ -51,7 +51,7 @@ func (s *Sampler) offer(p *player, e *event, now *record.Record, row *schemas.Wh
 	if at >= s.Size {
 		return
 	}
-	sample := &Sample{Row: new(*row), rank: rank[:], from: p.from, then: e.then, now: now}
+	sample := &Sample{Row: new(*row), rank: rank[:], from: p.from, then: e.then, now: new(*now)}
 	sample.sessionID = p.sessionIDAt(sample.sessionKeyThen(), e.takenAt(record.Recording))
 	s.samples = slices.Insert(s.samples, at, sample)
 	s.samples = s.samples[:min(len(s.samples), s.Size)]

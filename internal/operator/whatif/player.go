@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/journal"
@@ -32,7 +34,16 @@ type player struct {
 	// resets holds each session's resets, oldest first.
 	resets map[string][]*journal.Switch
 	from   reader
+	// passing is the record that passOn looks at. It is overwritten by the next.
+	passing record.Record
 }
+
+const (
+	// maxUnderWay is about how many events a player holds in memory.
+	maxUnderWay = 4096
+	// cacheBytes is the memory for blocks of its state.
+	cacheBytes = 64 << 20
+)
 
 // event is a recorded event on its way.
 type event struct {
@@ -66,7 +77,9 @@ func newPlayer(ctx context.Context, dir string, from reader, span span, report *
 	}
 	live.Store(inert)
 	p = &player{span: span, report: report, from: from, underWay: map[string]*event{}, resets: map[string][]*journal.Switch{}}
-	if p.store, err = commit.Open(dir, nil, nil, slog.New(slog.DiscardHandler)); err != nil {
+	cache := pebble.NewCache(commit.MemtablesBytes + cacheBytes)
+	defer cache.Unref() // the store holds its own reference
+	if p.store, err = commit.Open(dir, nil, cache, slog.New(slog.DiscardHandler)); err != nil {
 		return nil, err
 	}
 	env := stages.Env{
@@ -185,8 +198,15 @@ func (p *player) finish(ctx context.Context) error {
 }
 
 func (p *player) runUntil(ctx context.Context, horizon int64) error {
+	// Where the live stages were far behind ingest, all that lay between would wait in memory. A stage reads
+	// its log in order, so it can as well run up to the inputs that it has been given: later ones come later.
+	crowded := len(p.underWay) > maxUnderWay
 	for _, s := range p.stages {
-		if err := s.runUntil(ctx, horizon); err != nil {
+		own := horizon
+		if crowded {
+			own = max(own, slices.Min(s.latest[:]))
+		}
+		if err := s.runUntil(ctx, own); err != nil {
 			return err
 		}
 	}
@@ -195,8 +215,9 @@ func (p *player) runUntil(ctx context.Context, horizon int64) error {
 
 // passOn gives a record that a stage has written to the next, or after the last compares its outcome.
 func (p *player) passOn(from record.Stage, data []byte) error {
-	r, err := record.Decode(slices.Clone(data))
-	if err != nil {
+	data = slices.Clone(data)
+	r := &p.passing
+	if err := r.Load(data); err != nil {
 		return err
 	}
 	e := p.underWay[r.Ref]
@@ -223,8 +244,9 @@ func (p *player) passOn(from record.Stage, data []byte) error {
 		}
 		facts.Kind, facts.Click = schemas.KindInteraction, &record.Click{Token: note.Token, Typed: true}
 		r.Facts.Set(facts)
+		data = r.Append(nil)
 	}
-	p.stages[next].push(e, r.Append(make([]byte, 0, len(data))), max(r.Passed[from], e.takenAt(next)))
+	p.stages[next].push(e, data, max(r.Passed[from], e.takenAt(next)))
 	return nil
 }
 

@@ -27,6 +27,8 @@ type stage struct {
 
 	queue  inputQueue
 	pushed uint64
+	// latest holds the times of the last inputs that it was given. There are several, since one that was retried may lie far ahead.
+	latest [32]int64
 	// switches are those that it has yet to take, oldest first. note is that of the event in hand.
 	switches []*journal.Switch
 	note     *journal.Note
@@ -47,6 +49,7 @@ func startStage(p *player, unit step.Unit) (s *stage, err error) {
 
 func (s *stage) push(e *event, data []byte, at int64) {
 	s.pushed++
+	s.latest[s.pushed%uint64(len(s.latest))] = at
 	heap.Push(&s.queue, input{event: e, data: data, at: at, order: s.pushed})
 }
 
