@@ -43,6 +43,8 @@ type account struct {
 	peer queue.Peer
 	// failing is true if the last call that told anything about the platform failed.
 	failing bool
+	// suspected is true from a failure of the account's receiver until a probe has ended, and testing while that runs.
+	suspected, testing bool
 	// stored is what the state says of the peer. Its Code is empty if it says nothing.
 	stored outage
 }
@@ -154,7 +156,7 @@ func (a *account) noteAnswer(tx step.Tx, f *flight, d *delivery, o *outcome) {
 	} else {
 		a.peer.Answered(tx, f.call)
 	}
-	a.failing = failed
+	a.failing, a.suspected = failed, a.suspected && (failed || a.testing)
 	a.storeOutage(tx)
 }
 
@@ -227,6 +229,10 @@ func pumpAgain(step.Tx) error { return nil }
 
 // ready reports whether the platform can be given a call. Asking may start a ping or a probe.
 func (a *account) ready(tx step.Tx) bool {
+	if a.suspected && !a.peer.Holding() {
+		a.testSuspicion(tx)
+		return false
+	}
 	pinger, _ := a.settings.Adapter.(channel.Pinger)
 	var checker channel.Checker
 	if a.peer.Holding() {
@@ -267,7 +273,7 @@ func (a *account) spend(tx step.Tx, to string) {
 // forgetIdle drops what memory holds of the accounts that have nothing under way.
 func (m *machine) forgetIdle(tx step.Tx) {
 	for group, a := range m.accounts {
-		if a.flying+a.notifying+a.awaitingHook+len(a.nextTo) == 0 && !a.failing && !a.nextSend.After(tx.Now()) && m.lanes.Len(tx, group) == 0 {
+		if a.flying+a.notifying+a.awaitingHook+len(a.nextTo) == 0 && !a.failing && !a.suspected && !a.nextSend.After(tx.Now()) && m.lanes.Len(tx, group) == 0 {
 			delete(m.accounts, group)
 		}
 	}

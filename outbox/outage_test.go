@@ -234,3 +234,25 @@ func TestReplayingADeniedRowAgainReportsNothingNew(t *testing.T) {
 	w.do(ops.OutboxReplay, request{})
 	w.want("events", w.events(id), "[queued failed rejected gone failed admission_rejected denied]")
 }
+
+func TestAFailingReceiverSparesRepliesTheDoubt(t *testing.T) {
+	w := start(t, "")
+	receiverFails := func() {
+		steptest.Rows[schemas.Change](w.Rig, ops.Suspect, request{Filter: filter{Channel: "demo", Account: "main"}})
+	}
+	receiverFails()
+	w.is(w.say("c1", "the fault was the receiver's own"), "sent")
+
+	down := channel.Unknown("http_502", errors.New("bad gateway"))
+	w.script, w.probe = fail(down), func() error { return down }
+	receiverFails()
+	w.Advance(2 * time.Minute)
+	w.say("c2", "a")
+	w.say("c2", "b")
+	w.Advance(2 * time.Minute)
+	receiverFails()
+	w.want("away", w.accountStatus().WaitingCode, "http_502")
+	w.script, w.probe = nil, nil
+	w.Advance(31 * time.Second)
+	w.shows("c2", "a", "b")
+}

@@ -104,7 +104,7 @@ func Unit(env Env) step.Unit {
 
 	unit := step.Unit{
 		Stage: record.Outbox, Machine: m, NeededFiles: neededFiles,
-		Commands: map[string]step.Command{ops.Send: m.send},
+		Commands: map[string]step.Command{ops.Send: m.send, ops.Suspect: m.suspect},
 		Queries:  map[string]step.Query{ops.Batch: m.batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
 	}
 	for name, op := range map[string]operation{
