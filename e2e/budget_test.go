@@ -100,13 +100,7 @@ func TestASmallDiskRefusesPublishersFirst(t *testing.T) {
 	sends := countSends(n)
 	for range 3 {
 		flood()
-		for owed := int64(100 * accepted); sends.Load() < owed; {
-			before := sends.Load()
-			wait.Until(t, "more replies", func() bool {
-				measure()
-				return sends.Load() > before
-			})
-		}
+		awaitSends(t, sends, 100*accepted, measure)
 	}
 	t.Logf("%d replies; the disk peaked at %d of %d MiB", sends.Load(), peak>>20, *tmpfsMiB)
 	if sends.Load() != int64(100*accepted) || peak > int64(*tmpfsMiB)<<20/10*9 {

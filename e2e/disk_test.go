@@ -54,6 +54,17 @@ func countSends(n *rig.Node) *atomic.Int64 {
 	return &sends
 }
 
+// awaitSends waits as long as replies keep coming, until there are want. It calls watch meanwhile.
+func awaitSends(t *testing.T, sends *atomic.Int64, want int, watch func()) {
+	t.Helper()
+	for had := sends.Load(); had < int64(want); had = sends.Load() {
+		wait.Until(t, "more replies", func() bool {
+			watch()
+			return sends.Load() > had
+		})
+	}
+}
+
 const shortRetention = "retention: {dedupe: 1s, settled: 1s, traces: 1s}\n"
 
 func TestDiskFollowsLiveState(t *testing.T) {
@@ -114,7 +125,7 @@ func TestAtTheBudgetPublishersAreRefusedUntilWorkDrains(t *testing.T) {
 	wantRefusal(n, "intake is paused", "erase", "--channel", "demo", "--account", "main", "--sender", "u1", "--yes")
 
 	sends := countSends(n)
-	rig.Eventually(t, "a reply to all that was accepted", func() bool { return sends.Load() >= int64(32*batches) })
+	awaitSends(t, sends, 32*batches, func() {})
 	n.Publish("demo.main", rig.DM("later", "ada", "hello"))
 	n.Outcome("later")
 	if awaitQuiet(n); sends.Load() != int64(32*batches+1) {
