@@ -19,6 +19,7 @@ import (
 	"github.com/chatweir/chatweir/connectors/matrix"
 	"github.com/chatweir/chatweir/connectors/slack"
 	"github.com/chatweir/chatweir/connectors/telegram"
+	"github.com/chatweir/chatweir/connectors/webchat"
 	"github.com/chatweir/chatweir/connectors/webhook"
 	"github.com/chatweir/chatweir/connectors/whatsapp"
 	"github.com/chatweir/chatweir/internal/config"
@@ -99,6 +100,7 @@ func TestThePlatformTableMatchesTheProfiles(t *testing.T) {
 		{slack.Connector(), "token: xoxb-1, app_token: xapp-1"},
 		{telegram.Connector(), "token: '1:t'"},
 		{whatsapp.Connector(), "phone_number_id: 1, token: t, app_secret: s, verify_token: v"},
+		{webchat.Connector(), "title: t"},
 		{webhook.Connector(), "base_url: 'http://127.0.0.1', listen: 8423, secret: whsec_" + strings.Repeat("A", 32)},
 	} {
 		name := each.connector.Name
@@ -110,7 +112,7 @@ func TestThePlatformTableMatchesTheProfiles(t *testing.T) {
 		d := account.Delivery.WithProfile(adapter.(channel.Profiler).Profile())
 		want[name] = map[string]string{
 			"markup": string(d.Markup), "max_length": fmt.Sprint(d.MaxLength), "rate": fmt.Sprint(d.Rate), "lane_rate": fmt.Sprint(d.LaneRate),
-			"concurrency": fmt.Sprint(d.Concurrency), "idempotent_for": strings.Replace(d.IdempotentFor.String(), "m0s", "m", 1),
+			"concurrency": fmt.Sprint(d.Concurrency), "idempotent_for": strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.IdempotentFor.String()),
 		}
 		for _, capability := range schemas.Capabilities() {
 			want[name][string(capability)] = ""
