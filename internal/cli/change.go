@@ -121,12 +121,14 @@ func (c change) apply(ctx context.Context, a *app) (made tally, err error) {
 		screen.Column{Title: "TO", Max: 40}, screen.Column{Title: "WHY"}, screen.Column{Title: "TEXT", Max: 40, Spare: true})
 	err = each(ctx, a, c.op, c.request, func(row *schemas.Change, raw json.RawMessage) error {
 		made.add(row)
-		if delete(missing, row.ID); !a.JSON {
+		delete(missing, row.ID)
+		if !a.JSON {
 			table.Add(row.ID, row.Action, address(row.Channel, row.Account), row.To, join(": ", row.Reason, row.Detail), row.Text)
 		}
 		return a.Object(raw)
 	})
-	switch table.Flush(); {
+	table.Flush()
+	switch {
 	case made == tally{} && err == nil && len(missing) == 0:
 		a.Notef("Nothing matches, so there is nothing to %s.", c.verb)
 	case made == tally{}:

@@ -111,7 +111,8 @@ func checkFiles(cfg *config.Config) error {
 	for _, fault := range []*config.Error{
 		{Key: "nats.creds", Err: readable(cfg.NATS.Creds)}, {Key: "nats.tls", Err: loadable(cfg.NATS.TLS)}, {Key: "http.tls", Err: loadable(cfg.HTTP.TLS)},
 	} {
-		if fault.File = cfg.Path; fault.Err != nil {
+		fault.File = cfg.Path
+		if fault.Err != nil {
 			return fault
 		}
 	}

@@ -207,7 +207,8 @@ func (c terminalChat) exchange(ctx context.Context, id, text string) error {
 		for _, id := range trace.Deliveries {
 			last[id] = &schemas.StageEvent{Event: string(schemas.Failed), Reason: schemas.ReasonAdmissionRejected} // which leaves no row
 			if d := rows[id]; d != nil {
-				if last[id] = (&schemas.StageEvent{Event: string(d.Status), Reason: d.Reason, Code: d.Code}); d.Status.Ended() {
+				last[id] = &schemas.StageEvent{Event: string(d.Status), Reason: d.Reason, Code: d.Code}
+				if d.Status.Ended() {
 					ended++
 				}
 			}

@@ -33,12 +33,14 @@ func (c *eraseCmd) Run(ctx context.Context, a *app) error {
 	}
 	table, rows := a.Table(screen.Column{Title: "ID"}, screen.Column{Title: "ACTION", Word: true}, screen.Column{Title: "WHAT"}), 0
 	err := each(ctx, a, ops.Erase, request, func(row *schemas.Change, raw json.RawMessage) error {
-		if rows++; !a.JSON {
+		rows++
+		if !a.JSON {
 			table.Add(row.ID, row.Action, row.Reason)
 		}
 		return a.Object(raw)
 	})
-	switch table.Flush(); {
+	table.Flush()
+	switch {
 	case err != nil:
 	case c.DryRun:
 		a.Notef("Would erase the text of %s from %s. Nothing was changed.", whose, count(rows, "row"))

@@ -67,7 +67,8 @@ func (c *eventsCmd) Run(ctx context.Context, a *app) error {
 		if err := a.printEvent(e, raw); err != nil {
 			return err
 		}
-		if shown++; shown == c.Limit {
+		shown++
+		if shown == c.Limit {
 			return errEnough
 		}
 		return nil

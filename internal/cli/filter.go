@@ -150,7 +150,8 @@ func (w *word) Decode(ctx *kong.DecodeContext) error {
 	if err := all.Decode(ctx); err != nil {
 		return err
 	}
-	if *w = word(all[0]); len(all) > 1 {
+	*w = word(all[0])
+	if len(all) > 1 {
 		return errors.New("want one value")
 	}
 	return nil
@@ -160,10 +161,10 @@ func (w *word) Decode(ctx *kong.DecodeContext) error {
 // makes it. Taken as absent, it would widen a change to every row.
 func refuseEmpty(parsed *kong.Context) error {
 	for _, element := range parsed.Path {
-		var value *kong.Value
+		value := element.Positional
 		if element.Flag != nil && element.Flag.Name != "server" {
 			value = element.Flag.Value
-		} else if value = element.Positional; value == nil {
+		} else if value == nil {
 			continue
 		}
 		list, _ := reflect.TypeAssert[[]string](value.Target)

@@ -66,12 +66,14 @@ func (v view[Row]) list(ctx context.Context, a *app, op string, request schemas.
 		if err := a.Object(raw); err != nil {
 			return err
 		}
-		if rows++; rows == request.Limit {
+		rows++
+		if rows == request.Limit {
 			return errEnough
 		}
 		return nil
 	})
-	if table.Flush(); rows == 0 && err == nil && !a.JSON {
+	table.Flush()
+	if rows == 0 && err == nil && !a.JSON {
 		a.Notef("%s", v.none)
 	}
 	return err

@@ -61,7 +61,8 @@ func (c *logCmd) Run(ctx context.Context, a *app) error {
 		if err := a.Object(line); err != nil {
 			return err
 		}
-		if shown++; shown == c.Limit {
+		shown++
+		if shown == c.Limit {
 			return errEnough
 		}
 		return nil
@@ -125,7 +126,8 @@ func (r *frameReader) line(message jetstream.Msg, line *logLine) (whole bool, _ 
 		r.aligned = false
 		r.Notef("The sequences %d to %d are gone: the service may have trimmed them meanwhile.", r.last+1, line.Sequence-1)
 	}
-	if r.last = line.Sequence; !r.aligned {
+	r.last = line.Sequence
+	if !r.aligned {
 		r.assembler = commit.Assembler{Next: line.Sequence}
 	}
 	frame, err := r.assembler.Add(line.Sequence, message.Data())
@@ -133,7 +135,8 @@ func (r *frameReader) line(message jetstream.Msg, line *logLine) (whole bool, _ 
 		r.Notef("The message %d starts no frame, and is left out.", line.Sequence)
 		return false, nil
 	}
-	if r.aligned = true; frame == nil {
+	r.aligned = true
+	if frame == nil {
 		return false, err
 	}
 	line.Sequence, line.Writer, line.Fence, line.Cursor = frame.First, hex.EncodeToString(frame.Writer[:]), frame.Fence, frame.Cursor

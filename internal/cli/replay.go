@@ -57,7 +57,8 @@ func (a *app) followJob(ctx context.Context, id string, relied bool) error {
 	job, err := a.watchJob(ctx, id)
 	switch {
 	case ctx.Err() != nil:
-		if a.noteJob(id); relied {
+		a.noteJob(id)
+		if relied {
 			return errors.New("interrupted before the replay ended")
 		}
 		return nil

@@ -109,7 +109,8 @@ func (c *sendCmd) Run(ctx context.Context, a *app) error {
 	case err != nil || answer.Reason == "unavailable":
 		return fmt.Errorf("the service did not confirm the send, which may be queued all the same\nRepeat it with --idempotency-key %s, and it is sent once", request.IdempotencyKey)
 	}
-	if request.Wait = c.Wait; c.Wait && answer.Status == schemas.Queued {
+	request.Wait = c.Wait
+	if c.Wait && answer.Status == schemas.Queued {
 		if ended, err := ask(11 * time.Minute); err == nil && ended.Reason != "unavailable" {
 			answer = ended
 		}

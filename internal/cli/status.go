@@ -160,14 +160,16 @@ func (a *app) printAccounts(partitions []schemas.Status) (next []string) {
 			if status == schemas.Failed {
 				n += account.Deliveries[schemas.PartialFailed]
 			}
-			if cells = append(cells, fmt.Sprint(n)); status.Ended() {
+			cells = append(cells, fmt.Sprint(n))
+			if status.Ended() {
 				troubled += n
 			}
 		}
 		held += account.Deliveries[schemas.Held]
 		table.Add(append(cells, age(account.Oldest))...)
 	}
-	if table.Flush(); troubled > 0 {
+	table.Flush()
+	if troubled > 0 {
 		next = append(next, count(troubled, deliveryRows.noun)+" failed or unknown: chatweir outbox causes")
 	}
 	if held > 0 {

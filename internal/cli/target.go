@@ -39,7 +39,8 @@ type target struct {
 type name string
 
 func (n *name) UnmarshalText(text []byte) error {
-	if *n = name(strings.ToLower(strings.TrimSpace(string(text)))); !config.ValidName(string(*n)) {
+	*n = name(strings.ToLower(strings.TrimSpace(string(text))))
+	if !config.ValidName(string(*n)) {
 		return fmt.Errorf("%q is no name: a name holds only a-z, 0-9, _ and -", text)
 	}
 	return nil
@@ -48,7 +49,8 @@ func (n *name) UnmarshalText(text []byte) error {
 // servers returns the URLs of --server.
 func (t *target) servers() (servers []*url.URL, _ error) {
 	for address := range strings.SplitSeq(cmp.Or(strings.TrimSpace(t.Server), defaultServer), ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
 		server, err := url.Parse(address)
@@ -100,7 +102,8 @@ func (t *target) connect() (admin.Client, error) {
 		options = append(options, nats.ClientCert(t.TLSCert, t.TLSKey))
 	}
 	t.conn, err = nats.Connect(cmp.Or(strings.TrimSpace(t.Server), defaultServer), options...)
-	switch api.Conn = t.conn; {
+	api.Conn = t.conn
+	switch {
 	case err == nil:
 		return api, nil
 	case errors.Is(err, nats.ErrNoServers):

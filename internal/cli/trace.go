@@ -33,7 +33,8 @@ func (c *traceCmd) Run(ctx context.Context, a *app) error {
 		request.Limit = limit + 1 // to learn whether there are more
 	}
 	err := each(ctx, a, ops.Trace, request, func(trace *schemas.Trace, raw json.RawMessage) error {
-		if shown++; limit > 0 && shown > limit {
+		shown++
+		if limit > 0 && shown > limit {
 			a.Notef("\nThere are older events; --limit 0 shows all.")
 			return errEnough
 		}

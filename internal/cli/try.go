@@ -131,7 +131,8 @@ func (c *tryCmd) choose(settings *config.Config) (oneAccount, error) {
 			}
 		}
 	}
-	if slices.Sort(all); len(left) != 1 {
+	slices.Sort(all)
+	if len(left) != 1 {
 		return oneAccount{}, usagef("choose one of the config's accounts with --channel and --account: %s", strings.Join(all, ", "))
 	}
 	return left[0], nil

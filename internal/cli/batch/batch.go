@@ -26,7 +26,8 @@ func Cut(input io.Reader, limit int, emit func(Message) error) error {
 	c := &cutter{limit: limit, emit: emit}
 	c.source = &source{reader: input, stalled: c.flush}
 	for first := true; ; first = false {
-		if c.skipBlank(); !c.has(0) {
+		c.skipBlank()
+		if !c.has(0) {
 			break
 		}
 		start := c.offset
@@ -55,7 +56,8 @@ type cutter struct {
 
 func (c *cutter) flush() error {
 	data := c.pending
-	if c.pending = c.pending[:0]; len(data) == 0 {
+	c.pending = c.pending[:0]
+	if len(data) == 0 {
 		return nil
 	} else if c.inArray {
 		data = append(data, ']')
@@ -172,7 +174,8 @@ func (c *cutter) longArray() error {
 		if err := c.add(c.take(end)); err != nil {
 			return err
 		}
-		if c.skipBlank(); !c.has(0) || (c.ahead[0] != ',' && c.ahead[0] != ']') {
+		c.skipBlank()
+		if !c.has(0) || (c.ahead[0] != ',' && c.ahead[0] != ']') {
 			return fmt.Errorf("the array is broken at byte %d: want a comma or its end", c.offset)
 		}
 		if c.take(1)[0] == ']' {

@@ -33,12 +33,14 @@ func (s *source) more() bool {
 		select {
 		case <-done:
 		case <-time.After(quiet):
-			if s.err = s.stalled(); s.err != nil {
+			s.err = s.stalled()
+			if s.err != nil {
 				return false // the read ends when the caller closes the input
 			}
 			<-done
 		}
-		if s.ahead, s.err = append(s.ahead, chunk[:n]...), err; n > 0 {
+		s.ahead, s.err = append(s.ahead, chunk[:n]...), err
+		if n > 0 {
 			return true
 		}
 	}
@@ -81,7 +83,8 @@ func (s *source) find(i int, separator string) (int, error) {
 		if at := bytes.Index(s.ahead[i:], []byte(separator)); at >= 0 {
 			return i + at, nil
 		}
-		if i = max(i, len(s.ahead)-len(separator)); i > maxValue {
+		i = max(i, len(s.ahead)-len(separator))
+		if i > maxValue {
 			return 0, errTooLong
 		}
 		if !s.more() {

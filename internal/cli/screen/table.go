@@ -46,7 +46,10 @@ func (t *Table) Add(cells ...string) {
 	}
 	if t.widths != nil {
 		t.print(cells, false)
-	} else if t.first = append(t.first, cells); len(t.first) == sampleRows {
+		return
+	}
+	t.first = append(t.first, cells)
+	if len(t.first) == sampleRows {
 		t.Flush()
 	}
 }
@@ -126,7 +129,8 @@ func (t *Table) print(cells []string, titles bool) {
 		if t.columns[i].Max > 0 && !titles {
 			cell = Fit(cell, t.columns[i].Max)
 		}
-		if line.WriteString(t.screen.Paint(style, cell)); i < len(cells)-1 {
+		line.WriteString(t.screen.Paint(style, cell))
+		if i < len(cells)-1 {
 			line.WriteString(strings.Repeat(" ", gap+max(0, t.widths[i]-uniseg.StringWidth(cell))))
 		}
 	}

@@ -49,7 +49,8 @@ func Fit(text string, width int) string {
 	if limit := 32 * width; len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit], "") + "…"
 	}
-	if text = Safe(text); uniseg.StringWidth(text) <= width {
+	text = Safe(text)
+	if uniseg.StringWidth(text) <= width {
 		return text
 	}
 	end, used := 0, 0

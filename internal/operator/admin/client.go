@@ -55,7 +55,8 @@ func (c Client) Do(ctx context.Context, op string, request schemas.OpRequest) (p
 	for range tries {
 		try, cancel := context.WithTimeout(ctx, wait)
 		answer, err = c.request(try, op, codec.Marshal(&request))
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			break
 		}
 	}

@@ -41,7 +41,8 @@ func (s *Server) erase(ctx context.Context, request schemas.OpRequest) (schemas.
 			return page, err
 		}
 		var same []target
-		if call.Cursor = page.Next; page.Next != "" {
+		call.Cursor = page.Next
+		if page.Next != "" {
 			if same, err = s.targets(call); err != nil {
 				return page, err
 			}

@@ -151,8 +151,8 @@ type gathered struct {
 	unreachable []int
 }
 
-// missing notes a target's partition as unreachable if that is what err means.
-func (g *gathered) missing(t target, err error) bool {
+// noteIfUnreachable notes a target's partition as unreachable if that is what err means.
+func (g *gathered) noteIfUnreachable(t target, err error) bool {
 	if !errors.Is(err, ErrUnreachable) && !errors.Is(err, ErrNoAnswer) {
 		return false
 	}
@@ -174,7 +174,7 @@ func (g *gathered) oneByOne(ctx context.Context, targets []target, ask asker) er
 			continue
 		}
 		answer, err := ask(ctx, t)
-		if g.missing(t, err) {
+		if g.noteIfUnreachable(t, err) {
 			continue
 		} else if err != nil {
 			return err
@@ -207,7 +207,7 @@ func (g *gathered) merged(ctx context.Context, targets []target, ask asker, orde
 	var rows []found
 	var horizon []byte
 	for i, answer := range answers {
-		if g.missing(targets[i], failures[i]) {
+		if g.noteIfUnreachable(targets[i], failures[i]) {
 			continue
 		} else if failures[i] != nil {
 			return failures[i]

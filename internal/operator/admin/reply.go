@@ -44,7 +44,8 @@ func (s *Server) reply(ctx context.Context, request schemas.OpRequest) (schemas.
 		change.DeliveryID = answer.PayloadOutcomes[0].DeliveryID
 	}
 	// A repeated request reports its delivery's present status, which does not undo that the reply was made.
-	if change.Reason = string(answer.Status); answer.Status == schemas.Failed && answer.Stage != "platform_send" {
+	change.Reason = string(answer.Status)
+	if answer.Status == schemas.Failed && answer.Stage != "platform_send" {
 		change.Action, change.Reason, change.Detail = schemas.ActionSkip, answer.Reason, answer.Error
 	}
 	return pageOf([]schemas.Change{change}), nil

@@ -131,7 +131,8 @@ func (s *Server) Close(grace time.Duration) {
 	for _, subscription := range s.subscriptions {
 		_ = subscription.Drain()
 	}
-	if taken := make(chan struct{}); s.Conn.FlushTimeout(time.Second) == nil && s.Conn.Barrier(func() { close(taken) }) == nil {
+	taken := make(chan struct{})
+	if s.Conn.FlushTimeout(time.Second) == nil && s.Conn.Barrier(func() { close(taken) }) == nil {
 		select {
 		case <-taken:
 		case <-time.After(time.Second):

@@ -46,7 +46,8 @@ func (c Client) who(ctx context.Context, what string) (node string, _ error) {
 	if err != nil {
 		return "", err
 	}
-	if node = string(answer.Data); !config.ValidName(node) {
+	node = string(answer.Data)
+	if !config.ValidName(node) {
 		return "", errors.New("the answer is no node's name")
 	}
 	return node, nil
