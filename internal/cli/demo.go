@@ -77,9 +77,11 @@ func (demoCmd) Run(ctx context.Context, a *app) error {
 		if chat := service.PublicURL("web", "main"); chat != "" {
 			a.Notef("web chat           %s/", strings.TrimSuffix(chat, "/"))
 		}
-		a.Notef("console            %s\nanother terminal   chatweir trace%s", link, flag)
+		a.Notef("console            %s", link)
+		a.Notef("another terminal   chatweir trace%s", flag)
 		if a.Interactive {
-			a.Notef("\n%s\n/new resets the session, and Ctrl-D leaves.", demoHint)
+			a.Notef("%s", demoHint)
+			a.Notef("/new resets the session, and Ctrl-D leaves.")
 		}
 		chat := terminalChat{app: a, client: service.Client(), platform: &platform, shown: map[string]bool{}}
 		return chat.run(ctx)

@@ -163,6 +163,32 @@ func TestMetrics(t *testing.T) {
 	n.expect(map[string]float64{`outbox_stalled_accounts{cause="paused",channel="private"}`: 1, "failed_events": 0})
 }
 
+func TestTokensAndWaitingCustomersAreCounted(t *testing.T) {
+	t.Parallel()
+	agent := agents.Func(func(ctx context.Context, _ *schemas.Context) (string, error) {
+		agents.AttemptOf(ctx).AddUsage(schemas.Usage{InputTokens: 70, OutputTokens: 5})
+		agents.AttemptOf(ctx).HandOff("a refund")
+		return "One moment.", nil
+	})
+	platform := channel.SendFunc(func(context.Context, schemas.Part) (string, error) { return "p1", nil })
+	n := serve(t, "agents: {helper: {type: go}}\nchannels: {shop: {main: {connector: go, dm: {policy: open}}}}",
+		chatweir.WithAgent("go", agent), chatweir.WithConnectors(channel.NewConnector("go", platform)))
+	n.run("shop", "main", event("ada", ""))
+	n.expect(map[string]float64{
+		`tokens_total{agent="helper",direction="input"}`:           70,
+		`tokens_total{agent="helper",direction="output"}`:          5,
+		`session_events_total{channel="shop",event="needs_human"}`: 1,
+		`deliveries_total{channel="shop",reason="",status="sent"}`: 1,
+		`sessions_needing_human`:                                   1,
+	})
+	if waited := series(n.scrape())["human_wait_seconds"]; waited <= 0 {
+		t.Errorf("the customer has waited %v s", waited)
+	}
+	n.run("shop", "main", []byte(`{"id":"r","kind":"lifecycle","conversation":{"kind":"direct","id":"ada"},"status":{"message_id":"p1","state":"read"}}`))
+	must(n.Client().Op(n.ctx, "sessions.resume", schemas.OpRequest{All: true}))
+	n.expect(map[string]float64{"sessions_needing_human": 0, "human_wait_seconds": 0, `reach_total{channel="shop",state="read"}`: 1})
+}
+
 func TestGaugesAddUpOverPartitions(t *testing.T) {
 	t.Parallel()
 	n := serve(t, "partitions: 2\nagents: {helper: {type: echo}}\nchannels: {shop: {'*': {}}}")
