@@ -31,7 +31,7 @@ func TestAPublishWithTooManyEventsIsOneRow(t *testing.T) {
 	f.send("[" + strings.Repeat("{},", 340_000) + "{}]")
 	rows := f.quarantine(schemas.Filter{})
 	frontWant(t, "rows and outcomes", []int{len(rows), len(f.results())}, []int{1, 1})
-	frontWantIn(t, "error", rows[0].Error, "more than 10000 events")
+	frontWantIn(t, "error", rows[0].Error, "more than 20000 events")
 }
 
 func TestQuarantineKeepsToItsShare(t *testing.T) {

@@ -125,8 +125,8 @@ func TestEventNamesTheCause(t *testing.T) {
 		{with(`"media":[{"size":1.5}]`), "media[0].size: want a whole number"},
 		{with(`"kind":"reaction","reaction":{"emoji":"x"}`), "reaction.message_id: is required"},
 		{with(`"kind":"lifecycle","status":{"key":"k","state":"private"}`), "status.state: want"},
-		{"[" + strings.Repeat("{},", schemas.MaxPublishEvents) + "{}]", "more than 10000 events"},
-		{strings.Repeat("{}\n", schemas.MaxPublishEvents+1), "more than 10000 events"},
+		{"[" + strings.Repeat("{},", schemas.MaxPublishEvents) + "{}]", "more than 20000 events"},
+		{strings.Repeat("{}\n", schemas.MaxPublishEvents+1), "more than 20000 events"},
 		{with(`"timestamp":"2026-03-09T08:15:00"`), "with its zone"},
 		{with(`"timestamp":-1`), "timestamp: want epoch"},
 		{with(`"timestamp":1e18`), "timestamp: want epoch"},
@@ -185,6 +185,17 @@ func TestEveryFieldOfAnEventIsRead(t *testing.T) {
 	want.ChannelContext = []byte("{")
 	if _, err := Built(want); err == nil {
 		t.Error("a broken channel context passed")
+	}
+}
+
+func TestAMebibyteOfTheShortestEventsIsWithinTheLimit(t *testing.T) {
+	const shortest = `{"id":1,"kind":"x","conversation":{"kind":"group","id":1}}`
+	if _, err := Event([]byte(shortest)); err != nil {
+		t.Fatal(err)
+	}
+	events := 1 << 20 / len(shortest)
+	if got := len(Split([]byte(strings.Repeat(shortest, events)))); got != events {
+		t.Errorf("%d events were cut into %d pieces", events, got)
 	}
 }
 
