@@ -173,8 +173,11 @@ func noteButtons(r step.Reader, d *delivery, messageIDs []string) {
 // closeQuestion takes the stage record's word on how a question ended.
 func (m *machine) closeQuestion(tx step.Tx, ending *record.QuestionEnding) error {
 	d, err := read(tx, ending.DeliveryID)
-	if d == nil || d.Question == nil || d.Question.closed() {
+	if d == nil || d.Question.closed() {
 		return err
+	}
+	if d.Question == nil { // it ended before the news of its failed send reached the stage record, so a replay can't ask it again
+		d.Question = new(question)
 	}
 	q := d.Question
 	q.State = schemas.QuestionExpired

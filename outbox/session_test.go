@@ -323,3 +323,12 @@ func TestASendCannotWriteIntoAnotherAccountsSession(t *testing.T) {
 	answer := w.send(`{"to":"c1","session_key":"theirs","text":"a"}`)
 	w.want("session", w.is(idsOf(answer)[0], "sent").SessionKey, "")
 }
+
+func TestAQuestionThatEndedAsItsSendFailedStaysEnded(t *testing.T) {
+	w := start(t, "")
+	w.when(to("c1"), 1, fail(errGone))
+	id := w.deliver("c1", refund)
+	w.update("c1", record.SessionUpdate{Ending: &record.QuestionEnding{DeliveryID: id, Expired: true}})
+	w.do(ops.OutboxReplay, request{})
+	w.want("question", w.is(id, "sent").Question.State, schemas.QuestionExpired)
+}
