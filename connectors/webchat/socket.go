@@ -1,8 +1,10 @@
 package webchat
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -158,7 +160,7 @@ func (s *site) serveSocket(w http.ResponseWriter, r *http.Request) {
 		writeError(w, tooFast(time.Minute))
 		return
 	}
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // guard has checked the origin
+	conn, err := websocket.Accept(smallBuffers{w}, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // guard has checked the origin
 	if err != nil {
 		s.sockets.count(address, -1)
 		return // Accept has answered
@@ -169,6 +171,18 @@ func (s *site) serveSocket(w http.ResponseWriter, r *http.Request) {
 		defer conn.CloseNow() //nolint:errcheck // it may be closed already
 		s.keep(conn)
 	}()
+}
+
+// smallBuffers gives a socket buffers that fit its signals. The HTTP server's own would be most of what an idle visitor costs.
+type smallBuffers struct{ http.ResponseWriter }
+
+func (s smallBuffers) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	const size = 128
+	conn, buffers, err := http.NewResponseController(s.ResponseWriter).Hijack()
+	if err != nil || buffers.Reader.Buffered() > 0 || buffers.Writer.Buffered() > 0 {
+		return conn, buffers, err
+	}
+	return conn, bufio.NewReadWriter(bufio.NewReaderSize(conn, size), bufio.NewWriterSize(conn, size)), nil
 }
 
 // keep reads a socket's credential, and then answers its pings until it is closed.
