@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,8 +120,34 @@ func (m *recorder) closeQuestions(tx step.Tx, row *session.Row) error {
 	return nil
 }
 
+// eraseQuestions closes, with no run, the questions that were put to the erased sender alone.
+func (m *recorder) eraseQuestions(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
+	return question.Paged(r, call, func(q *question.Row) (*schemas.Change, error) {
+		if q.Channel != call.Channel || q.Account != call.Account {
+			return nil, nil
+		}
+		row, err := session.Load(r, q.SessionKey)
+		if row == nil {
+			return nil, laterFormatOnly(err)
+		}
+		inTheirChat := q.Plan.To == call.Sender || (row.Kind == schemas.Direct && row.Sender == call.Sender)
+		if !inTheirChat && !slices.Equal(q.Who, []string{call.Sender}) {
+			return nil, nil
+		}
+		if tx != nil {
+			m.Switch(tx, journal.Switch{Kind: journal.Withdrawal, Key: q.DeliveryID})
+			m.endQuestion(tx, row, q, &record.QuestionEnding{DeliveryID: q.DeliveryID, Expired: true})
+			row.Save(tx)
+		}
+		return machine.Erased(call, q.DeliveryID, "question"), nil
+	})
+}
+
 // expireQuestion is the alarm of a question that nobody answered. It makes an event, so that the agent learns of it.
 func (m *recorder) expireQuestion(tx step.Tx, deliveryID string) error {
+	if err := m.catchUp(tx); err != nil {
+		return err
+	}
 	expire := func(tx step.Tx) error {
 		q, err := question.Load(tx, deliveryID)
 		if q == nil || q.ExpiresAt.After(tx.Now()) {
@@ -167,7 +194,7 @@ func (m *recorder) expiryEvent(tx step.Tx, row *session.Row, q *question.Row) (*
 // recordClick decides whether a click counts. The first that does becomes a run in the session that asked.
 func (m *recorder) recordClick(tx step.Tx, r *record.Record, facts *record.Facts) error {
 	// A quick click can overtake its question, which the outbox committed before it showed it.
-	if err := m.readFeeds(tx); err != nil {
+	if err := m.catchUp(tx); err != nil {
 		return err
 	}
 	m.noteQuestion(tx, r)

@@ -45,7 +45,7 @@ func Unit(env machine.Env) step.Unit {
 	m.pauses, m.expiries = queue.NewSchedule(pausePrefix, m.endPause), queue.NewSchedule(expiryPrefix, m.expireQuestion)
 	m.clicks = m.newClickCallbacks()
 
-	unit := m.WithErase(m.Unit(m), eraseNames)
+	unit := m.WithErase(m.Unit(m), eraseNames, m.eraseQuestions)
 	unit.Queries[ops.SessionsList], unit.Queries[ops.SessionsShow] = m.list, m.list
 	m.addChanges(unit)
 	m.addJournal(unit)

@@ -16,12 +16,23 @@ import (
 	"github.com/chatweir/chatweir/stages/internal/session"
 )
 
-// readFeeds applies what the outbox and dispatch have committed since it last looked.
-func (m *recorder) readFeeds(tx step.Tx) error {
+// catchUpBatches bounds how much of the feeds one step reads before it decides on a question.
+const catchUpBatches = 64
+
+// readFeeds applies the next batch of what the outbox and dispatch have committed.
+func (m *recorder) readFeeds(tx step.Tx) error { return m.readFeedBatches(tx, 1) }
+
+// catchUp is for a decision on a question, which the outbox may have shown or withdrawn behind a long run of sends.
+func (m *recorder) catchUp(tx step.Tx) error { return m.readFeedBatches(tx, catchUpBatches) }
+
+func (m *recorder) readFeedBatches(tx step.Tx, batches int) (err error) {
 	for _, feed := range [...]queue.Feed{queue.OutboxFeed, queue.DispatchFeed} {
-		more, err := feed.Take(tx, m.State(feed.Writer), func(item []byte) error { return m.applyFed(tx, item) })
-		if err != nil {
-			return err
+		more := true
+		for read := 0; more && read < batches; read++ {
+			more, err = feed.Take(tx, m.State(feed.Writer), func(item []byte) error { return m.applyFed(tx, item) })
+			if err != nil {
+				return err
+			}
 		}
 		if more { // every frame ends with a pump, so the wake need do nothing
 			tx.Wake("feeds", tx.Now(), func(step.Tx) error { return nil })

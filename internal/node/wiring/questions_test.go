@@ -139,3 +139,15 @@ func TestReachIsReportedUnderTheMessagesOwnID(t *testing.T) {
 	w.ends(report(schemas.ReachRead), "drop duplicate")
 	want(t, "reach", w.deliveryOf(0).Reach.State, schemas.ReachRead)
 }
+
+func TestEraseClosesTheSendersQuestionsWithNoRun(t *testing.T) {
+	w := start(t, withButtons)
+	w.publish(dm("ana", "ask"))
+	w.publish(inGroup("ana", "ask", true))
+	w.change(ops.Erase, schemas.OpRequest{Filter: schemas.Filter{Channel: "demo", Account: "main", Sender: "ana"}})
+	w.wantNowhere("No way")
+	w.publish(dm("bo", "ask"))
+	w.Now = w.Now.Add(49 * time.Hour)
+	w.Restart()
+	want(t, "runs, and whose the last is", []any{len(w.requests), w.lastRequest().SessionKey}, []any{4, keyOf("bo")})
+}

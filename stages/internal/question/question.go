@@ -102,6 +102,16 @@ func ByToken(r step.Reader, channel, account, token string) (*Row, record.Choice
 	return nil, record.Choice{}, err
 }
 
+// Paged makes a call's page from all the open questions. An unreadable one is left for its alarm to quarantine.
+func Paged[T any](r step.Reader, call step.Call, visit func(*Row) (*T, error)) (step.Page, error) {
+	return step.Paged(r, call, rowPrefix, func(_ string, value []byte) (*T, error) {
+		if q, err := step.Parse[Row](value); err == nil {
+			return visit(q)
+		}
+		return nil, nil
+	})
+}
+
 // OfSession returns the delivery ids of a session's open questions, oldest first.
 func OfSession(r step.Reader, sessionKey string) (ids []string) {
 	prefix := sessionPrefix + step.Key(sessionKey)
