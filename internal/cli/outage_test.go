@@ -122,18 +122,30 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 	model.down.Store(false)
 	awaitAnswers()
 
-	// Three answers are ready only once the platform has gone.
-	model.thinking.Lock()
-	ask()
-	ask()
-	ask()
-	rig.Eventually(t, "the questions' arrival", func() bool { return telegram.Unconfirmed() == 0 })
-	stopTelegram()
-	model.thinking.Unlock()
-	askThroughout()
-	awaitStatus(`telegram.main has been away for `)
-	listen(t, telegramAddress, telegram)
-	awaitAnswers()
+	// In each outage of the platform, three answers are ready only once it has gone.
+	throughPlatformOutage := func(begin, end func()) {
+		t.Helper()
+		model.thinking.Lock()
+		ask()
+		ask()
+		ask()
+		rig.Eventually(t, "the questions' arrival", func() bool { return telegram.Unconfirmed() == 0 })
+		begin()
+		model.thinking.Unlock()
+		askThroughout()
+		awaitStatus(`telegram.main has been away for `)
+		end()
+		awaitAnswers()
+	}
+	throughPlatformOutage(stopTelegram, func() { stopTelegram = listen(t, telegramAddress, telegram) })
+
+	// A send that got a 502 would be in doubt. None is made, because the poller has met the outage first.
+	throughPlatformOutage(func() {
+		telegram.Outage(http.StatusBadGateway)
+		stopTelegram() // which cuts the poll that is under way
+		listen(t, telegramAddress, telegram)
+		s.awaitLog("Telegram answered 502")
+	}, func() { telegram.Outage(0) })
 
 	s.await(len(wanted)+1, "--status sent")
 	want(t, "failed runs", len(rowsOf[schemas.FailedEvent](s.ok("inbound list --json"))), "0")
