@@ -215,7 +215,7 @@ func TestStatusNamesEachAccountOnceBeforeItsFirstDelivery(t *testing.T) {
 		t.Errorf("status names %v", accounts)
 	}
 	for account, misspelt := range map[string]bool{"a1": false, "a9": true} {
-		if _, stdout, stderr := n.Exec("outbox", "pause", "--account", account); strings.Contains(stdout+stderr, "no such account") != misspelt {
+		if _, stdout, stderr := n.Exec("outbox", "pause", "--account", account); strings.Contains(stdout+stderr, "there is no account") != misspelt {
 			t.Errorf("pausing %s: %s%s", account, stdout, stderr)
 		}
 	}
