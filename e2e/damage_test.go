@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -141,6 +144,46 @@ func TestDamagedLogStopsTheService(t *testing.T) {
 			if got := chat.Texts("ada"); !slices.Equal(got, ids) {
 				t.Errorf("replies = %v, want %v", got, ids)
 			}
+		})
+	}
+}
+
+// A crash in the middle of a trim leaves a hole among the raw messages that were read. Only one among the others is a loss.
+func TestAHoleInTheRawStream(t *testing.T) {
+	t.Parallel()
+	for name, read := range map[string]bool{"among read messages": true, "among unread messages": false} {
+		t.Run(name, func(t *testing.T) {
+			slowStoreTest(t)
+			servers := rig.StartServers(t, 1)
+			n := rig.Start(t, storeConfig+fmt.Sprintf("nats: {url: %q, sync: assumed}", servers.URL()), servers.URL())
+			hold := func() { // a backup's hold keeps what is read from being trimmed
+				client := admin.Client{Conn: n.Conn, Space: "chatweir"}
+				_, err := client.Ask(t.Context(), 0, admin.Whole, step.Call{Op: ops.Hold, OpRequest: schemas.OpRequest{Job: "test"}})
+				rig.Must(t, err)
+			}
+			if read {
+				hold()
+			} else {
+				n.Stop()
+			}
+			for _, id := range []string{"1", "2", "3"} {
+				n.Publish("demo.main", rig.DM(id, "ada", id))
+			}
+			if read {
+				n.Outcome("3")
+				n.Stop()
+			}
+			raw, err := n.JS.Stream(t.Context(), "CHATWEIR_RAW")
+			rig.Must(t, err)
+			rig.Must(t, raw.DeleteMsg(t.Context(), 2))
+
+			if !read {
+				wantRefusal(n, "the store is damaged", "serve")
+				return
+			}
+			n.Start()
+			n.Publish("demo.main", rig.DM("4", "ada", "4"))
+			n.Outcome("4")
 		})
 	}
 }

@@ -22,6 +22,8 @@ type Log struct {
 	stream string
 	// subject is what a stage's log is written on. filter selects a partition of the raw stream.
 	subject, filter string
+	// raw is true for the raw stream.
+	raw bool
 	// bytes is the size that Bounds last saw, plus what was appended since.
 	bytes atomic.Int64
 	// appended counts the bytes that this owner has written.
@@ -94,8 +96,10 @@ func (l *Log) Bounds(ctx context.Context) (first, last uint64, err error) {
 	if info.State.Msgs == 0 {
 		return info.State.LastSeq + 1, info.State.LastSeq, nil
 	}
-	// Only a raw stream that partitions share is trimmed in the middle.
-	if state := info.State; l.filter == "" && state.Msgs < state.LastSeq-state.FirstSeq+1 {
+	// The raw stream can have holes among the messages that were read. Partitions trim it in the middle. And to
+	// empty it, the server first deletes its last message and then the rest, so a crash in between leaves one.
+	// A hole among unread messages is found when ingest comes to it.
+	if state := info.State; !l.raw && state.Msgs < state.LastSeq-state.FirstSeq+1 {
 		return 0, 0, fmt.Errorf("%w: %s has a gap: of the sequences %d to %d it holds %d; restore a backup", commit.ErrDamaged, l.stream, state.FirstSeq, state.LastSeq, state.Msgs)
 	}
 	return info.State.FirstSeq, info.State.LastSeq, nil

@@ -41,7 +41,7 @@ func (b *Bus) Logs(ctx context.Context, partition int) (*Logs, error) {
 
 // ReadLogs opens a partition's streams for reading, on the caller's connection.
 func ReadLogs(ctx context.Context, js jetstream.JetStream, space names.Space, partition, partitions int) (*Logs, error) {
-	l := &Logs{Partition: partition, space: space, conn: js.Conn(), Raw: &Log{js: js, stream: space.RawStream()}}
+	l := &Logs{Partition: partition, space: space, conn: js.Conn(), Raw: &Log{js: js, stream: space.RawStream(), raw: true}}
 	if partitions > 1 {
 		l.Raw.filter = space.Partitioned(partition)
 	}
