@@ -120,14 +120,16 @@ func (w *world) wantNowhere(texts ...string) {
 
 func TestIdleSessionsAndTracesGiveWay(t *testing.T) {
 	w := start(t, plainText)
-	w.publishMany(5000)
+	w.plantOldSessions(4200) // more than one step of a sweep looks at
+	w.publishMany(50)
 	w.publish(dm("waits", "help"))
 	w.publish(dm("asked", "ask"))
 	w.Advance(time.Minute)
 	w.publish(dm("recent", "hi"))
 	w.SetRoom(step.Room{KeepSince: w.Now.Add(-time.Second)})
 	w.Advance(time.Second)
-	want(t, "sessions", len(w.listed(schemas.Filter{})), 3)
+	want(t, "sessions that are not paused", len(w.listed(schemas.Filter{State: []string{"active"}})), 2)
+	want(t, "needs a person", w.listed(schemas.Filter{State: []string{"needs_human"}}), []string{"waits"})
 	want(t, "traces", len(w.traces(schemas.Filter{})), 1)
 	if rows := len(w.State(record.Recording)); rows > 30 {
 		t.Errorf("the stage record still has %d rows", rows)
@@ -149,9 +151,8 @@ func (w *world) publishMany(n int) {
 	}
 }
 
-func TestSessionsOfTheFirstFormatAreMigrated(t *testing.T) {
-	w := start(t, open)
-	const sessions = 3000
+// plantOldSessions stores rows of the first format for the senders u0, u1 and so on, newest first. Every thousandth is paused.
+func (w *world) plantOldSessions(sessions int) {
 	var rows []string
 	for i := range sessions {
 		peer, updated := fmt.Sprint("u", i), uint64(w.Now.UnixMilli())-uint64(i)
@@ -162,6 +163,12 @@ func TestSessionsOfTheFirstFormatAreMigrated(t *testing.T) {
 		rows = append(rows, "s"+keyOf(peer), string(row))
 	}
 	w.change("plant", plainly, rows...)
+}
+
+func TestSessionsOfTheFirstFormatAreMigrated(t *testing.T) {
+	w := start(t, open)
+	const sessions = 3000
+	w.plantOldSessions(sessions)
 	w.Restart()
 
 	all := w.listed(schemas.Filter{})

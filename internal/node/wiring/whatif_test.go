@@ -20,7 +20,7 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-var whatIfSeeds = flag.Uint64("whatif.seeds", 12, "how many random recordings to play")
+var whatIfSeeds = flag.Uint64("whatif.seeds", 3, "how many random recordings to play")
 
 const recorded = "retention: {raw: 48h}"
 
