@@ -54,12 +54,7 @@ func describe(object types.Object) (facts []string) {
 		}
 		return []string{" interface{" + strings.Join(methods, "; ") + "}"}
 	case *types.Struct:
-		facts = append(facts, " struct")
-		for field := range underlying.Fields() {
-			if field.Exported() {
-				facts = append(facts, "."+field.Name()+" "+typeText(field.Type()))
-			}
-		}
+		facts = append(fieldFacts(underlying), " struct")
 	default:
 		facts = append(facts, " type "+typeText(underlying))
 	}
@@ -68,6 +63,19 @@ func describe(object types.Object) (facts []string) {
 			if method.Obj().Exported() {
 				facts = append(facts, "."+method.Obj().Name()+" "+typeText(method.Type())+" on a "+receiver)
 			}
+		}
+	}
+	return facts
+}
+
+// fieldFacts describes the fields that can be selected from a struct, those of embedded structs too.
+func fieldFacts(holder *types.Struct) (facts []string) {
+	for field := range holder.Fields() {
+		if field.Exported() {
+			facts = append(facts, "."+field.Name()+" "+typeText(field.Type()))
+		}
+		if embedded, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() {
+			facts = append(facts, fieldFacts(embedded)...)
 		}
 	}
 	return facts

@@ -116,6 +116,8 @@ func adapterKeys(t *testing.T) map[string][]string {
 			}
 		}
 	}
+	keys["a2a"], keys["agui"] = keys["endpoint"], keys["endpoint"] // both read their keys through that package
+	delete(keys, "endpoint")
 	return keys
 }
 
