@@ -267,6 +267,8 @@ export interface Excerpt {
   text?: string;
   sender?: Sender;
   media?: Array<Media>;
+  /** Inline marks a forward whose text and media are the event's own, so that hiding it hides those too. */
+  inline?: boolean;
   /** SenderAllowed is what context_visibility filters by. */
   sender_allowed?: boolean;
 }
@@ -370,6 +372,8 @@ export interface ReachReport {
   key?: string;
   state: "sent" | "failed" | "delivered" | "read";
   code?: string | number;
+  /** Error is the cause of a failure, for operators. */
+  error?: string;
 }
 
 /** Mentions is what the connector found out about who a message addresses. */

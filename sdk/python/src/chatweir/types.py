@@ -272,6 +272,8 @@ class Excerpt(TypedDict):
     text: NotRequired[str]
     sender: NotRequired[Sender]
     media: NotRequired[list[Media]]
+    inline: NotRequired[bool]
+    """Inline marks a forward whose text and media are the event's own, so that hiding it hides those too."""
     sender_allowed: NotRequired[bool]
     """SenderAllowed is what context_visibility filters by."""
 
@@ -375,6 +377,8 @@ class ReachReport(TypedDict):
     key: NotRequired[str]
     state: Literal["sent", "failed", "delivered", "read"]
     code: NotRequired[str | int]
+    error: NotRequired[str]
+    """Error is the cause of a failure, for operators."""
 
 
 class Mentions(TypedDict):
