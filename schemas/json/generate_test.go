@@ -55,6 +55,8 @@ var messages = map[string]reflect.Type{
 	"session":          reflect.TypeFor[schemas.Session](),
 	"status":           reflect.TypeFor[schemas.Status](),
 	"trace":            reflect.TypeFor[schemas.Trace](),
+	"whatif_row":       reflect.TypeFor[schemas.WhatIfRow](),
+	"whatif_summary":   reflect.TypeFor[schemas.WhatIfSummary](),
 }
 
 // open holds the choice types that take values beyond their constants.
@@ -116,6 +118,11 @@ func TestFilesMatchTheTypes(t *testing.T) {
 	for name, typ := range messages {
 		schema := reflector.ReflectFromType(typ)
 		schema.Title = typ.Name()
+		for _, field := range reflect.VisibleFields(typ) {
+			if field.Anonymous { // its fields are in the schema, and the mapper is not asked about it
+				seen[field.Type.Name()] = true
+			}
+		}
 		allowNumbers(schema, name == "connector_answer", "message_ids")
 		allowNumbers(schema.Definitions["Sender"], true, "roles")
 		var want strings.Builder
