@@ -203,6 +203,10 @@ func (tx forgetfulTx) Set(key string, value []byte) {
 	}
 }
 
+func (tx forgetfulTx) Try(work step.Step) error {
+	return tx.Tx.Try(func(inner step.Tx) error { return work(forgetfulTx{inner, tx.lost}) })
+}
+
 func BenchmarkSeed(b *testing.B) {
 	cache := setup(b)
 	for seed := uint64(1); b.Loop(); seed++ {
