@@ -151,3 +151,14 @@ func TestEraseClosesTheSendersQuestionsWithNoRun(t *testing.T) {
 	w.Restart()
 	want(t, "runs, and whose the last is", []any{len(w.requests), w.lastRequest().SessionKey}, []any{4, keyOf("bo")})
 }
+
+func TestAQuestionInDoubtCanBeAnsweredAfterItsDeliveryIsCancelled(t *testing.T) {
+	w := start(t, withButtons)
+	w.platform.losesAnswers = true
+	w.publish(dm("ana", "ask"))
+	w.platform.losesAnswers = false
+	w.change(ops.OutboxCancel, plainly, w.platform.posts[0].DeliveryID)
+	want(t, "the delivery", w.deliveryOf(0).Status, schemas.Cancelled)
+	w.ends(w.click(dm("ana", ""), 0), "dispatch")
+	want(t, "the question", w.deliveryOf(0).Question.State, schemas.QuestionAnswered)
+}

@@ -39,10 +39,15 @@ type world struct {
 type platform struct {
 	posts, edits []schemas.Part
 	clicks       []channel.ClickResult
+	// losesAnswers makes a send show and still end in doubt.
+	losesAnswers bool
 }
 
 func (p *platform) Send(_ context.Context, part schemas.Part) (channel.Result, error) {
 	p.posts = append(p.posts, part)
+	if p.losesAnswers {
+		return channel.Result{}, errors.New("the connection broke")
+	}
 	return channel.Result{MessageIDs: []string{fmt.Sprint("p", len(p.posts))}}, nil
 }
 
