@@ -112,7 +112,7 @@ func TestClusterNodeWithABrokenFolderGivesWay(t *testing.T) {
 	rig.Must(t, os.Mkdir(filepath.Join(broken.Dir, "data"), 0o700))
 	rig.Must(t, os.WriteFile(filepath.Join(broken.Dir, "data", "state"), []byte("not a folder"), 0o600))
 	broken.Launch()
-	if code := broken.Wait(); code != 1 || !strings.Contains(broken.Log(), "mend data_dir") {
+	if code := broken.Wait(); code != 1 || !strings.Contains(broken.Log(), "nothing accepted is lost") {
 		t.Errorf("exit code %d, want 1 and the cause", code)
 	}
 	f.spread([]*rig.Node{sound}, 2)

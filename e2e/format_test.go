@@ -78,6 +78,7 @@ func writeFixture(t *testing.T, dir string) {
 	}
 	n.Stop()
 
+	rig.Must(t, os.Remove(filepath.Join(n.Dir, "data", "console-token"))) // a secret, and no part of the format
 	var archive bytes.Buffer
 	zipped := zip.NewWriter(&archive)
 	rig.Must(t, errors.Join(zipped.AddFS(os.DirFS(filepath.Join(n.Dir, "data"))), zipped.Close(), os.RemoveAll(dir), os.MkdirAll(dir, 0o755)))
