@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -62,7 +63,7 @@ func TestCleanStopCancelsARunAndRepeatsItAsTheNextAttempt(t *testing.T) {
 		t.Errorf("the run %s was cancelled with %+v, and came again as %s, attempt %d", first.RunID, cancel, again.RunID, again.Attempt)
 	}
 	answer(`{"text":"hello"}`)
-	rig.Eventually(t, "the reply", func() bool { return slices.Equal(chat.Texts("ana"), []string{"hello"}) })
+	wait.Until(t, "the reply", func() bool { return slices.Equal(chat.Texts("ana"), []string{"hello"}) })
 }
 
 func TestAgentThatKeepsFailingIsAwayWithItsCause(t *testing.T) {
@@ -83,7 +84,7 @@ func TestAgentThatKeepsFailingIsAwayWithItsCause(t *testing.T) {
 		}
 	}
 	answer(`{"text":"hello","txet":"lost"}`)
-	rig.Eventually(t, "the reply", func() bool { return slices.Equal(chat.Texts("ana"), []string{"hello"}) })
+	wait.Until(t, "the reply", func() bool { return slices.Equal(chat.Texts("ana"), []string{"hello"}) })
 	_, trace, _ = node.Exec("trace", "m1")
 	if log := node.Log(); !strings.Contains(trace, "txet") || !strings.Contains(log, "txet") || strings.Contains(log, "private words") {
 		t.Errorf("want the unknown field named, and no message text in the log:\n%s\n%s", trace, log)
@@ -110,7 +111,7 @@ func TestAgentDownloadsAndUploadsFilesWithNoToken(t *testing.T) {
 	shouted := bytes.ToUpper(body(http.Get(request.Media[0].DownloadURL)))                             //nolint:bodyclose // body closes it
 	file := body(http.Post(request.UploadURL+"?name=out.txt", "text/plain", bytes.NewReader(shouted))) //nolint:bodyclose // body closes it
 	answer(`{"delta":"Here."}`, `{"media":[`+string(file)+`]}`)
-	rig.Eventually(t, "the file and the streamed text", func() bool { return slices.Contains(chat.Texts("ana"), "Here.") })
+	wait.Until(t, "the file and the streamed text", func() bool { return slices.Contains(chat.Texts("ana"), "Here.") })
 	sent := chat.Posts()[0].Media[0]
 	if got := body(http.Get(sent.DownloadURL)); sent.Name != "out.txt" || string(got) != "HELLO" { //nolint:bodyclose // body closes it
 		t.Errorf("the connector got %+v with %q", sent, got)

@@ -80,7 +80,7 @@ func TestASmallDiskRefusesPublishersFirst(t *testing.T) {
 	measure := func() {
 		var usage syscall.Statfs_t
 		rig.Must(t, syscall.Statfs(disk, &usage))
-		peak = max(peak, int64(usage.Blocks-usage.Bavail)*int64(usage.Bsize))
+		peak = max(peak, int64(usage.Blocks-usage.Bavail)*int64(usage.Bsize)) //nolint:unconvert // its type differs between systems
 		if !n.Running() {
 			t.Fatal("the service has stopped")
 		}

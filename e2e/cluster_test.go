@@ -20,6 +20,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -75,7 +76,7 @@ func TestClusterFrozenNodeDoesNothingOnWaking(t *testing.T) {
 		return f.chat.Post(part)
 	})
 	f.send(0, schemas.SendRequest{To: "x", Payloads: []schemas.Payload{{Text: "first"}, {Text: "second"}}})
-	rig.Eventually(t, "the first send", func() bool { return len(f.chat.Posts()) == 1 })
+	wait.Until(t, "the first send", func() bool { return len(f.chat.Posts()) == 1 })
 	a.Signal(syscall.SIGSTOP)
 	close(frozen)
 	f.wave()
@@ -87,7 +88,7 @@ func TestClusterFrozenNodeDoesNothingOnWaking(t *testing.T) {
 	}
 
 	a.Signal(syscall.SIGCONT)
-	rig.Eventually(t, "the woken node to give up", func() bool { return strings.Contains(a.Log(), "another node has taken") })
+	wait.Until(t, "the woken node to give up", func() bool { return strings.Contains(a.Log(), "another node has taken") })
 	f.wave()
 	f.audit()
 	// Any frame of the woken node would have fenced the owner, which would have had to start again.
@@ -172,7 +173,7 @@ func TestClusterAnswersFromAnyNode(t *testing.T) {
 	rig.Must(t, err)
 	key := f.leaseKey(lost)
 	release := f.repeat(100*time.Millisecond, func() { _, _ = leases.PutString(t.Context(), key, "stuck") })
-	rig.Eventually(t, "status to miss the partition", func() bool {
+	wait.Until(t, "status to miss the partition", func() bool {
 		page, err := f.api().Do(t.Context(), ops.Status, schemas.OpRequest{})
 		return err == nil && slices.Equal(page.Unreachable, []int{lost})
 	})
@@ -327,13 +328,13 @@ func TestNodeWaitsForNATS(t *testing.T) {
 	waiting := func() *rig.Node {
 		node := rig.New(t, yaml, servers.URL())
 		node.Launch()
-		rig.Eventually(t, "the warning", func() bool { return strings.Contains(node.Log(), "NATS is not reachable; waiting") })
+		wait.Until(t, "the warning", func() bool { return strings.Contains(node.Log(), "NATS is not reachable; waiting") })
 		return node
 	}
 	waiting().Stop()
 	node := waiting()
 	servers.Start()
-	rig.Eventually(t, "the node to be ready", func() bool {
+	wait.Until(t, "the node to be ready", func() bool {
 		code, _, _ := node.Exec("ready", node.HTTP)
 		return code == 0
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -144,7 +145,7 @@ func TestComposeFilesAsPlainProcesses(t *testing.T) {
 	c.up("nats-2", natsServer)
 	c.up("nats-3", natsServer)
 	for name, service := range c.services {
-		rig.Eventually(t, name+" to be healthy", func() bool { return c.healthy(name) })
+		wait.Until(t, name+" to be healthy", func() bool { return c.healthy(name) })
 		for _, port := range service.Ports {
 			if !strings.HasPrefix(port, "127.0.0.1:") {
 				t.Errorf("%s publishes %s beyond loopback", name, port)
@@ -173,11 +174,11 @@ func TestComposeFilesAsPlainProcesses(t *testing.T) {
 	exchange := func(n int) {
 		t.Helper()
 		event, _ := json.Marshal(rig.DM(fmt.Sprint("m", n), "ada", "hi"))
-		rig.Eventually(t, "the event to be accepted", func() bool {
+		wait.Until(t, "the event to be accepted", func() bool {
 			_, err := js.Publish(t.Context(), "chatweir.raw.demo.main", event)
 			return err == nil
 		})
-		rig.Eventually(t, "its reply to be sent", func() bool {
+		wait.Until(t, "its reply to be sent", func() bool {
 			rows, _ := c.command("chatweir-2", rig.Binary(t), "outbox", "list", "--json", "--status", string(schemas.Sent)).Output()
 			return bytes.Count(rows, []byte("\n")) == n
 		})

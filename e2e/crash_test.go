@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -31,7 +32,7 @@ func TestKillsUnderLoad(t *testing.T) {
 	load.finish(t, chat)
 
 	ids := slices.Concat(load.written()...)
-	rig.Eventually(t, "a stage event of every outcome", func() bool {
+	wait.Until(t, "a stage event of every outcome", func() bool {
 		runs := 0
 		for _, event := range n.Events("finalize") {
 			if event.Event == schemas.EventDone {

@@ -14,6 +14,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -27,7 +28,7 @@ func usedStore(t *testing.T) (n *rig.Node, chat *rig.Platform, ids []string) {
 		}
 		ids = append(ids, fmt.Sprint("m", i))
 		n.Publish("demo.main", rig.DM(ids[i], "ada", ids[i]))
-		rig.Eventually(t, "a reply", func() bool { return len(chat.Posts()) > i })
+		wait.Until(t, "a reply", func() bool { return len(chat.Posts()) > i })
 	}
 	n.Stop()
 	n.Start() // which moves Pebble's journal into a table
@@ -62,7 +63,7 @@ func TestStateComesBackFromSnapshotAndLog(t *testing.T) {
 			n.Start()
 			// Damage in a table shows when it is read. The command that meets it may fail, but never answer wrongly.
 			for _, command := range [][]string{{"trace"}, {"outbox", "list"}} {
-				rig.Eventually(t, "an answer", func() bool {
+				wait.Until(t, "an answer", func() bool {
 					code, rows, _ := n.Exec(append(command, "--json")...)
 					if got := strings.Count(rows, "\n"); code == 0 && got != len(ids) {
 						t.Fatalf("%s has %d rows, want %d", command, got, len(ids))
@@ -72,7 +73,7 @@ func TestStateComesBackFromSnapshotAndLog(t *testing.T) {
 			}
 			n.Publish("demo.main", rig.DM(ids[0], "ada", "again"), rig.DM(ids[19], "ada", "again"), rig.DM("new", "ada", "new"))
 			ids = append(ids, "new")
-			rig.Eventually(t, "the new reply", func() bool { return slices.Contains(chat.Texts("ada"), "new") })
+			wait.Until(t, "the new reply", func() bool { return slices.Contains(chat.Texts("ada"), "new") })
 			if got := chat.Texts("ada"); !slices.Equal(got, ids) {
 				t.Errorf("replies = %v, want %v", got, ids)
 			}

@@ -76,11 +76,11 @@ func TestDiskFollowsLiveState(t *testing.T) {
 	var peaks [2]int64
 	for batch := range batches {
 		n.Publish("demo.main", bulky(batch)...)
-		rig.Eventually(t, "replies", func() bool { return sends.Load() >= int64(32*(batch-8)) })
+		wait.Until(t, "replies", func() bool { return sends.Load() >= int64(32*(batch-8)) })
 		half := &peaks[2*batch/batches]
 		*half = max(*half, folderBytes(filepath.Join(n.Dir, "data")))
 	}
-	rig.Eventually(t, "every reply", func() bool { return sends.Load() == 32*batches })
+	wait.Until(t, "every reply", func() bool { return sends.Load() == 32*batches })
 	t.Logf("the data folder peaked at %d MiB in the first half, and %d MiB in the second", peaks[0]>>20, peaks[1]>>20)
 	if max(peaks[0], peaks[1]) > budget+slack || peaks[1] > peaks[0]+budget/2 {
 		t.Error("disk use grows with history")
@@ -93,7 +93,7 @@ func TestAtTheBudgetPublishersAreRefusedUntilWorkDrains(t *testing.T) {
 
 	// With no connector, replies pile up in the state until they alone are over the limit.
 	batches := 0
-	rig.Eventually(t, "a lasting refusal", func() bool {
+	wait.Until(t, "a lasting refusal", func() bool {
 		for ; offerRaw(n, bulky(batches)...) == nil; batches++ {
 			if batches > 1000 {
 				t.Fatal("100 MiB were accepted on a budget of 16 MiB")
@@ -147,7 +147,7 @@ func TestFullDiskLosesNothing(t *testing.T) {
 		rig.Must(t, err)
 		defer ballast.Close()
 		// What the service frees is taken too, until it can write no more.
-		rig.Eventually(t, "the service to stop", func() bool {
+		wait.Until(t, "the service to stop", func() bool {
 			for size := 1 << 20; size > 0; {
 				if _, err := ballast.Write(make([]byte, size)); err != nil {
 					size /= 4

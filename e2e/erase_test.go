@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -77,7 +78,7 @@ channels: {demo: {"*": {connector: nats, dm: {policy: open}, groups: {policy: op
 			n.Stop()
 			n.Start() // which moves Pebble's journal into a table
 			write("2")
-			rig.Eventually(t, "the replies", func() bool { return len(chat.Posts()) == 16 })
+			wait.Until(t, "the replies", func() bool { return len(chat.Posts()) == 16 })
 			n.Stop()
 			n.Start()
 			write("3")
@@ -113,7 +114,7 @@ channels: {demo: {"*": {connector: nats, dm: {policy: open}, groups: {policy: op
 			n.Start()
 			n.Agent("away")
 			n.Publish("demo.main", rig.DM("later", "ada", "hello again"))
-			rig.Eventually(t, "later replies", func() bool {
+			wait.Until(t, "later replies", func() bool {
 				return slices.Contains(chat.Texts("ada"), "hello again") && len(chat.Texts("waiting")) >= 3
 			})
 			awaitQuiet(n)

@@ -15,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -71,7 +72,7 @@ func (f *fleet) addVia(url string) *rig.Node {
 
 // nodeName returns the name that a node logged at its latest start.
 func nodeName(node *rig.Node) (name string) {
-	rig.Eventually(node.T, "the node's name", func() bool {
+	wait.Until(node.T, "the node's name", func() bool {
 		for line := range strings.Lines(node.Log()) {
 			var entry struct{ Msg, Node string }
 			if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg == "ready" {
@@ -92,7 +93,7 @@ func (f *fleet) spread(nodes []*rig.Node, shares ...int) (partitions []schemas.S
 	for _, node := range nodes {
 		names = append(names, nodeName(node))
 	}
-	rig.Eventually(f.t, fmt.Sprint("the shares ", shares), func() bool {
+	wait.Until(f.t, fmt.Sprint("the shares ", shares), func() bool {
 		var err error
 		partitions, err = admin.All[schemas.Status](f.t.Context(), f.api(), ops.Status, schemas.OpRequest{})
 		counts := map[string]int{}
@@ -143,14 +144,14 @@ func (f *fleet) load() (stop func()) {
 			f.wave()
 		}
 	})
-	rig.Eventually(f.t, "replies", func() bool { return len(f.chat.Posts()) > posts })
+	wait.Until(f.t, "replies", func() bool { return len(f.chat.Posts()) > posts })
 	return stop
 }
 
 // audit requires that every delivery ends as sent, and that each conversation shows each reply once and in order.
 func (f *fleet) audit() {
 	f.t.Helper()
-	rig.Eventually(f.t, "every delivery to end", func() bool {
+	wait.Until(f.t, "every delivery to end", func() bool {
 		rows, err := admin.All[schemas.Delivery](f.t.Context(), f.api(), ops.OutboxList, schemas.OpRequest{})
 		replies, sent := 0, 0
 		for _, row := range rows {

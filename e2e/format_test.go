@@ -14,6 +14,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -61,7 +62,7 @@ func writeFixture(t *testing.T, dir string) {
 		return chat.Post(part)
 	})
 	n.Publish("demo.main", rig.DM("knock", "ada", "hello"))
-	rig.Eventually(t, "the pairing notice", func() bool { return len(chat.Posts()) == 1 })
+	wait.Until(t, "the pairing notice", func() bool { return len(chat.Posts()) == 1 })
 	rig.Rows[schemas.Change](n, "pairing", "approve", rig.Rows[schemas.Pairing](n, "pairing", "list")[0].Code)
 	n.Publish("demo.main", groupMessage("history", "bob", "waiting", "said in passing", false), groupMessage("run", "bob", "waiting", "anyone?", true),
 		groupMessage("pending", "bob", "waiting", "said later", false))
@@ -74,7 +75,7 @@ func writeFixture(t *testing.T, dir string) {
 			rig.Rows[schemas.Change](n, "outbox", "pause")
 		}
 		n.Publish("demo.main", rig.DM(string(status), "ada", string(status)))
-		rig.Eventually(t, "a delivery", func() bool { return deliveriesByText(n)[string(status)].Status == status })
+		wait.Until(t, "a delivery", func() bool { return deliveriesByText(n)[string(status)].Status == status })
 	}
 	n.Stop()
 
@@ -119,14 +120,14 @@ func checkFixture(t *testing.T, n *rig.Node) {
 	n.AgentFunc("away", func(run schemas.Context) string { runs <- run; return "back" })
 	n.Publish("demo.main", rig.DM("sent", "ada", "a seen id"), rig.DM("new", "ada", "new"), groupMessage("next", "bob", "waiting", "now?", true))
 	rig.Rows[schemas.Change](n, "outbox", "resume")
-	rig.Eventually(t, "the replies", func() bool { return len(chat.Texts("waiting")) == 2 && slices.Contains(chat.Texts("ada"), "new") })
+	wait.Until(t, "the replies", func() bool { return len(chat.Texts("waiting")) == 2 && slices.Contains(chat.Texts("ada"), "new") })
 	for _, want := range [][2]string{{"run", "said in passing"}, {"next", "said later"}} {
 		if run := <-runs; run.MessageID != want[0] || !slices.ContainsFunc(run.History, func(h schemas.HistoryEntry) bool { return h.Text == want[1] }) {
 			t.Errorf("the run of %s has the history %+v, want %q", run.MessageID, run.History, want)
 		}
 	}
 	rig.Rows[schemas.Change](n, "outbox", "replay", deliveries["failed"].ID, "--include-expired")
-	rig.Eventually(t, "the replay", func() bool { return len(chat.Texts("ada")) >= 3 })
+	wait.Until(t, "the replay", func() bool { return len(chat.Texts("ada")) >= 3 })
 	if got, want := chat.Texts("ada"), []string{"queued", "new", "failed"}; !slices.Equal(got, want) {
 		t.Errorf("replies = %q, want %q", got, want)
 	}

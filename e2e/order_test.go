@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -45,7 +46,7 @@ func TestTwoNodesRunANewSendersBurstOneAtATime(t *testing.T) {
 		want = append(want, fmt.Sprint(i))
 		node.Publish("demo.main", rig.DM(want[i], "new", want[i]))
 	}
-	rig.Eventually(t, "20 replies", func() bool { return len(chat.Posts()) >= len(want) })
+	wait.Until(t, "20 replies", func() bool { return len(chat.Posts()) >= len(want) })
 	count := 0
 	for range sessions.Range {
 		count++
@@ -67,7 +68,7 @@ func TestStopDoesNotSitOutARateLimit(t *testing.T) {
 		return chat.Post(part)
 	})
 	node.Publish("demo.main", rig.DM("m1", "limited", "a"), rig.DM("m2", "free", "b"))
-	rig.Eventually(t, "the other chat's reply, and the wait", func() bool {
+	wait.Until(t, "the other chat's reply, and the wait", func() bool {
 		return len(chat.Texts("free")) == 1 && len(rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "retrying")) == 1
 	})
 	node.Stop()

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -35,7 +36,7 @@ func TestReloadAppliesAGoodConfigAndKeepsTheOldOverABadOne(t *testing.T) {
 		t.Helper()
 		before := strings.Count(node.Log(), logged)
 		node.Signal(syscall.SIGHUP)
-		rig.Eventually(t, logged, func() bool { return strings.Count(node.Log(), logged) > before })
+		wait.Until(t, logged, func() bool { return strings.Count(node.Log(), logged) > before })
 	}
 	wantOutcome("dm_denied")
 	node.Configure(reloadConfig("main: {dm: {policy: open}}"))
@@ -97,15 +98,15 @@ func TestReloadHoldsARemovedAccountsDeliveries(t *testing.T) {
 			return len(rig.Rows[schemas.Delivery](node, append([]string{"outbox", "list"}, filter...)...)) == 2
 		}
 	}
-	rig.Eventually(t, "two deliveries", count())
+	wait.Until(t, "two deliveries", count())
 	node.Configure(reloadConfig("other: {}"))
 	rig.Rows[schemas.Change](node, "reload")
-	rig.Eventually(t, "both to be held", count("--status", "held", "--reason", "account_removed"))
+	wait.Until(t, "both to be held", count("--status", "held", "--reason", "account_removed"))
 
 	chat := node.Platform()
 	node.Configure(both)
 	rig.Rows[schemas.Change](node, "reload")
-	rig.Eventually(t, "both to be sent", count("--status", "sent"))
+	wait.Until(t, "both to be sent", count("--status", "sent"))
 	if got := chat.Texts("ada"); !slices.Equal(got, []string{"one", "two"}) {
 		t.Errorf("the chat shows %v", got)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -213,7 +214,7 @@ func TestRolesDoTheirWorkAcrossAReload(t *testing.T) {
 	event, _ := json.Marshal(rig.DM("m1", "ada", "hi"))
 	_, err := connectorJS.Publish(t.Context(), "chatweir.raw.demo.main", event)
 	rig.Must(t, err)
-	rig.Eventually(t, "the send", func() bool { return len(sends) > 0 })
+	wait.Until(t, "the send", func() bool { return len(sends) > 0 })
 	if send := <-sends; !strings.Contains(string(send.Data), `"text":"hello"`) {
 		t.Errorf("the send is %s", send.Data)
 	}
@@ -223,7 +224,7 @@ func TestRolesDoTheirWorkAcrossAReload(t *testing.T) {
 		"\n    - {name: late, password: late-secret, role: dashboard}")
 	g.operate("reload")
 	close(reloaded)
-	rig.Eventually(t, "the old login to be thrown out", dashboard.Conn().IsClosed)
+	wait.Until(t, "the old login to be thrown out", dashboard.Conn().IsClosed)
 	if refused(t, sender, "pub chatweir.send.demo.second") {
 		t.Error("the sender did not get its new account")
 	}
@@ -298,7 +299,7 @@ func TestRolesGainNothingByTheirReplySubject(t *testing.T) {
 	rig.Must(t, err)
 	g.Outcome("m2")
 
-	rig.Eventually(t, "the strays on the raw subject", func() bool { return g.operate("inbound", "list", "--reason", "invalid") != "" })
+	wait.Until(t, "the strays on the raw subject", func() bool { return g.operate("inbound", "list", "--reason", "invalid") != "" })
 	for _, command := range [][]string{{"actions"}, {"outbox", "list"}} {
 		if rows := g.operate(command...); rows != "" {
 			t.Errorf("%v: %s", command, rows)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -84,13 +85,13 @@ func (w *writers) written() (ids [][]string) {
 func awaitPosts(t *testing.T, chat *rig.Platform, more int) {
 	t.Helper()
 	want := len(chat.Posts()) + more
-	rig.Eventually(t, "replies", func() bool { return len(chat.Posts()) >= want })
+	wait.Until(t, "replies", func() bool { return len(chat.Posts()) >= want })
 }
 
 // awaitQuiet waits until no message is unread, no run waits and no delivery is under way.
 func awaitQuiet(n *rig.Node) {
 	n.T.Helper()
-	rig.Eventually(n.T, "all work to end", func() bool {
+	wait.Until(n.T, "all work to end", func() bool {
 		for _, p := range rig.Rows[schemas.Status](n, "status") {
 			busy := slices.ContainsFunc(p.Stages, func(s schemas.StageStatus) bool { return s.Lag > 0 }) ||
 				slices.ContainsFunc(p.Agents, func(a schemas.AgentStatus) bool { return a.Running+a.Waiting > 0 }) ||
@@ -110,7 +111,7 @@ func awaitQuiet(n *rig.Node) {
 func wantOneRunEach(n *rig.Node, ids []string) {
 	n.T.Helper()
 	var runs map[string]int
-	rig.Eventually(n.T, "an outcome of every accepted event", func() bool {
+	wait.Until(n.T, "an outcome of every accepted event", func() bool {
 		runs = map[string]int{}
 		for _, trace := range rig.Rows[schemas.Trace](n, "trace") {
 			if trace.Event == schemas.EventDone {
@@ -134,7 +135,7 @@ func (w *writers) finish(t *testing.T, chat *rig.Platform) {
 	w.stop()
 	written := w.written()
 	all := slices.Concat(written...)
-	rig.Eventually(t, "every reply", func() bool { return len(chat.Posts()) >= len(all) })
+	wait.Until(t, "every reply", func() bool { return len(chat.Posts()) >= len(all) })
 	awaitQuiet(w.node)
 	wantOneRunEach(w.node, all)
 	for person, want := range written {

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -93,7 +94,7 @@ func TestWhatIfCallsAgentsOnlyWhenAllowedAndSendsNothing(t *testing.T) {
 		n.Publish("demo.main", rig.DM(id, "ana", "hi"))
 		n.Outcome(id)
 	}
-	rig.Eventually(t, "both replies", func() bool { return len(chat.Posts()) == 2 })
+	wait.Until(t, "both replies", func() bool { return len(chat.Posts()) == 2 })
 	other := writeOther(n, whatIfConfig("fresh: {type: nats, transcript: 5}", "dm: {policy: open}"))
 
 	if code, _, stderr := n.Exec("whatif", "--config", other, "--agents"); code != 2 || !strings.Contains(stderr, "2 calls") || calls.Load() != 0 {
@@ -133,9 +134,9 @@ func BenchmarkWhatIf(b *testing.B) {
 				events[i] = rig.DM(fmt.Sprint("m", published), fmt.Sprint("u", published%senders), "hello, is anybody there today?")
 			}
 			n.Publish("demo.main", events...)
-			rig.Eventually(b, "outcomes", func() bool { return published-finalized.Load() <= 4*batch })
+			wait.Until(b, "outcomes", func() bool { return published-finalized.Load() <= 4*batch })
 		}
-		rig.Eventually(b, "the last outcomes", func() bool { return finalized.Load() >= published })
+		wait.Until(b, "the last outcomes", func() bool { return finalized.Load() >= published })
 		return float64(published-before) / time.Since(began).Seconds()
 	}
 	alone := traffic(func() bool { return published >= int64(*whatIfEvents) })

@@ -8,6 +8,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -35,7 +36,7 @@ func byAdapter(settings *roster.Account, phase channel.Phase, to channel.Destina
 	if !ok {
 		return nil
 	}
-	if err := step.Guard(func() error { return admitter.Admit(phase, to) }); err != nil {
+	if err := guard.Call(func() error { return admitter.Admit(phase, to) }); err != nil {
 		return &refusal{"adapter", fit.Text(err.Error(), maxErrorBytes)}
 	}
 	return nil

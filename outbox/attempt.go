@@ -8,6 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -63,7 +64,7 @@ func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
 	setDeadline(tx, f.key, deadline, func(tx step.Tx) error { return m.answered(f, channel.Result{}, errTimedOut)(tx) })
 	tx.Go(f.key, func(ctx context.Context, post func(step.Step) error) step.Step {
 		var res channel.Result
-		err := step.Guard(func() (err error) {
+		err := guard.Call(func() (err error) {
 			part.Media = channel.WithDownloadURLs(files, part.Media)
 			res, err = invoke(ctx, adapter, w, part)
 			return err
@@ -216,7 +217,7 @@ func (m *machine) finalize(ctx context.Context, post func(step.Step) error, f *f
 		return nil
 	}
 	var late channel.Result
-	err := step.Guard(func() (err error) {
+	err := guard.Call(func() (err error) {
 		late, err = early.Finalization(ctx)
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -108,7 +109,7 @@ func (m *machine) notifyListeners(tx step.Tx, a *account, d *delivery) error {
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
 		sent.Media = channel.WithDownloadURLs(files, sent.Media)
 		for _, listener := range listeners {
-			panicked := step.Guard(func() error {
+			panicked := guard.Call(func() error {
 				listener(ctx, sent)
 				return nil
 			})

@@ -13,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -143,7 +144,7 @@ func (m *machine) uploadFile(tx step.Tx, a *account, d *delivery) {
 	setDeadline(tx, f.key, deadline, m.answered(f, channel.Result{}, errTimedOut))
 	tx.Go(f.key, func(ctx context.Context, _ func(step.Step) error) step.Step {
 		var done upload
-		err := step.Guard(func() (err error) {
+		err := guard.Call(func() (err error) {
 			if needsCopy {
 				done.FileID, err = copyFile(ctx, origin, own.Of(conversation, sender), part.Media[0])
 				done.addTo(&part)

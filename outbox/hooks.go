@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -119,7 +120,7 @@ func (m *machine) askHook(tx step.Tx, a *account, d *delivery, i int) {
 	setDeadline(tx, f.key, tx.Now().Add(a.settings.Delivery.Timeout), answered(schemas.HookAnswer{}, errors.New("no answer in time")))
 	tx.Go(f.key, func(ctx context.Context, _ func(step.Step) error) step.Step {
 		var answer schemas.HookAnswer
-		failure := step.Guard(func() (err error) {
+		failure := guard.Call(func() (err error) {
 			request.Media = channel.WithDownloadURLs(files, request.Media)
 			answer, err = hook(ctx, request)
 			return err

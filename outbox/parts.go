@@ -8,6 +8,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -173,7 +174,7 @@ type rendering struct {
 }
 
 func render(dialect markup.Dialect, text string, length int) (chunks []string, err error) {
-	err = step.Guard(func() error {
+	err = guard.Call(func() error {
 		chunks = markup.Parts(dialect, text, length)
 		return nil
 	})
@@ -301,7 +302,7 @@ func partMessage(r step.Reader, a *account, d *delivery, part *schemas.Part) {
 // maxCaption returns how long a text the adapter can show with a file.
 func maxCaption(adapter channel.Adapter, item schemas.Media) (length int) {
 	if captioner, ok := adapter.(channel.Captioner); ok {
-		_ = step.Guard(func() error { // after a panic the text has a part of its own
+		_ = guard.Call(func() error { // after a panic the text has a part of its own
 			length = captioner.MaxCaption(item)
 			return nil
 		})

@@ -58,13 +58,13 @@ func parseRequest(data []byte) (*schemas.SendRequest, error) {
 	kind := schemas.AuthorKind(strings.ToLower(strings.TrimSpace(loose.Author.Kind)))
 	r.Author = schemas.Author{Kind: cmp.Or(kind, schemas.AuthorSystem), ID: string(loose.Author.ID), Name: loose.Author.Name}
 	r.Payload.Text = r.Text
-	hasShorthand := r.Text != "" || !r.Payload.Empty()
+	hasShorthand := r.Text != "" || !r.Empty()
 	switch {
 	case strings.TrimSpace(r.To) == "" && r.SessionKey == "":
 		return nil, errors.New("to or session_key is required")
 	case hasShorthand == (len(r.Payloads) > 0):
 		return nil, errors.New("one of text and payloads is required; media, buttons, react and template go beside text, or in a payload")
-	case !hasShorthand && !r.Payload.OnlyText():
+	case !hasShorthand && !r.OnlyText():
 		return nil, errors.New("with payloads, silent, ask and mentions go in each payload")
 	case r.Author.Kind != schemas.AuthorSystem && r.Author.Kind != schemas.AuthorHuman && r.Author.Kind != schemas.AuthorAgent:
 		return nil, errors.New("author.kind must be system, human or agent")

@@ -174,7 +174,7 @@ func countCause(tx step.Tx, d *delivery, f filing, by int64) {
 
 // emitEvent emits a stage event about a delivery.
 func emitEvent(tx step.Tx, d *delivery, event string) {
-	if d.Closes == "" || d.Reason != "" { // replacing buttons is news only if it goes wrong
+	if d.Closes == "" || (d.Status.Ended() && d.Reason != "") { // replacing buttons is news only if it ends badly
 		tx.Emit(newEvent(d, event))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -51,6 +52,6 @@ func (a *account) testSuspicion(tx step.Tx) {
 		if checker == nil { // a reload has replaced the adapter
 			return done(nil)
 		}
-		return done(step.Guard(func() error { return checker.Check(ctx) }))
+		return done(guard.Call(func() error { return checker.Check(ctx) }))
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -124,6 +125,6 @@ func (m *machine) pumpTypist(tx step.Tx, ref string) {
 	t.calling, t.shown = true, true
 	setDeadline(tx, key, next, done(false))
 	tx.Go(key, func(ctx context.Context, _ func(step.Step) error) step.Step {
-		return done(errors.Is(step.Guard(func() error { return typer.Typing(ctx, request) }), channel.ErrAbsent))
+		return done(errors.Is(guard.Call(func() error { return typer.Typing(ctx, request) }), channel.ErrAbsent))
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/testkit/program"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -44,7 +45,7 @@ func inEachSDK(t *testing.T, test func(*testing.T, world)) {
 
 // awaitPing waits until something answers pings on a subject.
 func (w world) awaitPing(subject string) {
-	rig.Eventually(w.T, "an answer on "+subject, func() bool {
+	wait.Until(w.T, "an answer on "+subject, func() bool {
 		answer, err := w.Conn.Request("chatweir."+subject, []byte("{}"), time.Second)
 		return err == nil && string(answer.Data) == `{"status":"ok"}`
 	})
@@ -143,7 +144,7 @@ func TestAnAgentDrainsOnSIGTERM(t *testing.T) {
 		short := w.call("helper", "short", 1, shortText).gets(`"before "`)
 		long := w.call("helper", "long", 1, longText).gets(`"before "`)
 		agent.Signal(syscall.SIGTERM)
-		rig.Eventually(t, "the end of its pings", func() bool {
+		wait.Until(t, "the end of its pings", func() bool {
 			_, err := w.Conn.Request("chatweir.ping.helper", nil, time.Second)
 			return err != nil
 		})

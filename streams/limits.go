@@ -9,6 +9,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -77,6 +78,6 @@ func (p *Partition) NeededFiles(ctx context.Context, stage record.Stage, need fu
 	}
 	snapshot := p.Store.Snapshot()
 	defer snapshot.Close()
-	err := step.Guard(func() error { return r.unit.NeededFiles(p.Store.ReaderAt(snapshot, stage), need) })
+	err := guard.Call(func() error { return r.unit.NeededFiles(p.Store.ReaderAt(snapshot, stage), need) })
 	return cmp.Or(p.Store.Err(), err)
 }

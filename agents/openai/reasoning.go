@@ -42,7 +42,7 @@ func (f *reasoningFilter) write(piece string) string {
 			if !closed {
 				return ""
 			}
-			text, searched, f.inside = rest, 0, nil
+			text, f.inside = rest, nil
 		}
 		text = strings.TrimLeftFunc(text, unicode.IsSpace)
 		f.held.Reset()

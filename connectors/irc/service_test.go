@@ -8,6 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/servertest"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -102,7 +103,7 @@ channels: {irc: {main: {format: irc, nick: weir, groups: {policy: open}}}}
 	if _, err := node.JS.Publish(t.Context(), "chatweir.raw.irc.main", []byte(repeated+repeated+":ada!u@h PRIVMSG #ops :weir: two\r\n")); err != nil {
 		t.Fatal(err)
 	}
-	rig.Eventually(t, "two replies", func() bool { return len(platform.Posts()) >= 2 })
+	wait.Until(t, "two replies", func() bool { return len(platform.Posts()) >= 2 })
 	if got := platform.Texts("#ops"); !slices.Equal(got, []string{"weir: café", "weir: two"}) {
 		t.Errorf("the channel has %q", got)
 	}

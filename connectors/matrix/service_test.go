@@ -36,7 +36,7 @@ func testAKillInMidSend(t *testing.T, s *scene) {
 	node, room := s.startService(t, "echo")
 	awaitSent := func(n int) {
 		t.Helper()
-		rig.Eventually(t, fmt.Sprint(n, " sent deliveries"), func() bool {
+		wait.Until(t, fmt.Sprint(n, " sent deliveries"), func() bool {
 			return len(rig.Rows[schemas.Delivery](node, "outbox", "list", "--status", "sent")) == n
 		})
 	}

@@ -129,11 +129,11 @@ func TestMedia(t *testing.T) {
 		{"a file URL, which a local server would read", schemas.Media{URL: "file://" + dir + "/c.pdf"}, "", "rejected bad_media"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			b, item, caption := newBot(t, "media_dir: "+dir), tc.item, ""
+			b, item := newBot(t, "media_dir: "+dir), tc.item
 			if tc.stored != "" {
 				item, _ = b.files.Put(t.Context(), item, strings.NewReader(tc.stored))
 			}
-			caption = strings.Repeat("🚀", b.Adapter.(channel.Captioner).MaxCaption(item)/2)
+			caption := strings.Repeat("🚀", b.Adapter.(channel.Captioner).MaxCaption(item)/2)
 			got := farside.Outcome(b.Send(t.Context(), schemas.Part{To: "7", Text: caption, Media: []schemas.Media{item}}))
 			if got == "sent" {
 				calls := b.api.Calls("send")

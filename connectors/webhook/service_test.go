@@ -36,16 +36,16 @@ channels:
 	}
 
 	far.post(t, key, "w1", time.Now(), direct("first"))
-	rig.Eventually(t, "the first reply is sent", ended(schemas.Sent, 1))
+	wait.Until(t, "the first reply is sent", ended(schemas.Sent, 1))
 	committed := far.HoldNextAnswer()
 	far.post(t, key, "w2", time.Now(), direct("killed"))
-	rig.Eventually(t, "the second reply is visible", committed)
+	wait.Until(t, "the second reply is visible", committed)
 	node.Kill()
 
 	node.Start()
 	far.post(t, key, "w2", time.Now(), direct("killed"))
 	far.post(t, key, "w3", time.Now(), direct("last"))
-	rig.Eventually(t, "all three replies are sent", ended(schemas.Sent, 3))
+	wait.Until(t, "all three replies are sent", ended(schemas.Sent, 3))
 
 	var texts []string
 	for _, m := range far.Shown("c1") {

@@ -15,6 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -108,7 +109,7 @@ func (s shell) write(name, text string) {
 // await waits until exactly n deliveries match the filters, and returns them.
 func (s shell) await(n int, filters string) (rows []schemas.Delivery) {
 	s.T.Helper()
-	rig.Eventually(s.T, fmt.Sprint(n, " deliveries with ", filters), func() bool {
+	wait.Until(s.T, fmt.Sprint(n, " deliveries with ", filters), func() bool {
 		rows = rowsOf[schemas.Delivery](s.ok("outbox list --json " + filters))
 		return len(rows) == n
 	})

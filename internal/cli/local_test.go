@@ -17,6 +17,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -118,7 +119,7 @@ func TestDemoIsTakenOverByAPerson(t *testing.T) {
 	fmt.Fprintln(keyboard, "Human!")
 	await("^bot › I'll get a person")
 	var waiting []schemas.Session
-	rig.Eventually(t, "the handoff", func() bool {
+	wait.Until(t, "the handoff", func() bool {
 		waiting = rowsOf[schemas.Session](s.ok("sessions list --state needs_human --json"))
 		return len(waiting) == 1
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -166,5 +167,5 @@ func TestPairingAndSessions(t *testing.T) {
 	s.ok("pairing revoke --sender ada").says("Revoked 1 pairing")
 	s.exits(1, "pairing revoke --sender ada").says("found no pairing of the sender ada")
 	want(t, "after the revocation", say("m4", "x"), "pairing_required")
-	rig.Eventually(t, "the echo", func() bool { return strings.Contains(fmt.Sprint(platform.Texts("ada")), "marmalade") })
+	wait.Until(t, "the echo", func() bool { return strings.Contains(fmt.Sprint(platform.Texts("ada")), "marmalade") })
 }

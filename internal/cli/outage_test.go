@@ -20,6 +20,7 @@ import (
 	"github.com/chatweir/chatweir/channel/channeltest"
 	"github.com/chatweir/chatweir/internal/testkit/faketelegram"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -81,7 +82,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 
 	ada := faketelegram.Ada
 	telegram.Write(ada, "hello")
-	rig.Eventually(t, "the pairing notice", func() bool { return len(telegram.Shown(ada.Chat())) == 1 })
+	wait.Until(t, "the pairing notice", func() bool { return len(telegram.Shown(ada.Chat())) == 1 })
 	s.ok("pairing approve --sender", ada.Chat())
 
 	var wanted []string
@@ -99,11 +100,11 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 	}
 	awaitStatus := func(pattern string) {
 		t.Helper()
-		rig.Eventually(t, pattern, func() bool { return regexp.MustCompile(pattern).MatchString(s.ok("status").stdout) })
+		wait.Until(t, pattern, func() bool { return regexp.MustCompile(pattern).MatchString(s.ok("status").stdout) })
 	}
 	awaitAnswers := func() {
 		t.Helper()
-		rig.Eventually(t, "the last answer", func() bool {
+		wait.Until(t, "the last answer", func() bool {
 			return slices.ContainsFunc(telegram.Shown(ada.Chat()), func(m channeltest.Message) bool { return m.Text == wanted[len(wanted)-1] })
 		})
 		var shown []string
@@ -129,7 +130,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 		ask()
 		ask()
 		ask()
-		rig.Eventually(t, "the questions' arrival", func() bool { return telegram.Unconfirmed() == 0 })
+		wait.Until(t, "the questions' arrival", func() bool { return telegram.Unconfirmed() == 0 })
 		begin()
 		model.thinking.Unlock()
 		askThroughout()

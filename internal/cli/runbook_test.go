@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -27,7 +28,7 @@ func TestRunbook(t *testing.T) {
 		events = append(events, rig.DM(fmt.Sprint("m", i), fmt.Sprint("c", i%100), fmt.Sprint(i)))
 	}
 	s.Publish("support.main", events...)
-	rig.Eventually(t, "the failures", func() bool { return strings.Contains(s.ok("outbox causes").stdout, "\n3000 ") })
+	wait.Until(t, "the failures", func() bool { return strings.Contains(s.ok("outbox causes").stdout, "\n3000 ") })
 	doubt := s.await(1, "--status unknown")[0].ID
 
 	page, err := os.ReadFile("../../docs/runbook.md")

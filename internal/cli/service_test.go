@@ -14,12 +14,13 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 func (s shell) awaitLog(text string) {
 	s.T.Helper()
-	rig.Eventually(s.T, text, func() bool { return strings.Contains(s.Log(), text) })
+	wait.Until(s.T, text, func() bool { return strings.Contains(s.Log(), text) })
 }
 
 func TestServeReloadsAndDrains(t *testing.T) {
@@ -77,7 +78,7 @@ func TestASecondSignalExitsAtOnce(t *testing.T) {
 	s.await(1, "--status sending")
 	s.Signal(syscall.SIGTERM)
 	s.awaitLog("stopping")
-	rig.Eventually(t, "the exit", func() bool {
+	wait.Until(t, "the exit", func() bool {
 		s.Signal(syscall.SIGTERM)
 		return strings.Contains(s.Log(), "second signal")
 	})
@@ -167,7 +168,7 @@ func TestEventsAndLog(t *testing.T) {
 	s.ok("events").says("No stage event matches")
 	s.Publish("demo.main", rig.DM("m1", "c1", "marmalade"), rig.DM("m1", "c1", "again"))
 	s.ok("events --stage outbox --status sent --since 1h -f --limit 1").says(`outbox +sent +demo.main .*delivery=`)
-	rig.Eventually(t, "all events", func() bool {
+	wait.Until(t, "all events", func() bool {
 		return len(rowsOf[schemas.StageEvent](s.ok("events --json --message-id m1 --status done,drop"))) == 13
 	})
 	s.ok("events --reason duplicate --stage Preflight").says(`\A.* preflight +drop +demo.main +message=m1 +duplicate +ref=\S+\n\z`)

@@ -13,7 +13,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/ops"
-	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/node/ingress"
 	"github.com/chatweir/chatweir/internal/operator/console"
 	"github.com/chatweir/chatweir/schemas"
@@ -99,7 +99,7 @@ func (n *Node) mount(want *roster.Roster) (err error) {
 func (n *Node) newMount(account *roster.Account, adapter channel.Mounter) (*mounted, error) {
 	m := &mounted{node: n, account: account}
 	m.route.Ctx, m.end = context.WithCancel(context.Background())
-	err := step.Guard(func() error {
+	err := guard.Call(func() error {
 		m.route.Mount = adapter.Mount(m.route.Ctx, m)
 		if area := m.route.Area; area != "" && !config.ValidName(area) {
 			return fmt.Errorf("its area %q is not a name", area)
@@ -160,7 +160,7 @@ func (m *mounted) Announce(note []byte) error { return m.node.bus.Conn.Publish(m
 
 func (m *mounted) Listen(hear func(note []byte)) error {
 	subscription, err := m.node.bus.Conn.Subscribe(m.noteSubject(), func(message *nats.Msg) {
-		if err := step.Guard(func() error { hear(message.Data); return nil }); err != nil {
+		if err := guard.Call(func() error { hear(message.Data); return nil }); err != nil {
 			m.node.log.Error("a connector panicked over a note", "channel", m.account.Channel, "account", m.account.Name)
 		}
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/node/client"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/text/fit"
@@ -106,7 +107,7 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 	pauses := web.NewBackoff(firstPause, lastPause)
 	for {
 		began := time.Now()
-		err := step.Guard(func() error { return adapter.Receive(ctx, in) })
+		err := guard.Call(func() error { return adapter.Receive(ctx, in) })
 		if ctx.Err() != nil {
 			return
 		}
@@ -115,7 +116,7 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 		}
 		pause := pauses.NextBackOff().Round(time.Millisecond)
 		fault := receiveFault{fit.Text(fmt.Sprint(cmp.Or(err, errStoppedReceiving)), maxFaultBytes), time.Now().Add(pause + provenAfter)}
-		if caught, ok := errors.AsType[*step.PanicError](err); ok {
+		if caught, ok := errors.AsType[*guard.PanicError](err); ok {
 			fault.cause, err = "it panicked", fmt.Errorf("panic:\n%s", caught.Stack)
 		}
 		r.setFault(in.Address, fault)

@@ -15,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/conversation"
@@ -126,7 +127,7 @@ func (m *dispatcher) newCall(r step.Reader, run *run, agent *roster.Agent) (*cal
 // make completes the request, runs the agent, and stores the files of its answer.
 func (c *call) make(ctx context.Context, stream agents.Stream) (payloads []schemas.Payload, err error) {
 	defer c.agent.Use()()
-	err = step.Guard(func() error {
+	err = guard.Call(func() error {
 		uploads := c.completeRequest()
 		if payloads, err = c.agent.Runner.Run(ctx, c.request, stream); err != nil {
 			return err

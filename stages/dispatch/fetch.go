@@ -10,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/conversation"
@@ -249,7 +250,7 @@ func (f *fetcher) begin(tx step.Tx, lane queue.Lane, item *download) {
 	tx.Wake(effectKey(lane), tx.Now().Add(downloadTime+time.Duration(size/slowestRate)*time.Second), ended(wanted.File, errors.New("timed out")))
 	tx.Go(effectKey(lane), func(ctx context.Context, _ func(step.Step) error) step.Step {
 		result := wanted.File
-		err := step.Guard(func() (err error) {
+		err := guard.Call(func() (err error) {
 			into := live.Files.For(item.Channel, item.Account).Of(item.Conversation, wanted.Sender)
 			result, err = channel.FetchFile(ctx, source, into, wanted.File)
 			return err

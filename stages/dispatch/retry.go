@@ -10,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -38,7 +39,7 @@ func (m *dispatcher) attemptFailed(tx step.Tx, run *run, err error) {
 		m.suspend(tx, run, agents.NotInterrupted)
 		return
 	}
-	if caught, ok := errors.AsType[*step.PanicError](err); ok {
+	if caught, ok := errors.AsType[*guard.PanicError](err); ok {
 		m.Roster.Load().Log.Error("an agent panicked", "agent", attempt.agent.Name, "ref", run.event.Ref, "stack", string(caught.Stack))
 	}
 	passing, _ := errors.AsType[*agents.RetryError](err)

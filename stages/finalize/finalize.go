@@ -11,6 +11,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/policy"
@@ -115,7 +116,7 @@ func (m *finalizer) callbacksOf(r *record.Record) (adapter channel.Finalizer, on
 func (m *finalizer) callBack(ctx context.Context, r *record.Record) (_ step.Step, err error) {
 	adapter, onFailure := m.callbacksOf(r)
 	if onFailure != nil { // guarded apart, so that its panic doesn't cost the adapter its call
-		err = step.Guard(func() error { onFailure(ctx, *machine.TraceOf(r)); return nil })
+		err = guard.Call(func() error { onFailure(ctx, *machine.TraceOf(r)); return nil })
 	}
 	if adapter != nil {
 		adapter.OnFinalize(ctx, *machine.TraceOf(r))

@@ -8,6 +8,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -84,7 +85,7 @@ func Query(store *Store, unit step.Unit, now time.Time, call step.Call) (page st
 	}
 	snapshot := store.Snapshot()
 	defer snapshot.Close()
-	err = step.Guard(func() (err error) {
+	err = guard.Call(func() (err error) {
 		page, err = query(store.ReaderAt(snapshot, unit.Stage), now.UTC(), call)
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 )
 
 // Task is an effect that a machine asked for.
@@ -102,8 +103,8 @@ func (t *tx) Try(fn step.Step) error {
 }
 
 func (t *tx) guard(fn step.Step) error {
-	err := step.Guard(func() error { return fn(t) })
-	if caught, ok := errors.AsType[*step.PanicError](err); ok {
+	err := guard.Call(func() error { return fn(t) })
+	if caught, ok := errors.AsType[*guard.PanicError](err); ok {
 		t.log.Error("a step panicked", "stage", t.stage, "stack", string(caught.Stack))
 	}
 	if errors.Is(err, step.ErrLaterFormat) {

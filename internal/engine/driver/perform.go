@@ -6,6 +6,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 )
 
 // Waiter is how an effect blocks while a step that it posted is being committed.
@@ -39,11 +40,11 @@ func (d *Driver) Perform(task *commit.Task, waiter Waiter) {
 	}
 
 	var last step.Step
-	err := step.Guard(func() error {
+	err := guard.Call(func() error {
 		last = task.Effect(task.Ctx, post)
 		return nil
 	})
-	if caught, ok := errors.AsType[*step.PanicError](err); ok {
+	if caught, ok := errors.AsType[*guard.PanicError](err); ok {
 		last = func(step.Tx) error { return fmt.Errorf("an effect panicked:\n%s", caught.Stack) }
 	}
 	d.Submit(Job{Run: func(stage *commit.Stage) error { return stage.Post(task, last, true, nil) }})

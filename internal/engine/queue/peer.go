@@ -9,6 +9,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -301,7 +302,7 @@ func (p *Peer) test(tx step.Tx, call func(context.Context) error, timeout time.D
 		return finish(tx, errors.New("no answer in "+timeout.String()))
 	})
 	tx.Go(p.Key, func(ctx context.Context, _ func(step.Step) error) step.Step {
-		err := step.Guard(func() error { return call(ctx) })
+		err := guard.Call(func() error { return call(ctx) })
 		return func(tx step.Tx) error { return finish(tx, err) }
 	})
 }

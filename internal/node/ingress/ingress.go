@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 )
 
 // Route is a mount, at the path "/<area>/<channel>/<account>".
@@ -118,11 +118,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	defer context.AfterFunc(route.Ctx, cancel)()
 	r = r.WithContext(ctx)
 
-	err := step.Guard(func() error {
+	err := guard.Call(func() error {
 		http.StripPrefix(path, s.limitBody(route.Mount)).ServeHTTP(w, r)
 		return nil
 	})
-	if caught, ok := errors.AsType[*step.PanicError](err); ok {
+	if caught, ok := errors.AsType[*guard.PanicError](err); ok {
 		if caught.Value != http.ErrAbortHandler.Error() {
 			s.Log.Error("a connector panicked on the public port", "path", path, "stack", string(caught.Stack))
 		}

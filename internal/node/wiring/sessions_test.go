@@ -182,7 +182,7 @@ func TestSessionsOfTheFirstFormatAreMigrated(t *testing.T) {
 
 func TestEditsDeletionsAndReactionsChangeTheConversation(t *testing.T) {
 	w := start(t, open+", edits: update")
-	first, second := w.publish(dm("ana", "teh first")), w.publish(dm("ana", "slow"))
+	first, second := w.publish(dm("ana", "a first")), w.publish(dm("ana", "slow"))
 	w.held = false
 	w.Rig.Run()
 	edit := dm("ana", "the first")

@@ -29,7 +29,7 @@ type jsonObject map[string]json.RawMessage
 func (s *Server) storeFiles(ctx context.Context, channelName, account string, body []byte) ([]byte, error) {
 	var request jsonObject
 	if codec.Unmarshal(body, &request) != nil || s.filesOf(channelName, account) == nil {
-		return body, nil
+		return body, nil //nolint:nilerr // the outbox refuses a request that is no object, and says why
 	}
 	var to schemas.ID
 	_ = codec.Unmarshal(request["to"], &to) // with a session key there is none

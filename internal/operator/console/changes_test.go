@@ -42,9 +42,9 @@ func TestAChangeCoversExactlyWhatIsShown(t *testing.T) {
 	w.Click("tr", "outbox.resolve", "as sent", "lost on slack.team")
 
 	// A pause takes an account as tables show it, and refuses a typo.
-	w.Open("outbox?account=telegram.suport")
+	w.Open("outbox?account=telegram.helpdesk")
 	w.Click("button", "Pause sending")
-	w.See(".dialog .notice", "suport")
+	w.See(".dialog .notice", "helpdesk")
 	w.See(".dialog button:disabled", "Pause")
 	w.Choose(".dialog select", "telegram.support")
 	w.confirm("Pause")

@@ -21,6 +21,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -338,7 +339,7 @@ func TestChatsAreBoundedAndEnd(t *testing.T) {
 	s.chats.mu.Lock()
 	s.chats.byID[ids[1]].idle.Reset(0)
 	s.chats.mu.Unlock()
-	rig.Eventually(t, "the idle chat to close", func() bool { return open.Load() == maxChats-2 })
+	wait.Until(t, "the idle chat to close", func() bool { return open.Load() == maxChats-2 })
 	say(410, ids[1])
 
 	s.configure("")

@@ -17,6 +17,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/testkit/natstest"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -175,14 +176,14 @@ func TestActivityJoinsThePastAndThePresent(t *testing.T) {
 	<-b.watcher.current.recalled
 	event.Stage = "classify"
 	b.publish(event, 1)
-	rig.Eventually(t, "the last event", func() bool { return b.activity().Stages[1].Total == 1 })
+	wait.Until(t, "the last event", func() bool { return b.activity().Stages[1].Total == 1 })
 	if a := b.activity(); a.Stages[0].Total != 900 || a.To.Sub(a.From) != 300*time.Second {
 		t.Errorf("counted %d from %v to %v, want 900 in 5 minutes", a.Stages[0].Total, a.From, a.To)
 	}
 
 	b.watcher.current.idle.Reset(0)
-	rig.Eventually(t, "the idle watch to hang up", func() bool { return b.server.NumClients() == 1 })
-	rig.Eventually(t, "a new watch", func() bool { return b.activity().Stages[0].Total == 900 })
+	wait.Until(t, "the idle watch to hang up", func() bool { return b.server.NumClients() == 1 })
+	wait.Until(t, "a new watch", func() bool { return b.activity().Stages[0].Total == 900 })
 }
 
 func TestActivitySaysWhereALargePastStarts(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
-	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
 )
@@ -68,7 +68,7 @@ func Credentials(ctx context.Context, r *roster.Roster) []schemas.Finding {
 	results := make([]findings, len(checkers))
 	for i, key := range slices.Sorted(maps.Keys(checkers)) {
 		group.Go(func() error {
-			switch err := step.Guard(func() error { return checkers[key].Check(ctx) }); {
+			switch err := guard.Call(func() error { return checkers[key].Check(ctx) }); {
 			case err == nil:
 				results[i].add("credentials", OK, "", "Those of %s work.", key)
 			case ctx.Err() != nil:

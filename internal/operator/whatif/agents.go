@@ -20,6 +20,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/internal/text/replytext"
 	"github.com/chatweir/chatweir/schemas"
@@ -112,7 +113,7 @@ func (s *Sample) ask(ctx context.Context, with *roster.Roster) error {
 	var attempt agents.Attempt
 	var streamed strings.Builder
 	var payloads []schemas.Payload
-	failure := step.Guard(func() (err error) {
+	failure := guard.Call(func() (err error) {
 		payloads, err = agent.Runner.Run(agents.WithAttempt(ctx, &attempt), request, func(delta string) error {
 			if streamed.Len()+len(delta) > schemas.MaxReplyBytes {
 				return errors.New("the reply is over 512 KiB")

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
 // sdk is that folder as the tests see it. Their packages lie beside it, at the top of the module.
@@ -109,7 +110,7 @@ func (p *Program) Count(line string) int {
 // Await waits until it has printed a line that starts with this text.
 func (p *Program) Await(start string) {
 	p.t.Helper()
-	rig.Eventually(p.t, "the line "+start, func() bool {
+	wait.Until(p.t, "the line "+start, func() bool {
 		return slices.ContainsFunc(p.Lines(), func(line string) bool { return strings.HasPrefix(line, start) })
 	})
 }
@@ -123,7 +124,7 @@ func (p *Program) Signal(signal os.Signal) {
 // Wait requires that it exits by itself, with the code 0.
 func (p *Program) Wait() {
 	p.t.Helper()
-	rig.Eventually(p.t, "the script's exit", func() bool {
+	wait.Until(p.t, "the script's exit", func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		return p.exited

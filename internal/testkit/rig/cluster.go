@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
 // Servers is an outside NATS, in the test's process: one server, or a cluster.
@@ -60,7 +62,7 @@ func (s *Servers) URL() string { return "nats://" + strings.Join(s.Addrs, ",nats
 func (s *Servers) Start() {
 	s.t.Helper()
 	for _, options := range s.options {
-		Eventually(s.t, "a NATS server to get its port", func() bool {
+		wait.Until(s.t, "a NATS server to get its port", func() bool {
 			started, err := server.NewServer(options.Clone())
 			Must(s.t, err)
 			if started.Start(); started.Addr() == nil {
@@ -71,7 +73,7 @@ func (s *Servers) Start() {
 			return true
 		})
 	}
-	Eventually(s.t, "a leader among the NATS servers", func() bool {
+	wait.Until(s.t, "a leader among the NATS servers", func() bool {
 		return slices.ContainsFunc(s.running, func(one *server.Server) bool {
 			return len(s.running) == 1 || len(one.JetStreamClusterPeers()) == len(s.running)
 		})

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
 // LoseSecond waits for a stream's one reader, and calls publish twice. The reader's consumer delivers the
@@ -12,7 +14,7 @@ import (
 func LoseSecond(t testing.TB, stream jetstream.Stream, publish func()) {
 	t.Helper()
 	awaitPulls := func(n int) (name string) {
-		Eventually(t, fmt.Sprintf("a consumer with %d pulls waiting", n), func() bool {
+		wait.Until(t, fmt.Sprintf("a consumer with %d pulls waiting", n), func() bool {
 			for info := range stream.ListConsumers(t.Context()).Info() {
 				if info.NumWaiting == n {
 					name = info.Name

@@ -67,12 +67,6 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Eventually is [wait.Until].
-func Eventually(t testing.TB, what string, cond func() bool) {
-	t.Helper()
-	wait.Until(t, what, cond)
-}
-
 // Node is one chatweir process. It can be stopped and started again on the same data.
 type Node struct {
 	T testing.TB
@@ -145,7 +139,7 @@ func (n *Node) Start() {
 	n.T.Helper()
 	n.Launch()
 	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	Eventually(n.T, "/readyz", func() bool {
+	wait.Until(n.T, "/readyz", func() bool {
 		if !n.Running() {
 			n.T.Fatal("the service exited")
 		}
@@ -160,7 +154,7 @@ func (n *Node) Start() {
 		n.JS, err = jetstream.New(n.Conn)
 		Must(n.T, err)
 	}
-	Eventually(n.T, "a connection", func() bool { return n.Conn.IsConnected() && n.Conn.FlushTimeout(time.Second) == nil })
+	wait.Until(n.T, "a connection", func() bool { return n.Conn.IsConnected() && n.Conn.FlushTimeout(time.Second) == nil })
 }
 
 // Running reports whether the process is alive.

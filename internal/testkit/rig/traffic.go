@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -66,7 +67,7 @@ func (n *Node) Events(stage string) []schemas.StageEvent {
 // Outcome waits for a message's first finalize event.
 func (n *Node) Outcome(messageID string) (outcome schemas.StageEvent) {
 	n.T.Helper()
-	Eventually(n.T, "the outcome of "+messageID, func() bool {
+	wait.Until(n.T, "the outcome of "+messageID, func() bool {
 		for _, outcome = range n.Events("finalize") {
 			if outcome.MessageID == messageID {
 				return true

@@ -93,6 +93,9 @@ func (c *connector) call(op string, part schemas.Part, apply func(*request) (cha
 	c.calls++
 	r := &request{Part: part, op: op, account: c.account, fate: taken, made: p.born}
 	if err := w.platformOutage(op); err != nil {
+		if w.symptomOf(connectorPeer) == refusing && !w.onlyOutages { // a short backoff runs out before the account is away
+			c.noteRefused(r)
+		}
 		return channel.Result{}, err
 	}
 	w.say("%s calls %s (attempt %d) to %s: %q", p.node, r, part.Attempt, part.To, part.Text)

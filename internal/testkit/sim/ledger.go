@@ -133,6 +133,9 @@ func (w *world) witness(stage record.Stage, frame *commit.Frame) error {
 		if err != nil {
 			return err
 		}
+		if !isListedReason(stage, r) {
+			w.violate(sound, "%s gives the reason %q, which metrics don't know", stage, r.Reason)
+		}
 		if r.Reason == schemas.ReasonInternalError {
 			w.violate(sound, "%s reports an internal error for %s: %s", stage, r.Ref, r.Error)
 		}
@@ -157,6 +160,18 @@ func (w *world) witness(stage record.Stage, frame *commit.Frame) error {
 		}
 	}
 	return nil
+}
+
+// isListedReason reports whether the reason of an outcome, or of a delivery's status, is in the list of its kind.
+func isListedReason(stage record.Stage, r *record.Record) bool {
+	switch {
+	case r.Reason == "":
+	case stage == record.Finalize:
+		return slices.Contains(schemas.EventReasons, r.Reason)
+	case stage == record.Outbox:
+		return slices.Contains(schemas.DeliveryReasons, r.Reason)
+	}
+	return true
 }
 
 func (w *world) entered(r *record.Record) {

@@ -121,7 +121,7 @@ func mapReader(typ reflect.Type) reader {
 		v.Set(reflect.MakeMap(typ))
 		for !in.accept('}') {
 			key, item := reflect.New(typ.Key()).Elem(), reflect.New(typ.Elem()).Elem()
-			readString(in, key)
+			_ = readString(in, key) // the text is valid JSON, so a key is a string
 			if v.Len() >= MaxItems {
 				first = in.refuse(tooManyItems)
 			} else if !in.skipNull() {

@@ -10,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -133,7 +134,7 @@ func (c *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
 		var results []callbackResult
 		for _, item := range items {
 			var result callbackResult
-			result.cause = step.Guard(func() error {
+			result.cause = guard.Call(func() error {
 				r, err := record.Decode(item)
 				if err == nil && r.Kind != record.Note {
 					result.next, err = c.call(ctx, r)

@@ -18,7 +18,7 @@ function eventActions(request) {
   return [
     action("Retry…", () => change({
       op: "inbound.retry", title: "Retry", verb: "Retry", noun, request, done: done("Started"),
-      explain: "Each event starts again at the stage where it failed. Unless the cause is mended, it comes back here.",
+      explain: "Each event starts again at the stage where it failed. Unless the cause is fixed, it comes back here.",
     }), "primary"),
     action("Discard…", () => change({
       op: "inbound.discard", title: "Discard", verb: "Discard", noun, request, done: done("Discarded"), danger: true,
