@@ -46,7 +46,7 @@ type binding struct {
 }
 
 // transfersAtOnce is how many chunks a node moves at a time. More would only queue for the disk, ahead of the logs.
-const transfersAtOnce = 2
+const transfersAtOnce = 1
 
 var errNotBound = errors.New("the service has not started, so it has no files yet")
 

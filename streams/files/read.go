@@ -115,11 +115,16 @@ func (r *chunkReader) fetch() error {
 	return nil
 }
 
-// takeTurn waits until this node may move another chunk.
+// longestRest bounds the pause after a chunk, which may have been slow only because the server was away.
+const longestRest = 20 * time.Millisecond
+
+// takeTurn waits until this node may move another chunk. A turn is followed by a rest as long
+// as itself, so that files take at most half of the time, and text stays quick beside them.
 func (b *Bucket) takeTurn(ctx context.Context) (done func(), err error) {
 	select {
 	case b.turns <- struct{}{}:
-		return func() { <-b.turns }, nil
+		began := time.Now()
+		return func() { time.AfterFunc(min(time.Since(began), longestRest), func() { <-b.turns }) }, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
