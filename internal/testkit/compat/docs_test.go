@@ -63,7 +63,7 @@ func TestEveryConfigKeyIsDocumented(t *testing.T) {
 	for adapter, keys := range adapterKeys(t) {
 		page := read(t, root+"docs/platforms/"+adapter+".md")
 		for _, key := range keys {
-			if !names(page, key) {
+			if !names(page, key) && !regexp.MustCompile(`[{ ]`+key+`: `).MatchString(page) { // or in a piece of YAML
 				t.Errorf("docs/platforms/%s.md lacks %s", adapter, key)
 			}
 		}
