@@ -304,16 +304,21 @@ func testUpgrade(t *testing.T, s *scene) {
 	s.start()
 	claim := s.ada.createRoom(`{"invite":[%q],"creation_content":{"predecessor":{"room_id":%q,"event_id":"$x"}}}`, s.weir.ID, s.room)
 	s.ada.say(claim, "I claim to be the old room")
-	if e := s.bot.Expect("I claim to be the old room"); e.Conversation.FormerID != "" {
-		t.Errorf("a room that only claims a predecessor is %+v", e.Conversation)
+	claimed := s.bot.Expect("I claim to be the old room")
+	if claimed.Conversation.FormerID != "" {
+		t.Errorf("a room that only claims a predecessor is %+v", claimed.Conversation)
 	}
 
 	var upgraded struct {
 		Room string `json:"replacement_room"`
 	}
 	s.ada.call("POST", "/rooms/"+s.room+"/upgrade", `{"new_version":"10"}`, &upgraded)
-	if e := s.bot.Next(); e.Kind != schemas.KindLifecycle {
-		t.Errorf("the upgrade is %+v", e)
+	upgrade := s.bot.Next()
+	for upgrade.ID == claimed.ID { // Dendrite can repeat the timeline of a room that was just joined, which preflight drops as duplicates
+		upgrade = s.bot.Next()
+	}
+	if upgrade.Kind != schemas.KindLifecycle {
+		t.Errorf("the upgrade is %+v", upgrade)
 	}
 	wait.Until(t, "the bot to follow", func() bool {
 		_, members := s.ada.fetch("GET", "/_matrix/client/v3/rooms/"+upgraded.Room+"/joined_members", "")
