@@ -174,7 +174,13 @@ func TestEventsAndLog(t *testing.T) {
 	s.ok("events --reason duplicate --stage Preflight").says(`\A.* preflight +drop +demo.main +message=m1 +duplicate +ref=\S+\n\z`)
 	want(t, "events of old", s.ok("events --until 1h").stdout+s.ok("events --channel other").stdout, "")
 
-	s.ok("log raw").says(`\A\{"sequence":1,.*"channel":"demo","account":"main","data":".*marmalade.*\}\n\z`)
+	var raw result
+	wait.Until(t, "a raw message that has not been trimmed yet", func() bool { // that happens every ten seconds
+		s.Publish("demo.main", rig.DM("m1", "c1", "marmalade"))
+		raw = s.ok("log raw")
+		return raw.stdout != ""
+	})
+	raw.says(`\A\{"sequence":\d+,.*"channel":"demo","account":"main","data":".*marmalade.*\}\n`)
 	s.ok("log ingest").says(`"fence":true`, `"records":\[.*"text":"marmalade"`)
 	s.ok("log outbox --changes --from 2").says(`\A\{"sequence":2,`, `"op":"set"`)
 	s.exits(2, "log raw --partition 1").says("has 1 partition")
