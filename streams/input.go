@@ -139,7 +139,9 @@ func (r *runner) rawInput(message jetstream.Msg, meta *jetstream.MsgMetadata) *c
 		}
 	}
 	in := &commit.Input{First: meta.Sequence.Stream, Last: meta.Sequence.Stream, Raw: raw, Records: [][]byte{message.Data()}}
-	if raw.Meta.IsZero() && r.unit.Split != nil {
+	if sizes := message.Headers().Get(names.SizesHeader); sizes != "" {
+		in.Records = cutPayloads(message.Data(), sizes)
+	} else if raw.Meta.IsZero() && r.unit.Split != nil {
 		in.Records = r.unit.Split(message.Data())
 	}
 	return in

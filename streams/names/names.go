@@ -22,6 +22,8 @@ const (
 	RefHeader = "Chatweir-Ref"
 	// MetaHeader holds a JSON object of strings, and marks the message as one payload of a platform.
 	MetaHeader = "Chatweir-Meta"
+	// SizesHeader marks a message as several payloads, back to back. It holds their lengths in bytes, with commas between.
+	SizesHeader = "Chatweir-Sizes"
 	// TraceHeader is the W3C trace context.
 	TraceHeader = "traceparent"
 )
