@@ -93,6 +93,41 @@ func TestAcceptKeepsPayloadsWholeAndQuarantinesAHugeOne(t *testing.T) {
 	}
 }
 
+func TestPayloadsThatShareAWriteKeepTheirOrderAndMetaAndFailAlone(t *testing.T) {
+	t.Parallel()
+	const count, broken = 600, 7
+	var raws []channel.Raw
+	var want []string
+	for i := range count {
+		text := fmt.Sprint("page ", i, "\n[", strings.Repeat("é", i*4), "]")
+		desk := fmt.Sprint("desk", i/400)
+		raws = append(raws, channel.Raw{Data: fmt.Appendf(nil, "m%d|ada|%s", i, text), Meta: map[string]string{"desk": desk}})
+		if i == broken {
+			raws = append(raws, channel.Raw{Data: []byte("no bars"), Meta: raws[i].Meta}, channel.Raw{Meta: raws[i].Meta})
+		}
+		want = append(want, "ada: "+text+desk)
+	}
+	adapter := deskPager{receiving{make(screen, count), func(ctx context.Context, inbox channel.Inbox) error {
+		if err := inbox.Accept(ctx, nil, raws...); err != nil {
+			t.Error(err)
+		}
+		<-ctx.Done()
+		return nil
+	}}}
+	client := serve(t, t.TempDir(), shopConfig, mine(adapter)).Client()
+	expect(t, adapter.screen, want...)
+	if failed := rows[schemas.FailedEvent](t, client, "inbound.list", schemas.OpRequest{}); len(failed) != 2 {
+		t.Errorf("want the broken and the empty payload quarantined, got %+v", failed)
+	}
+}
+
+// deskPager ends each text with the desk in its payload's Meta.
+type deskPager struct{ receiving }
+
+func (deskPager) Ingest(ctx context.Context, raw channel.Raw) ([]schemas.Event, error) {
+	return pager{}.Ingest(ctx, channel.Raw{Data: append(raw.Data, raw.Meta["desk"]...)})
+}
+
 func TestReceiversFollowTheConfig(t *testing.T) {
 	t.Parallel()
 	dir, changes := t.TempDir(), make(chan string, 9)

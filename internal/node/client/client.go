@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	sdk "github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -46,22 +45,6 @@ func checkAddress(channel, account string) error {
 // Publish stores one raw message, and returns once it is on disk.
 func (c *Client) Publish(ctx context.Context, channel, account string, message []byte) error {
 	return c.publish(ctx, channel, account, message, nats.Header{})
-}
-
-// Accept stores a connector's raw events, each as one payload of its platform.
-func (c *Client) Accept(ctx context.Context, channelName, account string, events ...sdk.Raw) error {
-	for _, raw := range events {
-		header := nats.Header{names.MetaHeader: {string(codec.Marshal(&raw.Meta))}}
-		err := c.publish(ctx, channelName, account, raw.Data, header)
-		if errors.Is(err, nats.ErrMaxPayload) {
-			// Refusing it would have the platform offer it for ever. Its start is past the limit of an event too, so it is quarantined.
-			err = c.publish(ctx, channelName, account, raw.Data[:min(len(raw.Data), schemas.MaxEventBytes+1)], header)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *Client) publish(ctx context.Context, channel, account string, message []byte, header nats.Header) error {
