@@ -4,12 +4,14 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -29,29 +31,41 @@ type eventBatch struct {
 
 	open   map[[2]string]*nats.Msg // by channel and account
 	record record.Record
+	event  schemas.StageEvent
 	one    []byte
-	spare  []byte // memory for the first message
+}
+
+// eventMessages holds the messages that were acknowledged, for the sake of their memory.
+var eventMessages = sync.Pool{New: func() any { return new(nats.Msg) }}
+
+// recycle gives up the batch's messages, which are out.
+func (b *eventBatch) recycle() {
+	for _, message := range b.messages {
+		*message = nats.Msg{Data: message.Data[:0]}
+		eventMessages.Put(message)
+	}
+	b.messages, b.open = nil, nil
 }
 
 // add takes the next frame. observe, unless nil, sees each record that makes an event.
 func (b *eventBatch) add(frame *commit.Frame, observe func(record.Stage, *record.Record)) error {
-	r := &b.record
+	r, event := &b.record, &b.event
 	id := hex.EncodeToString(frame.Writer[10:]) + "-" + strconv.Itoa(int(b.stage)) + "-" + strconv.FormatUint(frame.Last, 10) + "-"
 	for i, data := range frame.Records {
 		if err := r.Load(data); err != nil {
 			return fmt.Errorf("%w: %s's frame %d: %w", commit.ErrDamaged, b.stage, frame.Last, err)
 		}
-		event, ok := r.StageEvent(b.stage)
-		if !ok {
+		var ok bool
+		if *event, ok = r.StageEvent(b.stage); !ok {
 			continue
 		}
 		if observe != nil {
 			observe(b.stage, r)
 		}
 		event.ID = id + strconv.Itoa(i)
-		if b.one = codec.Append(b.one[:0], &event); len(b.one) > b.limit-2 { // ids as long as a whole event
+		if b.one = codec.Append(b.one[:0], event); len(b.one) > b.limit-2 { // ids as long as a whole event
 			event.ConversationID, event.MessageID, event.SessionKey, event.Deliveries = "", "", "", nil
-			b.one = codec.Append(b.one[:0], &event)
+			b.one = codec.Append(b.one[:0], event)
 		}
 		b.put(r.Channel, r.Account, b.one)
 	}
@@ -67,8 +81,8 @@ func (b *eventBatch) put(channel, account string, event []byte) {
 		if b.open == nil {
 			b.open = map[[2]string]*nats.Msg{}
 		}
-		message = &nats.Msg{Subject: b.space.Subject("events", b.stage.String(), token(channel), token(account)), Data: append(b.spare, '[')}
-		b.spare = nil
+		message = eventMessages.Get().(*nats.Msg)
+		message.Subject, message.Data = b.space.Subject("events", b.stage.String(), token(channel), token(account)), append(message.Data, '[')
 		b.open[address], b.messages = message, append(b.messages, message)
 	} else {
 		message.Data[len(message.Data)-1] = ','

@@ -40,7 +40,6 @@ type eventLog struct {
 	mu    sync.Mutex
 	batch *eventBatch // the events of the newest frames, or nil
 	last  uint64      // of the log
-	spare []byte      // the memory of a message that was acknowledged
 }
 
 // add takes a frame that was just committed, while its records are still in the processor's cache.
@@ -48,7 +47,7 @@ func (l *eventLog) add(frame *commit.Frame) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.batch == nil || l.batch.size >= eventBacklogBytes {
-		l.batch, l.spare = &eventBatch{eventForm: l.form, first: frame.First, spare: l.spare}, nil
+		l.batch = &eventBatch{eventForm: l.form, first: frame.First}
 	}
 	l.last = frame.Last
 	signal(l.arrived)
@@ -101,11 +100,7 @@ func (l *eventLog) take(ctx context.Context) (*eventBatch, error) {
 // done notes that a batch is out.
 func (l *eventLog) done(batch *eventBatch) {
 	l.published.Store(max(l.published.Load(), batch.last))
-	if len(batch.messages) > 0 {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.spare = batch.messages[0].Data[:0]
-	}
+	batch.recycle()
 }
 
 func (l *eventLog) caughtUp() bool {

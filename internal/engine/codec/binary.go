@@ -22,6 +22,11 @@ type Reader struct {
 
 // Uint reads an unsigned varint.
 func (r *Reader) Uint() uint64 {
+	if len(r.Rest) > 0 && r.Rest[0] < 0x80 { // most are this small
+		v := r.Rest[0]
+		r.Rest = r.Rest[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(r.Rest)
 	if n <= 0 {
 		r.Rest, r.Err = nil, ErrShort
