@@ -26,7 +26,12 @@ func newOverlay(base step.Reader) overlay { return overlay{base: base, index: ma
 type write struct {
 	key   string
 	value []byte // nil deletes
+	// inserted means that the key was absent before this frame.
+	inserted bool
 }
+
+// void reports whether the key came and went within the frame.
+func (w write) void() bool { return w.inserted && w.value == nil }
 
 type keyRange struct{ lo, hi string }
 
@@ -61,6 +66,14 @@ func (o *overlay) Set(key string, value []byte) {
 	o.put(key, value)
 }
 
+func (o *overlay) Insert(key string, value []byte) {
+	before := len(o.writes)
+	o.Set(key, value)
+	if len(o.writes) > before { // else this frame deleted it, and the store may have it
+		o.writes[before].inserted = true
+	}
+}
+
 func (o *overlay) Delete(key string) {
 	o.removed++
 	o.put(key, nil)
@@ -77,7 +90,7 @@ func (o *overlay) put(key string, value []byte) {
 		return
 	}
 	o.index[key] = len(o.writes)
-	o.writes = append(o.writes, write{key, value})
+	o.writes = append(o.writes, write{key: key, value: value})
 	o.size += len(key) + len(value)
 }
 
@@ -150,11 +163,13 @@ func (o *overlay) appendChanges(dst []byte) []byte {
 		dst = AppendChange(dst, DeleteRange, r.lo, []byte(r.hi))
 	}
 	for _, w := range o.writes {
-		op := Set
-		if w.value == nil {
-			op = Delete
+		switch {
+		case w.void():
+		case w.value == nil:
+			dst = AppendChange(dst, Delete, w.key, nil)
+		default:
+			dst = AppendChange(dst, Set, w.key, w.value)
 		}
-		dst = AppendChange(dst, op, w.key, w.value)
 	}
 	return dst
 }

@@ -23,8 +23,16 @@ func TestOverlayMatchesAMap(t *testing.T) {
 	key := rapid.StringMatching(`[a-c]{1,2}`)
 	rapid.Check(t, func(t *rapid.T) {
 		o := newOverlay(store.Reader(record.Resolve))
-		commit := func(*rapid.T) {
-			if _, err := store.Apply(record.Resolve, Position{}, &Frame{Changes: o.appendChanges(nil)}); err != nil {
+		commit := func(t *rapid.T) {
+			// A stage passes its overlay on. A start has only the frame.
+			frame := &Frame{Changes: o.appendChanges(nil)}
+			var err error
+			if rapid.Bool().Draw(t, "replayed") {
+				_, err = store.Apply(record.Resolve, Position{}, frame)
+			} else {
+				_, err = store.keep(record.Resolve, Position{}, frame, &o)
+			}
+			if err != nil {
 				t.Fatal(err)
 			}
 			o.reset()
@@ -35,7 +43,11 @@ func TestOverlayMatchesAMap(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"set": func(t *rapid.T) {
 				k, v := key.Draw(t, "key"), key.Draw(t, "value")
-				o.Set(k, []byte(v))
+				if model[k] == "" && rapid.Bool().Draw(t, "insert") {
+					o.Insert(k, []byte(v))
+				} else {
+					o.Set(k, []byte(v))
+				}
 				model[k] = v
 			},
 			"delete": func(t *rapid.T) {
@@ -55,6 +67,8 @@ func TestOverlayMatchesAMap(t *testing.T) {
 				if k := key.Draw(t, "get"); string(o.Get(k)) != model[k] {
 					t.Fatalf("Get(%q) = %q, want %q", k, o.Get(k), model[k])
 				}
+			},
+			"scan": func(t *rapid.T) { // which makes the store write what it has gathered
 				lo, order := key.Draw(t, "from"), step.Order(rapid.Bool().Draw(t, "descending"))
 				var got, want []string
 				for k, v := range o.Scan(lo, "", order) {

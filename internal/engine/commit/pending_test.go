@@ -1,8 +1,10 @@
 package commit
 
 import (
+	"bytes"
 	"log/slog"
 	"maps"
+	"strconv"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -63,4 +65,71 @@ func TestGatheredChangesMatchAMap(t *testing.T) {
 			},
 		})
 	})
+}
+
+// commitChange opens a store, and returns a function that commits what change does as one frame of resolve.
+func commitChange(t *testing.T) (*Store, func(change func(*overlay))) {
+	store, err := Open("", vfs.NewMem(), nil, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { store.Close() })
+	return store, func(change func(*overlay)) {
+		o := newOverlay(store.Reader(record.Resolve))
+		change(&o)
+		if _, err := store.keep(record.Resolve, Position{}, &Frame{}, &o); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestARowThatComesAndGoesCostsPebbleNothing(t *testing.T) {
+	store, commit := commitChange(t)
+	const rows = 1000
+	for i := range rows {
+		commit(func(o *overlay) { o.Insert(strconv.Itoa(i), []byte("waiting")) })
+		commit(func(o *overlay) { o.Delete(strconv.Itoa(i)) })
+	}
+	gathered := &store.stages[record.Resolve]
+	if len(gathered.changed) != 1 || gathered.changed[0].key != positionKey || len(gathered.rows) != 1 {
+		t.Fatalf("%d rows are to be written and %d are held, want only the position", len(gathered.changed), len(gathered.rows))
+	}
+}
+
+func TestGatheredAndCachedRowsStayWithinTheirBounds(t *testing.T) {
+	store, commit := commitChange(t)
+	gathered := &store.stages[record.Resolve]
+	const rows, size = 256, 64 << 10
+	value := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, size) }
+	check := func(i int) {
+		if !bytes.Equal(gathered.Get(strconv.Itoa(i)), value(i)) {
+			t.Fatalf("row %d has another value", i)
+		}
+		held := 0
+		for _, r := range gathered.rows {
+			held += r.size()
+		}
+		if held != gathered.changedSize+gathered.cachedSize || held > pendingBytes+cachedBytes {
+			t.Fatalf("it holds %d bytes, and counts %d changed and %d cached", held, gathered.changedSize, gathered.cachedSize)
+		}
+	}
+	for i := range rows {
+		commit(func(o *overlay) { o.Set(strconv.Itoa(i), value(i)) })
+		check(i)
+	}
+	for i := range rows {
+		check(i)
+	}
+
+	// A row that is rewritten again and again takes no more room, but its frames would all have to be applied at a start.
+	before, _ := PositionOf(store.ReaderAt(store.DB, record.Resolve))
+	for seq := uint64(1); seq <= replayBytes/size+1; seq++ {
+		frame := &Frame{Last: seq, Changes: AppendChange(nil, Set, "0", value(0))}
+		if _, err := store.Apply(record.Resolve, Position{}, frame); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if after, _ := PositionOf(store.ReaderAt(store.DB, record.Resolve)); after.Seq == before.Seq {
+		t.Fatal("Pebble was given none of the frames")
+	}
 }

@@ -34,7 +34,7 @@ func (q *Queue) join(tx step.Tx, l Lane, row laneRow) {
 	counts.places++
 	q.saveGroup(tx, line, counts)
 	row.place = counts.places
-	tx.Set(q.placeKey(line, row.place), append([]byte{0}, l.Key...))
+	tx.Insert(q.placeKey(line, row.place), append([]byte{0}, l.Key...))
 	q.saveLane(tx, l, row)
 	q.list(line)
 }

@@ -25,29 +25,19 @@ type Queue struct {
 	ready  []string          // the groups that may have a lane to take
 	turns  map[string]*turns // by group, for those in ready
 	listed map[string]bool   // the lines in turns
-
-	// idle holds the keys of lanes that were emptied lately. Reading a deleted
-	// key walks all its old versions, of which a busy lane has thousands, so
-	// Push looks here first. emptied is what each group's row should count:
-	// if the row differs, a Done was rolled back and idle is not to be trusted.
-	idle    map[string]bool
-	emptied map[string]uint64
 }
-
-// maxIdle bounds the lanes that are remembered as empty.
-const maxIdle = 1 << 15
 
 // Lane names one ordered run of items. Group holds neither the byte 0 nor the byte 1.
 type Lane struct{ Group, Key string }
 
 // New returns the queue stored under prefix, which no other key of the stage may start with.
 func New(prefix string) *Queue {
-	return &Queue{prefix: prefix, taken: map[string]uint64{}, turns: map[string]*turns{}, listed: map[string]bool{}, idle: map[string]bool{}, emptied: map[string]uint64{}}
+	return &Queue{prefix: prefix, taken: map[string]uint64{}, turns: map[string]*turns{}, listed: map[string]bool{}}
 }
 
-// groupRow counts a group's items, the places that its common line has given out, and the times that a lane was emptied.
-// A party's line has such a row too, which counts only places.
-type groupRow struct{ places, items, emptied uint64 }
+// groupRow counts a group's items, and the places that its common line has given out.
+// A party's line has such a row too, which counts only places. In the first format a third number follows, which nothing needs.
+type groupRow struct{ places, items uint64 }
 
 // laneRow numbers a lane's items. Each has a key of its own, so that its bytes reach the log once however the lane moves.
 type laneRow struct {
@@ -69,11 +59,11 @@ func (q *Queue) itemKey(l Lane, n uint64) string {
 
 func parseGroup(data []byte) groupRow {
 	in := codec.Reader{Rest: data}
-	return groupRow{in.Uint(), in.Uint(), in.Uint()}
+	return groupRow{in.Uint(), in.Uint()}
 }
 
 func (q *Queue) saveGroup(tx step.Tx, group string, row groupRow) {
-	tx.Set(q.groupKey(group), appendNumbers(make([]byte, 0, 16), row.places, row.items, row.emptied))
+	tx.Set(q.groupKey(group), appendNumbers(make([]byte, 0, 16), row.places, row.items))
 }
 
 func appendNumbers(dst []byte, numbers ...uint64) []byte {
@@ -97,17 +87,10 @@ func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
 	tx.Set(q.laneKey(l), append(appendNumbers(make([]byte, 0, 16+len(row.party)), row.place, row.head, row.tail), row.party...))
 }
 
-// count changes the number of a group's items and emptied lanes, and leaves idle true of that group.
-func (q *Queue) count(tx step.Tx, group string, items int, emptied uint64) {
+// count changes the number of a group's items.
+func (q *Queue) count(tx step.Tx, group string, items int) {
 	row := parseGroup(tx.Get(q.groupKey(group)))
-	known := q.emptied[group]
-	if row.emptied < known || len(q.idle) >= maxIdle {
-		clear(q.idle)
-	}
-	row.items, row.emptied = row.items+uint64(items), row.emptied+emptied
-	if row.emptied != known {
-		q.emptied[strings.Clone(group)] = row.emptied
-	}
+	row.items += uint64(items)
 	q.saveGroup(tx, group, row)
 }
 
@@ -134,15 +117,9 @@ func (q *Queue) Push(tx step.Tx, l Lane, item []byte) { q.PushFor(tx, "", l, ite
 // PushFor is Push for a party, whose name holds no zero byte. A lane that was
 // empty joins that party's line, and stays with it until it is empty again.
 func (q *Queue) PushFor(tx step.Tx, party string, l Lane, item []byte) {
-	q.count(tx, l.Group, 1, 0)
-	var stored []byte
-	if key := q.laneKey(l); q.idle[key] {
-		delete(q.idle, key)
-	} else {
-		stored = tx.Get(key)
-	}
-	row, ok := parseLane(stored)
-	tx.Set(q.itemKey(l, row.tail), item)
+	q.count(tx, l.Group, 1)
+	row, ok := q.lane(tx, l)
+	tx.Insert(q.itemKey(l, row.tail), item)
 	row.tail++
 	if ok {
 		q.saveLane(tx, l, row)
@@ -187,7 +164,7 @@ func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
 // DropSecond removes the item behind a lane's first.
 func (q *Queue) DropSecond(tx step.Tx, l Lane) {
 	if row, _ := q.lane(tx, l); row.head+1 < row.tail {
-		q.count(tx, l.Group, -1, 0)
+		q.count(tx, l.Group, -1)
 		first := q.itemKey(l, row.head)
 		row.head++
 		tx.Set(q.itemKey(l, row.head), tx.Get(first))
@@ -204,15 +181,13 @@ func (q *Queue) Done(tx step.Tx, l Lane) {
 		return
 	}
 	tx.Delete(q.itemKey(l, row.head))
+	q.count(tx, l.Group, -1)
 	if row.head++; row.head < row.tail {
-		q.count(tx, l.Group, -1, 0)
 		q.join(tx, l, row)
 		return
 	}
-	q.count(tx, l.Group, -1, 1)
 	q.leave(tx, l, row)
 	tx.Delete(key)
-	q.idle[key] = true
 }
 
 // Requeue sends a taken or parked lane to the end of the line, with its first item.

@@ -39,6 +39,9 @@ type Tx interface {
 	Reader
 	// Set keeps value, which must not be empty or changed afterwards.
 	Set(key string, value []byte)
+	// Insert is Set for a key that the caller knows to be absent. If the row
+	// is soon deleted again, as a queue's are, it then never costs Pebble a write.
+	Insert(key string, value []byte)
 	Delete(key string)
 	DeleteRange(lo, hi string)
 	// Emit encodes the record into the stage's log.

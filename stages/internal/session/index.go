@@ -76,7 +76,7 @@ func (s *Row) relist(tx step.Tx, next *listing) {
 			tx.Delete(oldKeys[i])
 		}
 		if oldKeys[i] != key && key != "" {
-			tx.Set(key, present)
+			tx.Insert(key, present)
 		}
 	}
 	oldWaiting, oldUnread := s.indexed.counts()
