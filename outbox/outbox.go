@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config/roster"
@@ -125,9 +126,25 @@ type operation func(r step.Reader, tx step.Tx, now time.Time, call step.Call) (s
 // Sent reports whether the outbox, whose state r reads, posted the platform
 // message messageID in the conversation to within the retention. Previews count.
 func Sent(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) bool {
-	echoes := queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return retention }}
-	_, ok := echoes.Get(r, now, step.Key(channel, account, to, messageID))
+	_, ok := echoesWithin(retention).Get(r, now, step.Key(channel, account, to, messageID))
 	return ok
+}
+
+// DeliveryOf returns the delivery that a message for which [Sent] is true is a part of, and its thread.
+// Both are empty for a preview, and for any other message.
+func DeliveryOf(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) (deliveryID, threadID string) {
+	partKey, _ := echoesWithin(retention).Get(r, now, step.Key(channel, account, to, messageID))
+	if deliveryID, _, _ = strings.Cut(string(partKey), ":"); deliveryID == "" {
+		return "", ""
+	}
+	if d, _ := read(r, deliveryID); d != nil { // without its row, the thread is not known
+		threadID = d.Plan.ThreadID
+	}
+	return deliveryID, threadID
+}
+
+func echoesWithin(retention time.Duration) queue.Recent {
+	return queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return retention }}
 }
 
 // PauseAll pauses every account until outbox.resume. A restore calls it,

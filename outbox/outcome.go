@@ -206,6 +206,9 @@ func (m *machine) rememberEchoes(tx step.Tx, d *delivery, ids []string, part int
 		}
 		for _, id := range ids {
 			message := step.Key(d.Channel, d.Account, name, id)
+			if part == noPart {
+				key, _ = m.echoes.Get(tx, tx.Now(), message) // an edit of its buttons leaves a message the part that it was
+			}
 			m.echoes.Put(tx, message, key)
 			if !m.anyEarlyReport || part == noPart {
 				continue

@@ -124,7 +124,7 @@ func (m *dispatcher) forgetDeleted(tx step.Tx, deletion *run) {
 	}
 	m.remember(tx, deletion.facts.SessionID, func(writer *conversation.Writer) error {
 		gone := conversation.Entry{Channel: event.Channel, Account: event.Account, ConversationID: event.ConversationID}
-		gone.MessageID = deleted.MessageID
+		gone.MessageID, gone.DeliveryID = deleted.MessageID, deleted.DeliveryID
 		return writer.Forget(&gone)
 	})
 	m.fetcher.forget(tx, deletion)

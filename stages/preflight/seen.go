@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"strings"
@@ -148,11 +149,15 @@ func digest(e *schemas.Event) []byte {
 }
 
 // locate gives an event that is about an earlier message what the platform may have left out:
-// that message's thread and, for a deletion, its sender and the events that brought it.
+// that message's thread and, for a deletion, its sender and the events that brought it, or the delivery that sent it.
 func (m *preflight) locate(tx step.Tx, r *record.Record, e *schemas.Event, facts *record.Facts, messageID string) {
 	message, seen := m.recall(tx, r, seenKey(r, "", messageID, ""))
 	if !seen {
 		message, _ = m.recall(tx, r, seenKey(r, schemas.KindCommand, messageID, ""))
+	}
+	if facts.Deleted != nil && m.DeliveryOf != nil {
+		deliveryID, thread := m.DeliveryOf(tx.Now(), r.Channel, r.Account, r.ConversationID, messageID)
+		facts.Deleted.DeliveryID, message.thread = deliveryID, cmp.Or(thread, message.thread)
 	}
 	if e.Conversation.ThreadID == "" {
 		e.Conversation.ThreadID = message.thread

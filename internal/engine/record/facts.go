@@ -68,6 +68,8 @@ type Deleted struct {
 	MessageID string `json:"message_id"`
 	// Refs are the events that brought it and its edits, as far as preflight remembers them.
 	Refs []string `json:"refs,omitempty"`
+	// DeliveryID is set if the message was one of the bot's own.
+	DeliveryID string `json:"delivery_id,omitempty"`
 }
 
 // Click is an answer to a question that the stage record has yet to judge.

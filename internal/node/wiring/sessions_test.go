@@ -203,6 +203,16 @@ func TestEditsDeletionsAndReactionsChangeTheConversation(t *testing.T) {
 	want(t, "the deleted message's trace", w.traces(schemas.Filter{MessageID: second})[0].Preview, "")
 }
 
+func TestADeletedReplyLeavesTheConversation(t *testing.T) {
+	w := start(t, open)
+	w.publish(dm("ana", "one"))
+	w.publish(dm("ana", "two"))
+	before := w.session(keyOf("ana")).Transcript
+	want(t, "entries", len(before), 4)
+	w.ends(schemas.Event{Kind: schemas.KindLifecycle, Conversation: dm("ana", "").Conversation, Deleted: &schemas.Deletion{MessageID: "p1"}}, "handled deleted")
+	want(t, "what is left", w.session(keyOf("ana")).Transcript, []schemas.TranscriptEntry{before[0], before[2], before[3]})
+}
+
 func TestADeletionAfterTheDedupeRetentionStillCounts(t *testing.T) {
 	w := start(t, open)
 	id := w.publish(dm("ana", "regretted"))

@@ -89,11 +89,14 @@ func (e *Entry) sharesPlace(other *Entry) bool {
 	return e.Channel == other.Channel && e.Account == other.Account && e.ConversationID == other.ConversationID
 }
 
-// Forget removes a deleted message, which needs only its place and MessageID: its own entry, and every quote of it.
+// Forget removes a deleted message, which needs only its place, its MessageID and, if it was the bot's, its DeliveryID.
+// Its own entry goes, and every quote of it.
 func (w *Writer) Forget(deleted *Entry) error {
 	isDeleted := func(excerpt *schemas.Excerpt) bool { return excerpt.ID == deleted.MessageID }
 	return walkAll(w.tx, w.sessionID, math.MaxInt, func(e stored) bool {
 		switch {
+		case deleted.DeliveryID != "" && e.DeliveryID == deleted.DeliveryID:
+			w.tx.Delete(e.key) // its files stay, since the bot may have sent them to others too
 		case !e.sharesPlace(deleted):
 		case e.Is(deleted) || slices.Contains(e.MessageIDs, deleted.MessageID):
 			w.tx.Delete(e.key)

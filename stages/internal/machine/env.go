@@ -17,4 +17,6 @@ type Env struct {
 	Playing bool
 	// Sent reports whether a receipt of ours holds this platform id for this destination.
 	Sent func(now time.Time, channel, account, to, messageID string) bool
+	// DeliveryOf, unless nil, returns the delivery that such a message is a part of, and its thread. Both are empty for any other message.
+	DeliveryOf func(now time.Time, channel, account, to, messageID string) (deliveryID, threadID string)
 }
