@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -104,7 +105,7 @@ func (b *Bus) reach(ctx context.Context) (err error) {
 			warned = time.Now()
 			b.log.Warn("NATS is not reachable; waiting for it", "error", err)
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := web.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/driver"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -68,7 +69,7 @@ func (p *Partition) waitFor(ctx context.Context, runners []*runner, cond func(*r
 			if met {
 				break
 			}
-			if sleep(ctx, 5*time.Millisecond) != nil {
+			if web.Sleep(ctx, 5*time.Millisecond) != nil {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 )
 
@@ -62,7 +63,7 @@ func (e *effects) worker(w work) {
 // awaitOwnership keeps a node that was frozen after its commit from acting on it: another may own the partition by now.
 func (e *effects) awaitOwnership(ctx context.Context) error {
 	for !e.leased() && time.Since(e.began)-time.Duration(e.confirmed.Load()) > confirmedFor {
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := web.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}

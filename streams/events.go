@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 )
@@ -124,7 +125,7 @@ func (p *publisher) run(ctx context.Context) error {
 		case <-p.arrived:
 		}
 		for waited := time.Duration(0); waited < eventDelay; waited += eventLull {
-			if sleep(ctx, eventLull) != nil || len(p.arrived) == 0 {
+			if web.Sleep(ctx, eventLull) != nil || len(p.arrived) == 0 {
 				break
 			}
 			<-p.arrived

@@ -14,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (
@@ -98,7 +100,7 @@ func (b *Bus) Share(ctx context.Context, node string, claimed func(*Lease), own 
 		} else {
 			b.log.Debug("the leases can't be read", "error", err)
 		}
-		_ = sleep(ctx, balanceEvery) // the loop's condition sees its end
+		_ = web.Sleep(ctx, balanceEvery) // the loop's condition sees its end
 	}
 	leave, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -76,7 +77,7 @@ func (l *Logs) PadRaw(ctx context.Context, channel, account string, trim func(co
 	for written := 0; written <= BlockBytes+len(padding.Data); {
 		if last, err = l.publishRaw(ctx, l.space.Raw(channel, account), padding); err == nil {
 			written += len(padding.Data)
-		} else if stopped := errors.Join(trim(ctx), sleep(ctx, 20*time.Millisecond)); stopped != nil {
+		} else if stopped := errors.Join(trim(ctx), web.Sleep(ctx, 20*time.Millisecond)); stopped != nil {
 			return 0, errors.Join(err, stopped)
 		}
 	}

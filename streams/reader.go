@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 )
 
@@ -164,7 +165,7 @@ func (p *pass) watchStall(ctx context.Context, awaited *atomic.Uint64) (_ contex
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for before := uint64(0); sleep(ctx, stallTime) == nil; {
+		for before := uint64(0); web.Sleep(ctx, stallTime) == nil; {
 			seq := awaited.Load()
 			if seq != 0 && seq == before {
 				if cause := p.whyStalled(ctx, seq); cause != nil && awaited.Load() == seq {
@@ -241,5 +242,5 @@ func pauseAfter(ctx context.Context, stream string, err error) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("stream %s: %w", stream, err)
 	}
-	return sleep(ctx, 100*time.Millisecond)
+	return web.Sleep(ctx, 100*time.Millisecond)
 }

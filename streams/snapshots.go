@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/streams/names"
 )
 
@@ -104,7 +105,7 @@ func (r *snapshotReader) Read(p []byte) (n int, err error) {
 	for ; r.object.Len() == 0; r.index++ {
 		ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
 		for try := range 5 { // a replica that is behind gives only the start of an object
-			if err = r.fetch(ctx); !errors.Is(err, jetstream.ErrDigestMismatch) || sleep(ctx, time.Duration(try+1)*100*time.Millisecond) != nil {
+			if err = r.fetch(ctx); !errors.Is(err, jetstream.ErrDigestMismatch) || web.Sleep(ctx, time.Duration(try+1)*100*time.Millisecond) != nil {
 				break
 			}
 		}

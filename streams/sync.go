@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/config"
 )
 
@@ -127,7 +128,7 @@ func (b *Bus) verifySync(ctx context.Context) error {
 		case waited > patience && b.Conn.IsConnected():
 			return fmt.Errorf("nats.monitor shows only %d of %d NATS servers to sync every write: %s", len(shown), settings.Replicas, why)
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := web.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/streams/chats"
@@ -208,7 +209,7 @@ func (b *Bus) patiently(ctx context.Context, fn func(context.Context) error) err
 			warned = true
 			b.log.Warn("JetStream is not ready; waiting for it", "error", err)
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := web.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -219,12 +220,3 @@ const (
 	errNoPeers   = 10005
 	errNoStorage = 10047
 )
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -139,7 +140,7 @@ func attempt(ctx context.Context, limit time.Duration, call op, part schemas.Par
 	for pause := 50 * time.Millisecond; ; pause *= 2 {
 		a, err := once(ctx, limit, call, part)
 		wait := max(pause, time.Duration(a.RetryAfterMS)*time.Millisecond)
-		if err != nil || a.Status != schemas.AttemptNotDispatched || time.Now().After(giveUp) || wait > time.Minute || !sleep(ctx, wait) {
+		if err != nil || a.Status != schemas.AttemptNotDispatched || time.Now().After(giveUp) || wait > time.Minute || web.Sleep(ctx, wait) != nil {
 			return a, err
 		}
 		part.Attempt++
@@ -159,20 +160,11 @@ func (s *suite) send(ctx context.Context, p markedPart) (answer, error) {
 	return succeed(ctx, "send", s.Adapter.Send, p.Part)
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // eventually returns nil as soon as check does, or else its last error.
 func eventually(ctx context.Context, check func() error) error {
 	giveUp := time.Now().Add(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		if err := check(); err == nil || time.Now().After(giveUp) || !sleep(ctx, pause) {
+	for pauses := web.NewBackoff(5*time.Millisecond, time.Second); ; {
+		if err := check(); err == nil || time.Now().After(giveUp) || web.Sleep(ctx, pauses.NextBackOff()) != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -37,20 +38,19 @@ func newInbox(c *connector, store jetstream.KeyValue) (*inbox, error) {
 }
 
 func (in *inbox) receive(receiver channel.Receiver) {
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	for pauses := web.NewBackoff(firstPause, lastPause); ; {
 		began := time.Now()
 		err := in.guard(func() error { return receiver.Receive(in.receiving, in) })
 		if in.receiving.Err() != nil {
 			return
 		}
 		if time.Since(began) > lastPause {
-			pause = firstPause
+			pauses.Reset()
 		}
+		pause := pauses.NextBackOff().Round(time.Millisecond)
 		in.log.Warn("the receiver stopped and will be started again", "error", err, "after", pause)
-		select {
-		case <-in.receiving.Done():
+		if web.Sleep(in.receiving, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

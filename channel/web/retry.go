@@ -34,7 +34,7 @@ func NewBackoff(first, longest time.Duration) backoff.BackOff {
 	return pauses
 }
 
-// Sleep waits for d. It returns ctx's error if that ends first.
+// Sleep waits for d. If ctx ends first, it returns the cause of that.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -42,6 +42,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-timer.C:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 }

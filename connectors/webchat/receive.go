@@ -13,6 +13,7 @@ import (
 	"github.com/cenkalti/backoff/v7"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -137,8 +138,7 @@ func (a *adapter) Preflight(ctx context.Context, event schemas.Event) (schemas.E
 	for _, media := range event.Media {
 		e.Files = append(e.Files, storedFile(media))
 	}
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, time.Second
+	pauses := web.NewBackoff(50*time.Millisecond, time.Second)
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, site.add(ctx, event.Conversation.ID, e) }, backoff.WithBackOff(pauses))
 	return event, err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
@@ -198,7 +199,7 @@ func (c terminalChat) exchange(ctx context.Context, id, text string) error {
 	// A reply comes at once, unless someone has paused or denied it from another terminal.
 	last := map[string]*schemas.StageEvent{}
 	for began, ended := time.Now(), 0; ended < len(trace.Deliveries) && time.Since(began) < 5*time.Second; {
-		if err := sleep(ctx, 2*time.Millisecond+time.Since(began)/4); err != nil {
+		if err := web.Sleep(ctx, 2*time.Millisecond+time.Since(began)/4); err != nil {
 			return err
 		}
 		rows, err := c.deliveriesOf(ctx, &trace)

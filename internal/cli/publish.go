@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/cli/batch"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -98,7 +99,8 @@ const sampleEvent = `{"id":"m1","text":"hello","sender":{"id":"u1"},"conversatio
 // store publishes one message until it is on disk. A service that was never there is not waited for.
 func (c *publishCmd) store(ctx context.Context, a *app, js jetstream.JetStream, message *nats.Msg, first bool) error {
 	const codeStoreFailed = 10077
-	for began, pause, told := time.Now(), 100*time.Millisecond, ""; ; pause = min(2*pause, 5*time.Second) {
+	pauses := web.NewBackoff(100*time.Millisecond, 5*time.Second)
+	for began, told := time.Now(), ""; ; {
 		try, cancel := context.WithTimeout(ctx, 10*time.Second)
 		_, err := js.PublishMsg(try, message)
 		cancel()
@@ -114,6 +116,7 @@ func (c *publishCmd) store(ctx context.Context, a *app, js jetstream.JetStream, 
 		} else if ok {
 			why = "the server refuses the message (" + refusal.Description + ")"
 		}
+		pause := pauses.NextBackOff()
 		if time.Since(began)+pause > c.RetryFor {
 			return fmt.Errorf("%s\n%s", why, next)
 		}
@@ -121,7 +124,7 @@ func (c *publishCmd) store(ctx context.Context, a *app, js jetstream.JetStream, 
 			told = why
 			a.Notef("Waiting, since %s. Trying again for up to %v.", why, c.RetryFor)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := web.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

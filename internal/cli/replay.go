@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
@@ -111,18 +112,9 @@ func (a *app) watchJob(ctx context.Context, id string) (job schemas.ReplayJob, _
 		bar.ChangeMax(job.Total)
 		bar.Describe(progressOf(&job))
 		_ = bar.Set(ended)
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := web.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return job, err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // tuneRuntime fits two of Go's settings to the load until ctx ends, unless the environment sets them.
@@ -25,12 +27,7 @@ func tuneRuntime(ctx context.Context) {
 	percent, busy := 100, false
 	var allBytes, allObjects uint64
 	var bulkUntil time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(tick):
-		}
+	for web.Sleep(ctx, tick) == nil {
 		metrics.Read(heap)
 		recent, objects := heap[2].Value.Uint64()-allBytes, heap[3].Value.Uint64()-allObjects
 		allBytes, allObjects = allBytes+recent, allObjects+objects

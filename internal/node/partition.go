@@ -92,10 +92,8 @@ func (n *Node) own(lease *streams.Lease) {
 		log.Warn("the partition stopped, and starts again from its logs", "error", err)
 		pause := pauses.NextBackOff()
 		for wait := true; wait; wait = !lease.Fresh() { // fencing on a stale lease would disturb the node that holds it
-			select {
-			case <-held.Done():
+			if web.Sleep(held, pause) != nil {
 				return
-			case <-time.After(pause):
 			}
 		}
 	}

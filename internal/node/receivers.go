@@ -122,10 +122,8 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 		r.setFault(in.Address, fault)
 		r.log.Warn("a connector stopped receiving, and starts again", "channel", in.Channel, "account", in.Account, "in", pause, "error", err)
 		in.warnOutbox(ctx)
-		select {
-		case <-ctx.Done():
+		if web.Sleep(ctx, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // Usage is what a bucket holds.
@@ -61,10 +62,8 @@ func (b *Bucket) reserve(ctx context.Context, size int64) error {
 		if errors.Is(err, channel.ErrNoRoom) || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(250 * time.Millisecond):
+		if err := web.Sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

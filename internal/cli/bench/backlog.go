@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
@@ -131,10 +132,8 @@ func (b *bench) until(ctx context.Context, cond func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*patience)
 	defer cancel()
 	for !cond() {
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the service: %w", ctx.Err())
-		case <-time.After(50 * time.Millisecond):
+		if err := web.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return fmt.Errorf("wait for the service: %w", err)
 		}
 	}
 	return nil

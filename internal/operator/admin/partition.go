@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -172,10 +173,8 @@ func untilOwned(ctx context.Context, patience time.Duration, call step.Call, ask
 		if time.Now().After(deadline) {
 			return page, failure
 		}
-		select {
-		case <-ctx.Done():
+		if web.Sleep(ctx, 50*time.Millisecond) != nil {
 			return page, failure
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
