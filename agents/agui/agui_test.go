@@ -112,6 +112,15 @@ func TestFilesAndQuotesReachTheAgent(t *testing.T) {
 		`[The attachment \"big.zip\" could not be had: too_large]"},{"type":"image","source":{"type":"data","value":"cG5n","mimeType":"image/png"}}]}]`)
 }
 
+func TestAForwardsWordsAndFilesReachTheAgentOnce(t *testing.T) {
+	s, chat := start(t, finished)
+	request := chat.Message("news")
+	request.Media = []schemas.Media{{Name: "big.zip", Error: schemas.MediaTooLarge}}
+	request.Supplemental = &schemas.Supplemental{Forwarded: &schemas.Excerpt{Text: "news", Sender: schemas.Sender{Name: "Bob"}, Media: request.Media, Inline: true}}
+	chat.Answer(request)
+	s.want(t, "messages", `[{"id":"m1","role":"user","content":"[A forwarded message from \"Bob\", which follows]\nnews\n[The attachment \"big.zip\" could not be had: too_large]"}]`)
+}
+
 func TestAnApprovalIsAskedOnceAndResumesItsRun(t *testing.T) {
 	s, chat := start(t, refundCall+interrupts(refundApproval), says("a5", "Sunny.")+finished, "429", says("a2", "Refunded.")+finished)
 	request := chat.Message("refund 7")

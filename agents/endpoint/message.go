@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -36,7 +37,7 @@ func (e *Endpoint) Message(ctx context.Context, request *schemas.Context) (Messa
 		text = request.Body
 	}
 	media := slices.Clone(request.Media)
-	for _, excerpt := range excerpts(request.Supplemental) {
+	for _, excerpt := range agents.Excerpts(request.Supplemental) {
 		media = append(media, excerpt.Media...)
 	}
 
@@ -73,25 +74,15 @@ func readFile(ctx context.Context, files channel.Files, id string) ([]byte, erro
 	return io.ReadAll(content)
 }
 
-type labelledExcerpt struct {
-	*schemas.Excerpt
-	label string
-}
-
-func excerpts(s *schemas.Supplemental) []labelledExcerpt {
-	if s == nil {
-		return nil
-	}
-	all := []labelledExcerpt{{s.ThreadStarter, "The thread began with a message"}, {s.Quote, "In reply to a message"}, {s.Forwarded, "A forwarded message"}}
-	return slices.DeleteFunc(all, func(e labelledExcerpt) bool { return e.Excerpt == nil })
-}
-
 // WithExcerpts returns text after the messages that it quotes, forwards or continues.
 func WithExcerpts(text string, s *schemas.Supplemental) string {
 	var whole strings.Builder
-	for _, excerpt := range excerpts(s) {
-		author := cmp.Or(excerpt.Sender.Name, excerpt.Sender.Username, excerpt.Sender.ID, "someone")
-		fmt.Fprintf(&whole, "[%s from %q: %q]\n", excerpt.label, author, cmp.Or(excerpt.Text, channel.MediaPlaceholder(excerpt.Media)))
+	for _, excerpt := range agents.Excerpts(s) {
+		if content := cmp.Or(excerpt.Text, channel.MediaPlaceholder(excerpt.Media)); content != "" {
+			fmt.Fprintf(&whole, "[%s: %q]\n", excerpt.Heading, content)
+		} else {
+			fmt.Fprintf(&whole, "[%s]\n", excerpt.Heading)
+		}
 	}
 	return whole.String() + text
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -138,25 +139,9 @@ func currentText(request *schemas.Context) string {
 }
 
 func excerptsOf(s *schemas.Supplemental) (excerpts []excerpt) {
-	if s == nil {
-		return nil
+	for _, e := range agents.Excerpts(s) {
+		excerpts = append(excerpts, excerpt{e.Heading, e.Text, attachmentsOf(e.Media)})
 	}
-	add := func(heading string, e *schemas.Excerpt) {
-		if e == nil || e.Text == "" && len(e.Media) == 0 && !e.Inline {
-			return
-		}
-		if name := cmp.Or(e.Sender.Name, e.Sender.Username, e.Sender.ID); name != "" {
-			heading += fmt.Sprintf(" from %q", name)
-		}
-		if e.Inline { // The message itself has its words and files.
-			excerpts = append(excerpts, excerpt{heading: heading + ", which follows"})
-		} else {
-			excerpts = append(excerpts, excerpt{heading, e.Text, attachmentsOf(e.Media)})
-		}
-	}
-	add("In a thread that began with a message", s.ThreadStarter)
-	add("In reply to a message", s.Quote)
-	add("A forwarded message", s.Forwarded)
 	return excerpts
 }
 
