@@ -119,6 +119,12 @@ func storeData(ctx context.Context, into Files, file schemas.Media) (schemas.Med
 	if err != nil {
 		return withFailure(file, Rejected(schemas.MediaBadData, err))
 	}
+	return StoreBytes(ctx, into, file, content)
+}
+
+// StoreBytes puts a file whose bytes are at hand into the store. If the store will never
+// take it, the result has its Error set. An error means that another try may succeed.
+func StoreBytes(ctx context.Context, into Files, file schemas.Media, content []byte) (schemas.Media, error) {
 	file.Size = int64(len(content))
 	stored, err := into.Put(ctx, file, bytes.NewReader(content))
 	if err != nil {

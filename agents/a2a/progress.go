@@ -1,11 +1,9 @@
 package a2a
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -232,17 +230,9 @@ func store(ctx context.Context, files channel.Files, media schemas.Media, conten
 	if files == nil {
 		return media, errors.New("the agent answered with a file, and there is no file store")
 	}
-	media.Size = int64(len(content))
-	stored, err := channel.FetchFile(ctx, inlineFile(content), files, media)
+	stored, err := channel.StoreBytes(ctx, files, media, content)
 	if err != nil {
 		return media, channel.NotDispatched("file_store", err)
 	}
 	return stored, nil
-}
-
-// inlineFile is a [channel.Fetcher] of bytes that are at hand.
-type inlineFile []byte
-
-func (f inlineFile) Fetch(context.Context, schemas.Media) (io.ReadCloser, error) {
-	return io.NopCloser(bytes.NewReader(f)), nil
 }
