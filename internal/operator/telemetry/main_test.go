@@ -99,15 +99,3 @@ func (n *node) scrape() string {
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
 }
-
-// eventually polls until check has no complaint. Metrics and spans follow a commit with no signal of their own.
-func (n *node) eventually(check func() (complaint string)) {
-	n.t.Helper()
-	for complaint := check(); complaint != ""; complaint = check() {
-		select {
-		case <-n.ctx.Done():
-			n.t.Fatal(complaint)
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-}

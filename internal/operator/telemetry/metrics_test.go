@@ -11,6 +11,7 @@ import (
 	"github.com/chatweir/chatweir"
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -121,7 +122,7 @@ func series(scrape string) map[string]float64 {
 
 func (n *node) expect(want map[string]float64) {
 	n.t.Helper()
-	n.eventually(func() (complaint string) {
+	wait.UntilSatisfied(n.t, func() (complaint string) {
 		all := series(n.scrape())
 		for name, value := range want {
 			if got, ok := all[name]; !ok || got != value {
@@ -140,7 +141,7 @@ func TestMetrics(t *testing.T) {
 		`away_seconds{cause="absent",kind="agent",name="away"}`, `away_seconds{cause="absent",kind="account",name="lonely"}`,
 		`outbox_oldest_seconds{channel="lonely"}`, `disk_bytes{part="logs",partition="0"}`, "event_duration_seconds_sum", "delivery_duration_seconds_sum",
 	} {
-		n.eventually(func() string {
+		wait.UntilSatisfied(n.t, func() string {
 			if got := series(n.scrape())[name]; got <= 0 {
 				return fmt.Sprintf("%s = %v, want more than 0", name, got)
 			}

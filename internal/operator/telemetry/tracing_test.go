@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -123,7 +124,7 @@ func (n *node) peers() (passedOn func() string) {
 
 func (n *node) expectTree(c *collector, traceparent string, want map[string]string) {
 	n.t.Helper()
-	n.eventually(func() string { return cmp.Diff(want, c.tree(n.t, traceparent)) })
+	wait.UntilSatisfied(n.t, func() string { return cmp.Diff(want, c.tree(n.t, traceparent)) })
 }
 
 func TestTraceparentIsPassedOnWithTracingOff(t *testing.T) {

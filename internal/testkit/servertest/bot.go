@@ -54,10 +54,7 @@ func (b *Bot) Start() (stop func()) {
 	group.Go(func() {
 		for ctx.Err() == nil {
 			b.t.Log("Receive:", receiver.Receive(ctx, b))
-			select {
-			case <-time.After(50 * time.Millisecond):
-			case <-ctx.Done():
-			}
+			_ = web.Sleep(ctx, 50*time.Millisecond) // The loop's condition sees the end of ctx.
 		}
 	})
 	stop = func() {

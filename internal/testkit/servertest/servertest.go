@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/chatweir/chatweir/internal/testkit/wait"
 )
 
 // Program returns the path of a server's program. If it is not on PATH the test
@@ -58,20 +60,17 @@ func Start(t testing.TB, dir, address, program string, args ...string) (stop fun
 	}
 	t.Cleanup(stop)
 
-	for timeout := time.After(Patience); ; {
-		if socket, err := net.Dial("tcp", address); err == nil {
-			socket.Close()
-			return stop
-		}
+	wait.UntilWithin(t, Patience, program+" to listen on "+address, func() bool {
 		select {
-		case <-time.After(20 * time.Millisecond):
-			continue
 		case <-exited:
-		case <-timeout:
+			said, _ := os.ReadFile(output.Name())
+			t.Fatalf("%s has exited:\n%s", program, said)
+		default:
 		}
-		said, _ := os.ReadFile(output.Name())
-		t.Fatalf("%s does not listen on %s:\n%s", program, address, said)
-	}
+		socket, err := net.Dial("tcp", address)
+		return err == nil && socket.Close() == nil
+	})
+	return stop
 }
 
 // Patience is how long a test waits for something that should happen at once.

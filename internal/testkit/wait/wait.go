@@ -23,12 +23,33 @@ func Until(t testing.TB, what string, done func() bool) {
 // UntilWithin is [Until] with a time limit of the caller's own.
 func UntilWithin(t testing.TB, limit time.Duration, what string, done func() bool) {
 	t.Helper()
+	if !poll(limit, done) {
+		t.Fatalf("waited %s in vain for %s", limit, what)
+	}
+}
+
+// UntilSatisfied returns once check has no complaint. If that takes over a minute, it fails the test with the last one.
+func UntilSatisfied(t testing.TB, check func() (complaint string)) {
+	t.Helper()
+	var complaint string
+	satisfied := func() bool {
+		complaint = check()
+		return complaint == ""
+	}
+	if !poll(patience, satisfied) {
+		t.Fatalf("after %s: %s", patience, complaint)
+	}
+}
+
+// poll reports whether done came true within limit.
+func poll(limit time.Duration, done func() bool) bool {
 	began := time.Now()
 	for !done() {
 		waited := time.Since(began)
 		if waited > limit {
-			t.Fatalf("waited %s in vain for %s", limit, what)
+			return false
 		}
 		time.Sleep(min(time.Millisecond+waited/10, longestPause))
 	}
+	return true
 }
