@@ -214,9 +214,9 @@ func TestAPayloadWaitsForItsHook(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := startWith(t, account("backoff: []", "message_sending"))
-			mended := false
+			hookWorks := false
 			w.hook = func(ctx context.Context, _ schemas.Hook, r schemas.HookRequest) (schemas.HookAnswer, error) {
-				if r.To == "c1" && !mended {
+				if r.To == "c1" && !hookWorks {
 					return broken(ctx)
 				}
 				return schemas.HookAnswer{Action: schemas.HookAllow}, nil
@@ -225,7 +225,7 @@ func TestAPayloadWaitsForItsHook(t *testing.T) {
 			w.is(w.say("c2", "b"), "sent")
 			w.Advance(5 * time.Minute)
 			w.is(id, "queued hook_failed")
-			mended = true
+			hookWorks = true
 			w.Advance(time.Minute)
 			w.is(id, "sent")
 		})

@@ -38,7 +38,7 @@ func TestIngestQuarantinesOnlyTheBadNeighbour(t *testing.T) {
 	frontWant(t, "failed events", f.Status().FailedEvents, 2)
 }
 
-func TestIngestRetryAfterTheConfigIsMended(t *testing.T) {
+func TestIngestRetryAfterTheConfigIsCorrected(t *testing.T) {
 	for _, tc := range []struct{ name, before, event, reason, hint string }{
 		{"unknown account", strings.Replace(frontConfig(frontOpen), "main:", "other:", 1), frontDM("m1", "ana", "hi"), "unknown_account", "channels.demo.main"},
 		{"untrusted route", frontConfig(frontOpen), frontDM("m1", "ana", "hi", `"route":{"agent":"desk"}`), "invalid", "trust_routes: true"},

@@ -30,7 +30,7 @@ type answer interface{ head() *status }
 // Slack's error codes, by what they prove. Any other may follow a partial
 // success, as internal_error and fatal_error do.
 var (
-	// accountErrors stop every send, until someone mends the app or the workspace.
+	// accountErrors stop every send, until someone fixes the app or the workspace.
 	accountErrors = strings.Fields(`
 		invalid_auth not_authed token_revoked token_expired account_inactive not_allowed_token_type accesslimited
 		org_login_required team_added_to_org two_factor_setup_required message_limit_exceeded`)

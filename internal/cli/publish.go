@@ -87,7 +87,7 @@ func (c *publishCmd) publish(ctx context.Context, a *app) (done published, _ err
 	case ctx.Err() != nil:
 		return done, context.Cause(ctx)
 	case err != nil:
-		return done, fmt.Errorf("%s: %w\nMend the file, or write an event a line, so that only a broken line is quarantined", c.File, err)
+		return done, fmt.Errorf("%s: %w\nCorrect the file, or write an event a line, so that only a broken line is quarantined", c.File, err)
 	case done.Events == 0:
 		return done, fmt.Errorf("%s holds no event\nOne looks like this: %s", c.File, sampleEvent)
 	}

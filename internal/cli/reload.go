@@ -24,7 +24,7 @@ func (reloadCmd) Run(ctx context.Context, a *app) error {
 		return a.Object(raw)
 	})
 	if err == nil && refusals != nil {
-		return fmt.Errorf("%w\nMend that and reload again; `chatweir config check` tries a file first", refusals)
+		return fmt.Errorf("%w\nCorrect that and reload again; `chatweir config check` tries a file first", refusals)
 	}
 	return err
 }

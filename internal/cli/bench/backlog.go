@@ -58,7 +58,7 @@ func (b *bench) failures(ctx context.Context) error {
 	for _, op := range []string{ops.OutboxList, ops.OutboxReplay} {
 		began, rows := time.Now(), 0
 		if op == ops.OutboxReplay {
-			b.driver.mended.Store(true)
+			b.driver.recovered.Store(true)
 			request.Job, request.Rate = uuid.Must(uuid.NewV7()).String(), 1e9
 		}
 		for _, err := range admin.Rows[struct{}](ctx, b.api(), op, request) {

@@ -45,8 +45,8 @@ type driver struct {
 	sent, received int
 	refused        atomic.Pointer[error]
 
-	mended atomic.Bool // the failing channel works again
-	resent atomic.Int64
+	recovered atomic.Bool // the failing channel works again
+	resent    atomic.Int64
 }
 
 func newDriver(url string, space names.Space, options Options) (_ *driver, err error) {
@@ -90,7 +90,7 @@ func newDriver(url string, space names.Space, options Options) (_ *driver, err e
 		return fmt.Appendf(nil, `{"status":"sent","message_id":"p%d"}`, n)
 	})
 	serve(space.Subject("out", failingChannel, "*", "send"), func([]byte) []byte {
-		if !d.mended.Load() {
+		if !d.recovered.Load() {
 			return []byte(`{"status":"rejected","code":"bench"}`)
 		}
 		return fmt.Appendf(nil, `{"status":"sent","message_id":"p%d"}`, d.resent.Add(1))

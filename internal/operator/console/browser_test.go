@@ -16,7 +16,7 @@ func TestReplayAFailedDelivery(t *testing.T) {
 	w := newWorld(t)
 	w.node.Publish("telegram.support", rig.DM("m1", "blocked-ada", "hello"), rig.DM("m2", "blocked-bob", "other"), rig.DM("m3", "cy", "fine"))
 	w.await(2, schemas.Failed)
-	w.mended.Store(true)
+	w.acceptsAll.Store(true)
 
 	w.Open("")
 	w.See(".flow [data-stage=outbox]", "2 rejected")
@@ -49,7 +49,7 @@ func TestReplayAllMatchesAndCancel(t *testing.T) {
 	w := newWorld(t)
 	w.node.Publish("telegram.support", many(620, "blocked-")...) // more than one page of an op
 	w.await(620, schemas.Failed)
-	w.mended.Store(true)
+	w.acceptsAll.Store(true)
 
 	w.Open("outbox?status=failed")
 	w.Click(".list footer button", "Next")

@@ -15,7 +15,7 @@ func TestAChangeCoversExactlyWhatIsShown(t *testing.T) {
 	w.node.Publish("slack.team", rig.DM("m1", "lost", "where"))
 	w.await(6, schemas.Failed)
 	w.await(1, schemas.Unknown)
-	w.mended.Store(true)
+	w.acceptsAll.Store(true)
 
 	// A cause that has no code doesn't stand for every code.
 	w.Open("outbox?status=failed")

@@ -73,8 +73,8 @@ type world struct {
 	browser
 	node     *rig.Node
 	platform *rig.Platform
-	// mended stops the platform from refusing the destinations whose names start with "blocked" or "mute".
-	mended atomic.Bool
+	// acceptsAll stops the platform from refusing the destinations whose names start with "blocked" or "mute".
+	acceptsAll atomic.Bool
 }
 
 // newWorld's platform refuses "blocked" with a code and "mute" with none, and loses
@@ -87,9 +87,9 @@ func newWorld(t *testing.T) *world {
 	w := &world{browser: asOperator(t, node), node: node, platform: node.Platform()}
 	w.platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {
 		switch {
-		case strings.HasPrefix(part.To, "blocked") && !w.mended.Load():
+		case strings.HasPrefix(part.To, "blocked") && !w.acceptsAll.Load():
 			return &schemas.ConnectorAnswer{Status: schemas.AttemptRejected, Code: "forbidden", Error: "The bot may not write to " + part.To}
-		case strings.HasPrefix(part.To, "mute") && !w.mended.Load():
+		case strings.HasPrefix(part.To, "mute") && !w.acceptsAll.Load():
 			return &schemas.ConnectorAnswer{Status: schemas.AttemptRejected}
 		case strings.HasPrefix(part.To, "lost"):
 			return &schemas.ConnectorAnswer{Status: schemas.AttemptUnknown, Code: "timeout"}

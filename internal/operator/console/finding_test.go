@@ -24,7 +24,7 @@ func TestFindingWhatHappened(t *testing.T) {
 	w.await(1, schemas.Sent)
 
 	// Each count on the overview leads to its rows, also once one of them has been replayed.
-	w.mended.Store(true)
+	w.acceptsAll.Store(true)
 	rig.Rows[schemas.Change](w.node, "outbox", "replay", "--to", "blocked-0", "--yes")
 	w.await(2, schemas.Sent)
 	for _, count := range []struct {
@@ -62,7 +62,7 @@ func TestFindingWhatHappened(t *testing.T) {
 	})(`+w.Element(".line-of-text", "أول")+")")
 
 	// New rows arrive by themselves, and push out neither the selection nor the place.
-	w.mended.Store(false)
+	w.acceptsAll.Store(false)
 	w.node.Publish("telegram.support", many(50, "mute-")...)
 	w.await(53, schemas.Failed)
 	w.Open("outbox?status=failed")

@@ -96,7 +96,7 @@ func TestEveryPageFits(t *testing.T) {
 		w.See(view.then)
 		check(view.name)
 	}
-	w.mended.Store(true)
+	w.acceptsAll.Store(true)
 	w.Write("input[name=rate]", "0.01")
 	w.confirm("Replay")
 	w.Open("outbox")

@@ -30,7 +30,7 @@ function concerns(health) {
     accounts((a) => a.waiting_code && !a.away, "bad", ["account is refused", "accounts are refused"], (a) => `the platform answers ${a.waiting_code}.`),
     accounts((a) => a.receive_error, "bad", ["connector can't receive", "connectors can't receive"], (a) => `${a.receive_error}.`),
     counted(app.inbox.value?.needs_human, "warn", ["conversation needs a person", "conversations need a person"], "Read and answer.", href("inbox", { view: "waiting" })),
-    counted(total(health, failed), "bad", ["failed delivery", "failed deliveries"], "Mend the cause, then replay.", href("outbox", { status: failed })),
+    counted(total(health, failed), "bad", ["failed delivery", "failed deliveries"], "Fix the cause, then replay.", href("outbox", { status: failed })),
     counted(total(health, ["unknown"]), "warn", ["unknown delivery", "unknown deliveries"], "Look at the chat, then resolve.", href("outbox", { status: "unknown" })),
     counted(total(health, ["held"]), "warn", ["held reply", "held replies"], "Approve or cancel.", href("outbox", { status: "held" })),
     counted(health.failedEvents, "warn", ["quarantined event", "quarantined events"], "Retry or discard.", href("quarantine")),
