@@ -103,18 +103,17 @@ func Run(args []string, builtins Builtins) int {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangups, syscall.SIGHUP)
 
-	var cli commands
-	parser := newParser(&cli, builtins)
 	switch {
 	case len(args) > 1 && args[0] == completeCommand:
-		fmt.Print(strings.Join(append(complete(parser.Model.Node, args[1:]), ""), "\n"))
+		fmt.Print(strings.Join(append(Completer(builtins)(args[1:]), ""), "\n"))
 		return 0
 	case len(args) == 0 || args[0] == "help":
 		args = append(args[min(1, len(args)):], "--help")
 	case slices.Equal(args, []string{"--version"}):
 		args = []string{"version"}
 	}
-	parsed, err := parser.Parse(args)
+	var cli commands
+	parsed, err := newParser(&cli, builtins).Parse(args)
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
 		parsed, err = wrong.Context, step.UsageError(err.Error()+configAdvice(wrong))
 	}

@@ -59,6 +59,13 @@ func (c *completionCmd) Run(a *app) error {
 	return nil
 }
 
+// Completer returns the function behind shell completion. It takes the words of a command line, less
+// the program's name, and returns what the last one can become.
+func Completer(builtins Builtins) func(words []string) []string {
+	root := newParser(new(commands), builtins).Model.Node
+	return func(words []string) []string { return complete(root, words) }
+}
+
 // complete returns what the last of the words can become. With none, the shell offers files.
 func complete(command *kong.Node, words []string) (choices []string) {
 	current, prefix := words[len(words)-1], ""

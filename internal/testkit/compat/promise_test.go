@@ -19,8 +19,6 @@ const (
 
 var update = flag.Bool("update", false, "add what is new to "+golden)
 
-func TestMain(m *testing.M) { rig.Main(m) }
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
@@ -50,7 +48,7 @@ func TestPromise(t *testing.T) {
 		rig.Must(t, err)
 	}
 	promised := sorted(strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' }))
-	present := sorted(goAPI(t), wireFields(t), configLines(t), opLines(), routes(t), commandLine(t))
+	present := sorted(goAPI(t), wireFields(t), configLines(t), opLines(), routes(t), commandLine())
 
 	docs := readManual(t)
 	documented := slices.DeleteFunc(slices.Clone(present), func(line string) bool { return !docs.shows(line) })

@@ -2,7 +2,6 @@ package compat
 
 import (
 	"encoding/json"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chatweir/chatweir/internal/cli"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
@@ -153,13 +153,10 @@ func routes(t *testing.T) (lines []string) {
 	return lines
 }
 
-// commandLine asks the binary's shell completion for every command and flag.
-func commandLine(t *testing.T) (lines []string) {
-	complete := func(words []string, current string) []string {
-		out, err := exec.Command(rig.Binary(t), slices.Concat([]string{"__complete"}, words, []string{current})...).Output()
-		rig.Must(t, err)
-		return strings.Fields(string(out))
-	}
+// commandLine asks the shell completion for every command and flag.
+func commandLine() (lines []string) {
+	completer := cli.Completer(cli.Builtins{})
+	complete := func(words []string, current string) []string { return completer(append(slices.Clone(words), current)) }
 	var walk func(words, siblings []string)
 	walk = func(words, siblings []string) {
 		line := strings.Join(append([]string{"cli"}, words...), " ")
