@@ -26,13 +26,14 @@ func TestBackupUnderLoadAndRestore(t *testing.T) {
 			yaml := fmt.Sprint(storeConfig, "partitions: ", partitions)
 			n := rig.Start(t, yaml)
 			chat := n.Platform()
-			load := startWriters(n)
+			load := startWriters(n, chat)
 			awaitPosts(t, chat, 100)
-			// One message of many events, so that the backup is likely to find ingest in the middle of it.
+			// One message that fills several frames, so that the backup is likely to find ingest in the middle of it.
 			var burst []schemas.Event
 			ids := slices.Concat(load.written()...)
-			for i := range 1500 {
-				burst = append(burst, rig.DM(fmt.Sprint("b", i), fmt.Sprint("b", i%100), strings.Repeat("x", 400)))
+			count := rig.Volume(1500, 200)
+			for i := range count {
+				burst = append(burst, rig.DM(fmt.Sprint("b", i), fmt.Sprint("b", i%100), strings.Repeat("x", 600_000/count)))
 				ids = append(ids, burst[i].ID)
 			}
 			n.Publish("demo.burst", burst...)

@@ -89,6 +89,7 @@ func (c *composition) local(service, value string) string {
 
 func (c *composition) command(service, binary string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(c.t.Context(), binary)
+	cmd.Env = rig.BareEnv()
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, c.local(service, arg))
 	}

@@ -19,7 +19,7 @@ func TestKillsUnderLoad(t *testing.T) {
 	// The budget is small enough for kills to land in snapshots and trims too.
 	n := rig.Start(t, storeConfig+"limits: {disk: 64MiB}")
 	chat := n.Platform()
-	load := startWriters(n)
+	load := startWriters(n, chat)
 	for kill := range *kills {
 		awaitPosts(t, chat, 1+rand.N(30))
 		if n.Kill(); kill%4 == 3 { // and once more, somewhere in the start
@@ -58,7 +58,7 @@ channels: {demo: {"*": {connector: nats, dm: {policy: open}}}}`)
 		time.Sleep(10 * time.Millisecond) // so that a stop finds sends under way
 		return chat.Post(part)
 	})
-	load := startWriters(n)
+	load := startWriters(n, chat)
 	for range 4 {
 		awaitPosts(t, chat, 30)
 		n.Stop()

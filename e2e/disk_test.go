@@ -138,7 +138,7 @@ func TestFullDiskLosesNothing(t *testing.T) {
 	disk := mountTmpfs(t, 200)
 	n := rig.Start(t, storeConfig+"data_dir: "+filepath.Join(disk, "data"))
 	chat := n.Platform()
-	load := startWriters(n)
+	load := startWriters(n, chat)
 
 	for range 2 {
 		awaitPosts(t, chat, 50)

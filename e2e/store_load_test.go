@@ -50,12 +50,19 @@ func writerName(person int) string { return fmt.Sprint("u", person) }
 
 func writtenID(person int, n int64) string { return fmt.Sprintf("u%d-%d", person, n) }
 
-func startWriters(n *rig.Node) *writers {
+// startWriters sets them going. They hold back while chat lacks many replies, so that a slow service gets less load and not a longer test.
+func startWriters(n *rig.Node, chat *rig.Platform) *writers {
+	mostUnanswered := int64(rig.Volume(5000, 48))
+	var written atomic.Int64
 	w := &writers{node: n}
 	n.T.Cleanup(w.stop)
 	for person := range w.accepted {
 		w.running.Go(func() {
 			for pace := time.Tick(20 * time.Millisecond); !w.stopping.Load(); <-pace {
+				if written.Load()-int64(len(chat.Posts())) >= mostUnanswered {
+					continue
+				}
+				written.Add(1)
 				id := writtenID(person, w.accepted[person].Load())
 				n.Publish("demo."+writerName(person), rig.DM(id, writerName(person), id))
 				w.accepted[person].Add(1)

@@ -52,7 +52,7 @@ func (s shell) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(s.T.Context(), rig.Patience)
 	s.T.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, rig.Binary(s.T), args...)
-	cmd.Dir, cmd.Env = s.Dir, append([]string{"NATS_URL=" + s.URL, "TMPDIR=" + s.Dir, "TZ=UTC"}, s.env...)
+	cmd.Dir, cmd.Env = s.Dir, append(rig.BareEnv("NATS_URL="+s.URL, "TMPDIR="+s.Dir, "TZ=UTC"), s.env...)
 	return cmd
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
@@ -14,7 +16,7 @@ import (
 
 // TestRunbook makes the incident of docs/runbook.md happen, and runs each command of the page in its order.
 func TestRunbook(t *testing.T) {
-	const replies = 3000
+	replies := rig.Volume(3000, 300)
 	s, platform := online(t, "agents: {echo: {type: echo}}\nchannels: {support: {main: {dm: {policy: open}}}}")
 	platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {
 		if part.To == "doubt" {
@@ -28,13 +30,14 @@ func TestRunbook(t *testing.T) {
 		events = append(events, rig.DM(fmt.Sprint("m", i), fmt.Sprint("c", i%100), fmt.Sprint(i)))
 	}
 	s.Publish("support.main", events...)
-	wait.Until(t, "the failures", func() bool { return strings.Contains(s.ok("outbox causes").stdout, "\n3000 ") })
+	wait.Until(t, "the failures", func() bool { return strings.Contains(s.ok("outbox causes").stdout, fmt.Sprintf("\n%d ", replies)) })
 	doubt := s.await(1, "--status unknown")[0].ID
 
 	page, err := os.ReadFile("../../docs/runbook.md")
 	rig.Must(t, err)
+	scaled := strings.NewReplacer("3000", fmt.Sprint(replies), "3,000", humanize.Comma(int64(replies))).Replace(string(page))
 	// A block of text after a command is what it prints, give or take the width of the columns.
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?").FindAllStringSubmatch(string(page), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?").FindAllStringSubmatch(scaled, -1) {
 		var printed string
 		for line := range strings.Lines(block[1]) {
 			line, _, _ = strings.Cut(strings.TrimPrefix(line, "chatweir "), "#")

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 )
 
@@ -25,6 +25,8 @@ func assemble(from uint64, pieces [][]byte) (frames []*Frame, _ error) {
 	}
 	return frames, nil
 }
+
+func sameRecords(a, b [][]byte) bool { return slices.EqualFunc(a, b, bytes.Equal) }
 
 func TestFramesSurviveAnyPieceLimit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -44,7 +46,7 @@ func TestFramesSurviveAnyPieceLimit(t *testing.T) {
 		}
 		want.First, want.Last, want.Hash = 5, uint64(4+len(pieces)), Hash(pieces[len(pieces)-1])
 		got, err := assemble(5, pieces)
-		if diff := cmp.Diff([]*Frame{want}, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+		if diff := cmp.Diff([]*Frame{want}, got, cmp.Comparer(bytes.Equal), cmp.Comparer(sameRecords)); err != nil || diff != "" {
 			t.Fatal(err, diff)
 		}
 	})

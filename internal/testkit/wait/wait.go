@@ -10,8 +10,9 @@ import (
 const (
 	// patience is long, so that a loaded machine fails no test. A test that passes never waits it out.
 	patience = time.Minute
-	// The pause between looks grows with the wait up to longestPause, since a look may start a process.
-	longestPause = 200 * time.Millisecond
+	// The pause between looks grows with the wait, and with what a look costs, up to longestPause.
+	// A look may start a process, which takes the processor from what the test waits for.
+	longestPause = 400 * time.Millisecond
 )
 
 // Until returns once done reports true. If that takes over a minute, it fails the test, saying what it waited for.
@@ -44,12 +45,15 @@ func UntilSatisfied(t testing.TB, check func() (complaint string)) {
 // poll reports whether done came true within limit.
 func poll(limit time.Duration, done func() bool) bool {
 	began := time.Now()
-	for !done() {
-		waited := time.Since(began)
+	for {
+		looked := time.Now()
+		if done() {
+			return true
+		}
+		waited, cost := time.Since(began), time.Since(looked)
 		if waited > limit {
 			return false
 		}
-		time.Sleep(min(time.Millisecond+waited/10, longestPause))
+		time.Sleep(min(time.Millisecond+waited/10+cost, longestPause))
 	}
-	return true
 }
