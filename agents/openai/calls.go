@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel/web"
@@ -210,7 +211,7 @@ func (r *run) advance(ctx context.Context, call *toolCall, callKey string) error
 		step.Status, call.Result = stepError, "The tool was not called: its arguments must be one JSON object."
 	case r.request.Admission == schemas.ObserveOnly:
 		step.Status, call.Result = stepSkipped, "The tool was not called, since this run is only observed."
-	case !t.needsApproval, call.State == callApproved, call.State == callAsked && choice.ID == approvePrefix+callKey:
+	case !t.needsApproval && call.State == callPlanned, call.State == callApproved, call.State == callAsked && choice.ID == approvePrefix+callKey:
 		return r.call(ctx, t, call)
 	case call.State == callAsked && choice.ID == denyPrefix+callKey:
 		step.Status, call.Result = stepDenied, "The tool was not called: a person denied it."
@@ -261,16 +262,23 @@ func (r *run) call(ctx context.Context, t tool, call *toolCall) error {
 // The ids of the buttons that ask for an approval begin with these.
 const approvePrefix, denyPrefix = "approve-", "deny-"
 
+// isInvisible reports whether a chat shows nothing for r, so that it could carry a hidden text or reorder the rest.
+func isInvisible(r rune) bool {
+	return r != '\n' && !unicode.IsGraphic(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
 // approvalQuestion shows a call's arguments whole, as code, so that nothing in them can hide or pose as the question.
 func approvalQuestion(t tool, call *toolCall, callKey string) schemas.Payload {
 	var arguments bytes.Buffer
 	_ = json.Indent(&arguments, []byte(call.Arguments), "", "  ") // They have been checked.
 	var shown strings.Builder
 	for _, r := range arguments.String() {
-		if r == '`' || unicode.Is(unicode.Cf, r) && r <= 0xffff { // These would end the code, or reorder it unseen.
-			fmt.Fprintf(&shown, `\u%04x`, r)
-		} else {
+		if r != '`' && !isInvisible(r) { // A backtick would end the code.
 			shown.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&shown, `\u%04x`, unit)
 		}
 	}
 	question := schemas.Payload{

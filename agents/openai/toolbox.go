@@ -117,6 +117,12 @@ type toolResult struct {
 
 // call makes one call. After any error but [errNotCalled], it may have had its effect.
 func (t tool) call(ctx context.Context, arguments json.RawMessage) (toolResult, error) {
+	if t.session != t.server.session.Load() { // It has ended since the tools were listed.
+		var err error
+		if t.session, _, err = t.server.list(ctx); err != nil {
+			return toolResult{}, t.notCalled(err)
+		}
+	}
 	ctx, delivery := watchDelivery(ctx)
 	result, err := t.session.CallTool(ctx, &mcp.CallToolParams{Name: t.name, Arguments: arguments})
 	if err == nil {
@@ -128,9 +134,22 @@ func (t tool) call(ctx context.Context, arguments json.RawMessage) (toolResult, 
 		return toolResult{text: refused.Message, isError: true}, nil
 	case delivery.wasTurnedAway():
 		t.server.disconnect(t.session)
-		return toolResult{}, fmt.Errorf("the tool server %s is down: %w: %w", t.server.name, errNotCalled, web.Redact(err, t.server.secrets...))
+		if status := delivery.turnedAwayWith.Load(); slices.Contains(callRefusals, status) {
+			return toolResult{text: fmt.Sprintf("Its server refused the call with the status %d.", status), isError: true}, nil
+		}
+		return toolResult{}, t.notCalled(err)
+	case t.server.URL == "" && !isAnswer && ctx.Err() == nil: // The command has ended, and the next call must not go to it.
+		t.server.disconnect(t.session)
 	}
 	return toolResult{}, err
+}
+
+// callRefusals are the HTTP statuses that refuse one call of a server that is up, as for a scope that its token lacks.
+// 400 and 404 are not among them, since servers answer so to a session that they have lost.
+var callRefusals = []int32{http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
+
+func (t tool) notCalled(cause error) error {
+	return fmt.Errorf("the tool server %s is down: %w: %w", t.server.name, errNotCalled, web.Redact(cause, t.server.secrets...))
 }
 
 func readResult(result *mcp.CallToolResult) toolResult {

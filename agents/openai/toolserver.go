@@ -191,6 +191,8 @@ func (s *toolServer) close() {
 // delivery records what became of the HTTP requests of one call. The SDK's errors don't tell whether a request arrived.
 type delivery struct {
 	turnedAway, mayHaveArrived atomic.Bool
+	// turnedAwayWith is the status of the refusal, or 0 if the server was not reached.
+	turnedAwayWith atomic.Int32
 }
 
 type deliveryKey struct{}
@@ -216,9 +218,11 @@ func (t toolTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	d, isWatched := req.Context().Value(deliveryKey{}).(*delivery)
 	switch {
 	case !isWatched:
-	case err != nil && !connected.Load(),
-		err == nil && web.Classify(&web.Response{Status: answer.StatusCode, Header: answer.Header}, nil).Status != schemas.AttemptUnknown:
+	case err != nil && !connected.Load():
 		d.turnedAway.Store(true)
+	case err == nil && web.Classify(&web.Response{Status: answer.StatusCode, Header: answer.Header}, nil).Status != schemas.AttemptUnknown:
+		d.turnedAway.Store(true)
+		d.turnedAwayWith.Store(int32(answer.StatusCode))
 	default:
 		d.mayHaveArrived.Store(true)
 	}
