@@ -156,7 +156,7 @@ func (t tool) request(in input) (schemas.SendRequest, error) {
 		Text: in.Text, Payload: schemas.Payload{React: in.React}, Author: schemas.Author{Kind: schemas.AuthorAgent},
 	}
 	// Models make up keys such as "reminder-1", which must not hold back another caller's message or one to another chat.
-	scope := []string{t.caller.Actor, request.To, request.SessionKey, request.ThreadID, cmp.Or(string(in.IdempotencyKey), rand.Text())}
+	scope := []string{t.caller.Actor, request.To, request.SessionKey, request.ThreadID, string(in.IdempotencyKey)}
 	request.IdempotencyKey = fmt.Sprintf("tool-%x", sha256.Sum256(codec.Marshal(&scope)))
 	for _, f := range in.Media {
 		request.Media = append(request.Media, schemas.Media{URL: f.URL, Data: f.Data, ID: f.ID, Name: f.Name, ContentType: f.ContentType})
@@ -190,8 +190,24 @@ func parseWhen(text string) (time.Time, error) {
 	return at.UTC(), nil
 }
 
+// restoreIDs takes the ids that are whole numbers from the arguments as they were written. The SDK
+// reads a number as a float, which changes the last digits of a long id, such as one of Discord's.
+func (in *input) restoreIDs(arguments []byte) {
+	var written input
+	_ = codec.Unmarshal(arguments, &written) // the SDK has read and checked them
+	for id, exact := range map[*schemas.ID]schemas.ID{
+		&in.To: written.To, &in.ThreadID: written.ThreadID, &in.ReplyToID: written.ReplyToID, &in.IdempotencyKey: written.IdempotencyKey,
+	} {
+		if exact != "" && strings.Trim(string(exact), "-0123456789") == "" {
+			*id = exact
+		}
+	}
+}
+
 // call sends. Its error goes to the model as the tool's result, so it says what to do next.
-func (t tool) call(ctx context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, output, error) {
+func (t tool) call(ctx context.Context, call *mcp.CallToolRequest, in input) (*mcp.CallToolResult, output, error) {
+	in.restoreIDs(call.Params.Arguments)
+	in.IdempotencyKey = cmp.Or(in.IdempotencyKey, schemas.ID(rand.Text()))
 	channel, account, err := t.account(in)
 	if err != nil {
 		return nil, output{}, err
@@ -206,7 +222,7 @@ func (t tool) call(ctx context.Context, _ *mcp.CallToolRequest, in input) (*mcp.
 	cause := strings.TrimSuffix(answer.Reason+": "+answer.Error, ": ")
 	switch answer.Status {
 	case schemas.Unknown:
-		return nil, output{}, fmt.Errorf("the message may or may not have been sent (%s); repeat the call only with the same idempotency_key", cause)
+		return nil, output{}, fmt.Errorf("the message may or may not have been sent (%s); repeat the call only with the idempotency_key %q", cause, in.IdempotencyKey)
 	case schemas.PartialFailed:
 		return nil, output{}, fmt.Errorf("only a part of the message was sent (%s)", cause)
 	case schemas.Failed, schemas.Cancelled:
