@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
@@ -57,7 +58,9 @@ func newOutgoing(part schemas.Part) outgoing {
 		if err != nil || id == 0 {
 			return ""
 		}
-		body.AllowedMentions.Users = append(body.AllowedMentions.Users, id.String())
+		if !slices.Contains(body.AllowedMentions.Users, id.String()) { // Discord refuses a list that repeats one
+			body.AllowedMentions.Users = append(body.AllowedMentions.Users, id.String())
+		}
 		return "<@" + id.String() + ">"
 	})
 	return body

@@ -117,7 +117,7 @@ func (a *adapter) upload(ctx context.Context, file *web.File) (id string, err er
 }
 
 // massMention is disarmed in a file's comment, which has no setting that keeps Slack from reading it as one.
-var massMention = regexp.MustCompile(`(?i)(^|[^/\w])@(channel|here|everyone|group)`)
+var massMention = regexp.MustCompile(`(?i)(^|[^/a-z0-9])@(channel|here|everyone|group)`)
 
 // share posts the part's file, with the text as its comment.
 func (a *adapter) share(ctx context.Context, part schemas.Part, text string) (channel.Result, error) {
