@@ -17,7 +17,7 @@ import (
 // Agent serves an agent under a name, and returns once it listens. A run's
 // context ends when chatweir cancels the run, or asks this replica for it again.
 //
-// Its [agents.Attempt] passes on usage, steps, a handoff and a cut-off. Checkpoints and memos are not kept.
+// Its [agents.Attempt] passes on usage, steps, a handoff and a cut-off. Memos are not kept, and SaveCheckpoint fails.
 func Agent(nc *nats.Conn, name string, agent agents.Agent, options Options) (*Service, error) {
 	s, err := newService(nc, options, name)
 	if err != nil {
@@ -42,6 +42,14 @@ type runner struct {
 
 	mu   sync.Mutex
 	runs map[string]*run
+}
+
+// refuseCheckpoint keeps an agent from going on as if its state were on disk, and so from repeating what must be done once.
+func refuseCheckpoint(state []byte) error {
+	if len(state) == 0 {
+		return nil
+	}
+	return errors.New("an agent that is served over NATS can't save a checkpoint; add its type to the service itself")
 }
 
 type run struct {
@@ -95,7 +103,7 @@ func (r *runner) answer(ctx context.Context, msg *nats.Msg, request *schemas.Con
 		mu       sync.Mutex
 		deltas   int
 		payloads []schemas.Payload
-		attempt  agents.Attempt
+		attempt  = agents.Attempt{Store: refuseCheckpoint}
 	)
 	stream := func(delta string) error {
 		mu.Lock()

@@ -283,8 +283,10 @@ func (f agentFunc) Run(ctx context.Context, c *schemas.Context, s agents.Stream)
 
 func TestAgent(t *testing.T) {
 	r := setup(t)
-	r.own(natsserve.Agent(r.nc, "bot", agentFunc(func(_ context.Context, c *schemas.Context, stream agents.Stream) ([]schemas.Payload, error) {
+	r.own(natsserve.Agent(r.nc, "bot", agentFunc(func(ctx context.Context, c *schemas.Context, stream agents.Stream) ([]schemas.Payload, error) {
 		switch c.Body {
+		case "checkpoint":
+			return nil, agents.AttemptOf(ctx).SaveCheckpoint([]byte("about to pay"))
 		case "stream":
 			return nil, errors.Join(stream("a"), stream(""), stream("b"))
 		case "busy":
@@ -298,7 +300,8 @@ func TestAgent(t *testing.T) {
 	}), r.options))
 	for body, want := range map[string]string{
 		"hi": "hi", "stream": "ab", "busy": "retry: the agent failed: busy", "panic": "the agent failed: panic: boom",
-		"huge": "the reply is larger than the NATS server's max_payload",
+		"checkpoint": "the agent failed: an agent that is served over NATS can't save a checkpoint; add its type to the service itself",
+		"huge":       "the reply is larger than the NATS server's max_payload",
 	} {
 		var got string
 		payloads, err := r.agent.Run(t.Context(), &schemas.Context{Body: body}, func(delta string) error { got += delta; return nil })
