@@ -27,9 +27,11 @@ type question struct {
 	Token string `json:"t"`
 	// Numbered is true if the choices are a list in the text.
 	Numbered bool `json:"n,omitempty"`
-	// State is empty until the stage record has been told of the question.
+	// State is empty until the stage record has been told of the question, and again once it is withdrawn.
 	State   schemas.QuestionState `json:"s,omitempty"`
 	Expires millis                `json:"x,omitempty"`
+	// Shown is true once the platform has taken all or some of the part with the choices, which is the last.
+	Shown bool `json:"v,omitempty"`
 	// ChoiceID and Label are the answer, and SenderID who gave it.
 	ChoiceID string `json:"c,omitempty"`
 	Label    string `json:"l,omitempty"`
@@ -155,15 +157,45 @@ func openQuestion(tx step.Tx, d *delivery, shownAt time.Time) {
 
 // postponeQuestion follows an attempt that showed nothing, so that a question doesn't expire while it waits to be sent.
 func postponeQuestion(tx step.Tx, a *account, d *delivery) {
-	if d.Question.row() != nil && d.Doubt == nil && !d.Erased && d.showsChoices(d.slot(d.Next)) {
+	if d.Question.row() != nil && !d.Question.Shown && d.Doubt == nil && !d.Erased && d.showsChoices(d.slot(d.Next)) {
 		openQuestion(tx, d, max(d.expiry(a.settings), toMillis(tx.Now())).time())
 	}
 }
 
-// noteButtons keeps what it takes to replace the buttons of a part that the platform has accepted.
+// choicesMayShow reports whether a person may be looking at the delivery's choices, whatever its status.
+func (d *delivery) choicesMayShow() bool {
+	if d.Question == nil {
+		return false
+	}
+	report := d.reachOf(d.Parts - 1)
+	return d.Doubt != nil || d.open() != nil || (d.Question.Shown && (report == nil || report.State != schemas.ReachFailed))
+}
+
+// withdrawQuestion does what the stage record does on the news of a failure: it takes back an open
+// question that nobody can see. The tokens stay for a replay, which asks anew.
+func (d *delivery) withdrawQuestion() {
+	if q := d.Question; q != nil && !q.closed() && !d.choicesMayShow() {
+		q.State, q.Expires, q.Shown = "", 0, false
+	}
+}
+
+// reopenQuestion asks a withdrawn question again if the platform reports that its choices arrived after all.
+func reopenQuestion(tx step.Tx, d *delivery) {
+	q, report := d.Question, d.reachOf(d.Parts-1)
+	if q != nil && q.State == "" && !d.Erased && report != nil && report.State != schemas.ReachFailed {
+		q.Shown = true
+		openQuestion(tx, d, tx.Now())
+	}
+}
+
+// noteButtons follows a part that the platform has accepted. If that has the choices, it keeps what it takes to replace the buttons.
 func noteButtons(r step.Reader, d *delivery, messageIDs []string) {
 	s := d.slot(d.Next)
-	if d.Question == nil || d.Question.Numbered || s.kind != textPart || !s.last || len(messageIDs) == 0 || d.Erased {
+	if d.Question == nil || s.kind != textPart || !s.last {
+		return
+	}
+	d.Question.Shown = true
+	if d.Question.Numbered || len(messageIDs) == 0 || d.Erased {
 		return
 	}
 	d.Question.MessageID = messageIDs[len(messageIDs)-1]
@@ -176,9 +208,8 @@ func (m *machine) closeQuestion(tx step.Tx, ending *record.QuestionEnding) error
 	if d == nil || d.Question.closed() {
 		return err
 	}
-	if d.Question == nil { // it ended before the news of its failed send reached the stage record, so a replay can't ask it again
-		d.Question = new(question)
-	}
+	// It may have ended before the news of its failed send reached the stage record. A replay then can't ask it again.
+	d.Question = cmp.Or(d.Question, new(question))
 	q := d.Question
 	q.State = schemas.QuestionExpired
 	if !ending.Expired {

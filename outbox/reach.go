@@ -164,6 +164,7 @@ func noteReach(tx step.Tx, d *delivery, reported partReach) bool {
 
 // followReport stores a row that has a new report, which may settle its doubt or change whether it needs a person.
 func (m *machine) followReport(tx step.Tx, a *account, d *delivery) error {
+	reopenQuestion(tx, d)
 	switch {
 	case d.reportSettlesDoubt() && needsPerson(d.Status):
 		return m.settleParked(tx, a, d)

@@ -114,12 +114,9 @@ func feedChange(tx step.Tx, d *delivery, status schemas.DeliveryStatus, shown *s
 	if !isReply && !d.Recorded && d.Question.row() == nil {
 		return
 	}
-	change := &record.DeliveryChange{DeliveryID: d.id, To: d.Plan.To, ThreadID: d.Plan.ThreadID, Status: status, Payload: shown, MayShow: d.mayShowMore()}
+	change := &record.DeliveryChange{DeliveryID: d.id, To: d.Plan.To, ThreadID: d.Plan.ThreadID, Status: status, Payload: shown, MayShow: d.choicesMayShow()}
 	feed(tx, d, cmp.Or(d.Origin, d.Account), &record.SessionUpdate{Delivery: change})
 }
-
-// mayShowMore reports whether an attempt is under way or in doubt, so that more may show than is known to.
-func (d *delivery) mayShowMore() bool { return d.Doubt != nil || d.open() != nil }
 
 // feedEnd reports an end, unless it is the usual one: sent whole, at the first go.
 func feedEnd(tx step.Tx, d *delivery) {
@@ -135,8 +132,8 @@ func feedEnd(tx step.Tx, d *delivery) {
 	}
 	d.MarkedUnseen = status != schemas.Sent
 	feedChange(tx, d, status, shown)
-	if neverShown := status == schemas.Failed || status == schemas.Cancelled || status == schemas.Suppressed; neverShown && !d.mayShowMore() && !d.Question.closed() {
-		d.Question = nil // the stage record withdraws it, and a replay asks anew
+	if status != schemas.Sent && status != schemas.Unknown {
+		d.withdrawQuestion()
 	}
 }
 

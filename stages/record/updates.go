@@ -235,9 +235,9 @@ func (m *recorder) passOn(tx step.Tx, row *session.Row, r *record.Record) {
 
 func (m *recorder) recordDelivery(tx step.Tx, r *record.Record, update *record.SessionUpdate) error {
 	change := update.Delivery
-	neverShown := []schemas.DeliveryStatus{schemas.Failed, schemas.Cancelled, schemas.Suppressed}
+	stoppedShort := []schemas.DeliveryStatus{schemas.Failed, schemas.PartialFailed, schemas.Cancelled, schemas.Suppressed}
 	// A question that may be showing stays open, so that it can still be answered and ends like any other.
-	if slices.Contains(neverShown, change.Status) && !change.MayShow {
+	if slices.Contains(stoppedShort, change.Status) && !change.MayShow {
 		if err := m.withdrawQuestion(tx, change.DeliveryID); err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ type DeliveryChange struct {
 	ThreadID string `json:"thread_id,omitempty"`
 	// Status is the delivery's new status, or empty if only its content changed.
 	Status schemas.DeliveryStatus `json:"status,omitempty"`
-	// MayShow is true if an attempt was left in doubt, so that the person may see the delivery whatever its status.
+	// MayShow is true if the person may see the choices of the delivery's question, whatever its status.
 	MayShow bool `json:"may_show,omitempty"`
 	// Payload is what a hook made of the reply.
 	Payload *schemas.Payload `json:"payload,omitempty"`
