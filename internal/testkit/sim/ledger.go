@@ -87,6 +87,8 @@ type delivery struct {
 	// asked counts the operator's commands that each allow one more copy of a part.
 	asked, approved int
 	resolved        bool
+	// calledUnseen is true once an operator has resolved it as failed, rightly or not.
+	calledUnseen bool
 	// withheld is what the connector chose not to send. uneditable is true once it refused a preview's last edit.
 	withheld   []string
 	uneditable bool
@@ -221,6 +223,7 @@ func (w *world) noted(r *record.Record) {
 		d.replays++
 	}
 	d.erased = d.erased || d.reason == schemas.ReasonErased
+	d.calledUnseen = d.calledUnseen || (d.reason == schemas.ReasonResolved && d.status != schemas.Sent)
 	if d.status.Ended() {
 		d.endings++
 	}

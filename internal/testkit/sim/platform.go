@@ -26,7 +26,7 @@ type message struct {
 	visible, deleted bool
 	// final is true for a preview that was edited into the first part.
 	final bool
-	// asks is true if it has shown the choices of a question, which a later delivery replaces.
+	// asks is true if it is the last part of a question, which a later delivery edits when that ends.
 	asks bool
 }
 
@@ -89,10 +89,11 @@ func (p *platform) show(m *message) {
 // noteChoices is told that a message now shows the part of a request, which may be the one with a question's choices.
 func (p *platform) noteChoices(m *message, r *request) {
 	d := p.delivery(r.DeliveryID)
-	if len(r.Buttons) > 0 || (d.isQuestion && r.Part.Part == r.Parts-1 && !strings.HasSuffix(r.Key, ":preview")) {
-		d.questionShown, m.asks = true, true
+	if r.showsChoices() {
+		d.questionShown = true
 		p.answerQuestion(r)
 	}
+	m.asks = r.showsChoices() || (d.isQuestion && r.Part.Part == r.Parts-1 && !strings.Contains(r.Key, ":preview"))
 }
 
 // replacesButtons reports whether a request is the edit that takes a question's buttons away.

@@ -3,17 +3,26 @@ package sim
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/schemas"
 )
 
+const lastLabel = "NO"
+
 // ask makes a payload a question that expires within the run.
 func (w *world) ask(payload *schemas.Payload) {
-	payload.Buttons = []schemas.Button{{ID: "yes", Label: "YES"}, {ID: "no", Label: "NO"}}
+	payload.Buttons = []schemas.Button{{ID: "yes", Label: "YES"}, {ID: "no", Label: lastLabel}}
 	payload.Ask = &schemas.Ask{ExpiresIn: pick(w, "2s", "20s")}
+}
+
+// showsChoices goes by what a person sees: buttons, or the end of the numbered list.
+func (r *request) showsChoices() bool {
+	return len(r.Buttons) > 0 || strings.HasSuffix(r.Text, lastLabel)
 }
 
 // answerQuestion has people react to a part of a question that has become visible: with
@@ -59,7 +68,9 @@ func (w *world) checkQuestion(d *delivery, row *schemas.Delivery) {
 	if d.questionEndings > 1+d.replays {
 		w.violate(askedOnce, "the question %s ended %d times", d.id, d.questionEndings)
 	}
-	if d.questionShown && !d.erased && (d.questionEndings == 0 || row.Question == nil || row.Question.State == schemas.QuestionOpen) {
+	// The outbox can't know better than an operator who says that a send in doubt does not show.
+	withdrawn := d.calledUnseen && row.Question == nil && row.Status != schemas.Sent
+	if d.questionShown && !d.erased && !withdrawn && (d.questionEndings == 0 || row.Question == nil || row.Question.State == schemas.QuestionOpen) {
 		w.violate(askedOnce, "the question %s was shown, has %d endings, and its row says %+v", d.id, d.questionEndings, row.Question)
 	}
 	var runs []string
@@ -77,10 +88,17 @@ func (w *world) checkQuestion(d *delivery, row *schemas.Delivery) {
 	}
 }
 
-// openQuestion names a question that was shown and has yet to end, or is empty.
+// openQuestion names a question that has yet to end or to be withdrawn, or is empty.
 func (w *world) openQuestion() string {
+	isOpen := func(row *schemas.Delivery) bool {
+		return row.Question != nil && row.Question.State == schemas.QuestionOpen
+	}
 	for _, d := range w.deliveries {
-		if d.questionShown && d.questionEndings == 0 && !d.erased {
+		if (!d.isQuestion && !d.questionShown) || d.questionEndings > 0 {
+			continue
+		}
+		mustEnd := d.questionShown && !d.erased && !d.calledUnseen
+		if mustEnd || slices.ContainsFunc(query[schemas.Delivery](w, ops.OutboxList, schemas.OpRequest{IDs: []string{d.id}}), isOpen) {
 			return d.id
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/schemas"
 )
 
 var (
@@ -174,6 +175,15 @@ func TestFailsWithoutTheAttemptRecord(t *testing.T) {
 
 func TestFailsWithoutTheDedupe(t *testing.T) {
 	mustBreak(t, forgetting(record.Preflight, func(key string, _ []byte) bool { return strings.HasPrefix(key, "se") }), oneRun)
+}
+
+func TestOnlyChoicesCountAsAQuestion(t *testing.T) {
+	for text, want := range map[string]bool{"c1.1 c1.2": false, "c1.1\n\n1. YES": false, "c1.1\n\n1. YES\n2. NO": true} {
+		// A draft's edit is the last of one part, and may land when the whole reply has turned out to be a question.
+		if got := (&request{Part: schemas.Part{Key: "d:preview:2", Parts: 1, Text: text}}).showsChoices(); got != want {
+			t.Errorf("%q shows choices: %t, want %t", text, got, want)
+		}
+	}
 }
 
 // forgetting drops the writes of a stage's Record and Pump that lost selects.
