@@ -57,7 +57,7 @@ func (n *node) fenced() bool {
 func (w *world) newNode(disk *vfs.MemFS) *node {
 	n := &node{world: w, number: len(w.nodes) + 1, disk: disk}
 	n.writer = commit.Writer{byte(n.number), byte(n.number >> 8)}
-	n.stored = &recovery.Partition{StoreID: "sim", Raw: &w.raw, Snapshots: objectStore{n}, Dir: stateDir, FS: disk, Cache: w.cache, Logger: quiet}
+	n.stored = &recovery.Partition{StoreID: "sim", Raw: &w.raw, Snapshots: objectStore{n}, Dir: stateDir, FS: disk, Cache: w.stock.cache, Logger: quiet}
 	for stage := range record.Stages {
 		n.links[stage] = &link{MemLog: &w.logs[stage].MemLog, node: n, stage: stage}
 		n.stored.Logs[stage] = n.links[stage]
@@ -156,8 +156,8 @@ func (n *node) halt() {
 	}
 	n.dead = true
 	for _, p := range slices.Clone(n.processes) {
-		n.current = p
-		p.stop()
+		p.fn = nil // one that has not started never does
+		p.resume()
 	}
 	if n.state != nil {
 		if err := n.state.Close(); err != nil {

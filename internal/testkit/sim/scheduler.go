@@ -4,7 +4,6 @@ import (
 	"container/heap"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 )
@@ -95,24 +94,19 @@ var errDead = errors.New("the node is dead")
 
 // process stands for a goroutine of a node. It is a coroutine, so it moves only when an event resumes it.
 type process struct {
-	node  *node
-	born  time.Duration
-	ctx   context.Context
-	next  func() (struct{}, bool)
-	stop  func()
-	yield func(struct{}) bool
+	node *node
+	born time.Duration
+	ctx  context.Context
+	fn   func()
+	// on is nil until it has started, and once it has ended.
+	on *coroutine
 	// resumed counts its waits, so that an event for an earlier one does nothing.
 	resumed int
 }
 
 // spawn starts fn after a delay. The process is woken early once ctx ends.
 func (n *node) spawn(ctx context.Context, delay time.Duration, fn func()) *process {
-	p := &process{node: n, born: n.now, ctx: ctx}
-	p.next, p.stop = iter.Pull(func(yield func(struct{}) bool) {
-		p.yield = yield
-		fn()
-		n.processes = slices.DeleteFunc(n.processes, func(other *process) bool { return other == p })
-	})
+	p := &process{node: n, born: n.now, ctx: ctx, fn: fn}
 	n.processes = append(n.processes, p)
 	p.wakeIn(delay)
 	return p
@@ -123,10 +117,25 @@ func (p *process) wakeIn(d time.Duration) {
 	p.node.after(d, p.node, func() {
 		if p.resumed == resumed {
 			p.resumed++
-			p.node.current = p
-			p.next()
+			p.resume()
 		}
 	})
+}
+
+// resume runs the process until it waits or ends.
+func (p *process) resume() {
+	n := p.node
+	if p.fn != nil {
+		p.on, p.fn = n.stock.coroutineFor(p.fn), nil
+	}
+	if p.on == nil {
+		return
+	}
+	n.current = p
+	if ended := p.on.resume(); ended {
+		n.stock.idle, p.on = append(n.stock.idle, p.on), nil
+		n.processes = slices.DeleteFunc(n.processes, func(other *process) bool { return other == p })
+	}
 }
 
 // Wake lets the process go on.
@@ -134,7 +143,10 @@ func (p *process) Wake() { p.wakeIn(0) }
 
 // Wait blocks until the process is woken.
 func (p *process) Wait() error {
-	if p.node.dead || !p.yield(struct{}{}) {
+	if !p.node.dead {
+		p.on.yield(false)
+	}
+	if p.node.dead {
 		return errDead
 	}
 	return nil

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -60,7 +58,7 @@ type world struct {
 	seed     uint64
 	random   *rand.Rand
 	sabotage sabotage
-	cache    *pebble.Cache
+	stock    *stock
 
 	// faultRate scales how often anything misbehaves. It is 0 once faults have stopped.
 	faultRate float64
@@ -102,10 +100,10 @@ type world struct {
 	violations []violation
 }
 
-// run plays one seed. The cache is shared between runs only because making one is slow.
-func run(seed uint64, cache *pebble.Cache, broken sabotage) (w *world) {
+// run plays one seed.
+func run(seed uint64, shared *stock, broken sabotage) (w *world) {
 	w = &world{
-		seed: seed, random: rand.New(rand.NewPCG(seed, 0x63686174)), sabotage: broken, cache: cache,
+		seed: seed, random: rand.New(rand.NewPCG(seed, 0x63686174)), sabotage: broken, stock: shared,
 		away: map[string]outage{}, snapshots: map[uint64][]byte{}, injected: map[string]int{},
 	}
 	w.platform.world, w.files.world = w, w

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
@@ -33,18 +31,18 @@ var raceDetector bool
 
 func short() bool { return testing.Short() || raceDetector }
 
-func setup(t testing.TB) *pebble.Cache {
-	cache := pebble.NewCache(8 << 20)
-	t.Cleanup(cache.Unref)
+func setup(t testing.TB) *stock {
+	shared := newStock()
+	t.Cleanup(shared.close)
 	// A run keeps little and allocates much, so by default the collector would take a third of the time.
 	// Pooled buffers count as live, so without the limit each cycle of a long run would be larger than the last.
 	percent, limit := debug.SetGCPercent(1000), debug.SetMemoryLimit(1<<30)
 	t.Cleanup(func() { debug.SetGCPercent(percent); debug.SetMemoryLimit(limit) })
-	return cache
+	return shared
 }
 
 func TestSeeds(t *testing.T) {
-	cache, from, count := setup(t), *firstSeed, *seedCount
+	shared, from, count := setup(t), *firstSeed, *seedCount
 	switch {
 	case *oneSeed != 0:
 		from, count = *oneSeed, 1
@@ -55,7 +53,7 @@ func TestSeeds(t *testing.T) {
 	}
 	injected, failures := map[string]int{}, 0
 	for seed := from; seed < from+count && failures < maxFailures; seed++ {
-		w := run(seed, cache, sabotage{})
+		w := run(seed, shared, sabotage{})
 		if *oneSeed != 0 || (len(w.violations) > 0 && failures == 0) {
 			fmt.Fprint(t.Output(), w.story())
 		}
@@ -127,12 +125,12 @@ func digest(w *world) string {
 }
 
 func TestSeedRepeatsExactly(t *testing.T) {
-	cache, count, seen := setup(t), uint64(60), map[string]bool{}
+	shared, count, seen := setup(t), uint64(60), map[string]bool{}
 	if short() {
 		count /= 10
 	}
 	for seed := *firstSeed; seed < *firstSeed+max(count, *seedCount); seed++ {
-		first, second := run(seed, cache, sabotage{}), run(seed, cache, sabotage{})
+		first, second := run(seed, shared, sabotage{}), run(seed, shared, sabotage{})
 		sum := digest(first)
 		if sum != digest(second) {
 			t.Fatalf("seed %d ran in two ways:\n%s\nand\n%s", seed, first.story(), second.story())
@@ -147,17 +145,17 @@ func TestSeedRepeatsExactly(t *testing.T) {
 // mustBreak requires that some seed violates a property without a safeguard, does so again the same way, and passes with it.
 func mustBreak(t *testing.T, broken sabotage, want property) {
 	t.Helper()
-	cache := setup(t)
+	shared := setup(t)
 	for seed := uint64(1); seed <= usualSeeds; seed++ {
-		w := run(seed, cache, broken)
+		w := run(seed, shared, broken)
 		if !w.violated(want) {
 			continue
 		}
 		t.Log(w.verdict())
-		if again := run(seed, cache, broken); digest(again) != digest(w) {
+		if again := run(seed, shared, broken); digest(again) != digest(w) {
 			t.Errorf("the failure of seed %d did not repeat", seed)
 		}
-		if whole := run(seed, cache, sabotage{}); len(whole.violations) > 0 {
+		if whole := run(seed, shared, sabotage{}); len(whole.violations) > 0 {
 			t.Errorf("it fails with the safeguard too:\n%s", whole.verdict())
 		}
 		return
@@ -218,8 +216,8 @@ func (tx forgetfulTx) Try(work step.Step) error {
 }
 
 func BenchmarkSeed(b *testing.B) {
-	cache := setup(b)
+	shared := setup(b)
 	for seed := uint64(1); b.Loop(); seed++ {
-		run(seed, cache, sabotage{})
+		run(seed, shared, sabotage{})
 	}
 }
