@@ -38,7 +38,7 @@ type stage struct {
 }
 
 func startStage(p *player, unit step.Unit) (s *stage, err error) {
-	unit.Machine = withoutSweeps{unit.Machine}
+	unit.Machine = withFewSweeps{unit.Machine}
 	s = &stage{player: p, unit: unit, now: p.span.playFrom}
 	s.Driver, err = driver.Start(unit, commit.Options{
 		Store: p.store, Log: noLog{}, PieceLimit: 1 << 20, Now: func() time.Time { return s.now },
@@ -164,16 +164,21 @@ type noLog struct{ commit.Log }
 
 func (noLog) Append(context.Context, uint64, []byte) error { return nil }
 
-// withoutSweeps keeps a machine from walking its rows for old ones. On recorded time
-// it would do so thousands of times a run, and a row that stays too long changes no outcome.
-type withoutSweeps struct{ step.Machine }
+// withFewSweeps keeps a machine from walking its rows for old ones each minute. On recorded time it would do so thousands
+// of times a run, and a row that stays too long changes no outcome. What is settled is never swept. The rest is swept
+// each hour, since a stranger's message counts the pairing requests, and must not meet all that the span has made.
+type withFewSweeps struct{ step.Machine }
 
-func (m withoutSweeps) Start(tx step.Tx) error { return m.Machine.Start(sweepless{tx}) }
+func (m withFewSweeps) Start(tx step.Tx) error { return m.Machine.Start(sweepPacer{tx}) }
 
-type sweepless struct{ step.Tx }
+type sweepPacer struct{ step.Tx }
 
-func (tx sweepless) Wake(key string, at time.Time, fn step.Step) {
-	if !strings.HasPrefix(key, step.SettledWake) && !strings.HasPrefix(key, "~") {
+func (tx sweepPacer) Wake(key string, at time.Time, fn step.Step) {
+	switch {
+	case strings.HasPrefix(key, step.SettledWake):
+	case strings.HasPrefix(key, "~"):
+		tx.Tx.Wake(key, tx.Now().Add(time.Hour), func(tx step.Tx) error { return fn(sweepPacer{tx}) })
+	default:
 		tx.Tx.Wake(key, at, fn)
 	}
 }
