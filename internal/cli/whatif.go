@@ -20,6 +20,7 @@ import (
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/agents/echo"
 	"github.com/chatweir/chatweir/internal/cli/screen"
+	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/operator/admin"
@@ -77,7 +78,11 @@ func (c *whatifCmd) Run(ctx context.Context, a *app) error {
 	if c.Agents {
 		sampler.Size = c.Sample
 	}
-	summary, err := c.play(ctx, a, whatif.Options{Source: api, Config: settings, Sampler: sampler}, spool)
+	options := whatif.Options{Source: api, Config: settings, Sampler: sampler}
+	for _, variable := range unset {
+		options.StandIns = append(options.StandIns, standin.Secret(variable))
+	}
+	summary, err := c.play(ctx, a, options, spool)
 	if err != nil {
 		return err
 	}
@@ -230,13 +235,17 @@ func (a *app) printWhatIfRows(spool io.ReadSeeker, samples []*whatif.Sample) (ro
 
 func (a *app) printSamples(samples []*whatif.Sample) (differing int, _ error) {
 	var before, after schemas.Usage
+	unfaithful := 0
 	for _, sample := range samples {
 		row := sample.Row
 		before, after = before.Plus(row.Before.Usage), after.Plus(row.After.Usage)
 		a.Printf("\n%s  %s\n", a.Paint(screen.Bold, screen.Fit(cmp.Or(row.SenderName, row.SenderID)+": "+row.Preview, 100)), a.Paint(screen.Dim, row.Ref))
 		a.printSideBySide(describeSide("before", row.Before), describeSide("after", row.After))
 		for _, caveat := range sample.Caveats {
-			a.sayf("  %s: %s", row.Ref, caveat)
+			a.sayf("  %s: %s", row.Ref, screen.Safe(caveat))
+		}
+		if len(sample.Caveats) > 0 {
+			unfaithful++
 		}
 		if whatif.Differs(row) {
 			differing++
@@ -249,6 +258,9 @@ func (a *app) printSamples(samples []*whatif.Sample) (differing int, _ error) {
 		a.Printf("\n")
 		a.sayf("%d of %s would be answered differently. Tokens: %s then, %s with this config.",
 			differing, count(len(samples), "sampled message"), describeUsage(before), describeUsage(after))
+	}
+	if unfaithful > 0 {
+		a.sayf("%d of them could not be played as they were, for the reasons given above.", unfaithful)
 	}
 	return differing, nil
 }

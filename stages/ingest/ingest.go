@@ -49,6 +49,7 @@ func Unit(env machine.Env) step.Unit {
 	unit.Commands[ops.SetCheckpoint] = setCheckpoint
 	unit.Queries[ops.GetCheckpoint] = getCheckpoint
 	unit.Queries[journal.OpOutline], unit.Queries[journal.OpEvents] = m.outline, m.recordedEvents
+	unit.Queries[journal.OpChangedKeys] = m.changedKeys
 	return unit
 }
 

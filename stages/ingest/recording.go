@@ -61,11 +61,15 @@ func (m *ingest) playRecorded(tx step.Tx, r *record.Record) error {
 }
 
 func (m *ingest) outline(r step.Reader, now time.Time, _ step.Call) (step.Page, error) {
-	outline := &journal.Outline{Now: now, RunSettings: journal.RunSettings(m.Roster.Load().Config)}
+	outline := &journal.Outline{Now: now}
 	if since := r.Get(journal.SinceKey); since != nil {
 		outline.Since = time.UnixMicro(int64(step.ParseNumber(string(since)))).UTC()
 	}
 	return step.One(outline), nil
+}
+
+func (m *ingest) changedKeys(_ step.Reader, _ time.Time, call step.Call) (step.Page, error) {
+	return journal.ChangedKeys(m.Roster.Load().Config, call)
 }
 
 // recordedEvents answers journal.OpEvents, with each event's trace and notes from the stages that keep them.

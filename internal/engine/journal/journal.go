@@ -22,6 +22,8 @@ import (
 const (
 	// OpOutline is a query of ingest, which answers one [Outline].
 	OpOutline = "journal.outline"
+	// OpChangedKeys is a query of ingest: a list of [Settings] in, one list of [ChangedKey] out.
+	OpChangedKeys = "journal.changed_keys"
 	// OpEvents is a query of ingest: the call's Since, Until, Channel and Account select [Event] rows, oldest first.
 	OpEvents = "journal.events"
 	// OpSwitchedOn is a query of authorize and record: a [Switch] for each thing that is on at present.
@@ -51,8 +53,6 @@ type Outline struct {
 	// Since is zero if retention.raw is not set.
 	Since time.Time `json:"since,omitzero"`
 	Now   time.Time `json:"now"`
-	// RunSettings is [RunSettings] of the service's config.
-	RunSettings map[string]string `json:"run_settings"`
 }
 
 // Event is a recorded event with all that is known of it.

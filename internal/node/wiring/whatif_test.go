@@ -242,6 +242,41 @@ func TestWhatIfSaysWhatItCannotPlay(t *testing.T) {
 	}
 }
 
+func TestWhatIfNamesTheChangedKeysThatItDoesNotPlay(t *testing.T) {
+	const live = open + ", token: secret, hooks: [message_sent], delivery: {rate: 5}"
+	w := start(t, live, recorded)
+	w.publish(dm("ana", "hi"))
+	policy := string(whatif.Policy(w.live.Load().Config))
+	newPrompt := strings.Replace(configOf(live), "type: fake", "type: fake, system_prompt: Be brief., busy: merge", 1)
+	for name, tc := range map[string]struct {
+		config  string
+		options whatif.Options
+		want    []string
+	}{
+		"the same, written otherwise": {config: configOf("delivery: {rate: '5'}, hooks: message_sent, token: secret, sender_rate: 9, " + open)},
+		"changed, removed and added": {
+			config: configOf(open + ", token: other, delivery: {rate: 5, max_length: 9}"),
+			want:   []string{"channels.demo.main.delivery.max_length, channels.demo.main.hooks and channels.demo.main.token"},
+		},
+		"an unset variable":        {config: strings.Replace(configOf(live), "secret", "unset", 1), options: whatif.Options{StandIns: []string{"unset"}}},
+		"another account's events": {config: configOf(open), options: whatif.Options{Filter: schemas.Filter{Account: "demo.sales"}}},
+		"a prompt":                 {config: newPrompt, want: []string{"agents.helper.system_prompt", "agents.helper.busy"}},
+		"a prompt, with agents":    {config: newPrompt, options: whatif.Options{Sampler: &whatif.Sampler{Size: 1}}, want: []string{"agents.helper.busy"}},
+		"the policy":               {config: policy, options: whatif.Options{OnlyPolicy: true}},
+		"an edited policy": {
+			config: configOf(open + ", delivery: {rate: 1}"), options: whatif.Options{OnlyPolicy: true}, want: []string{"channels.demo.main.delivery.rate"},
+		},
+	} {
+		_, summary := w.whatIf(w.parse(tc.config), tc.options)
+		var named []string
+		for _, caveat := range summary.Caveats {
+			keys, _, _ := strings.Cut(strings.TrimPrefix(caveat, "The change to "), " is not played: ")
+			named = append(named, keys)
+		}
+		want(t, name, named, tc.want)
+	}
+}
+
 func TestWhatIfPlaysEventsThatTheOldConfigRefused(t *testing.T) {
 	w := start(t, open, recorded)
 	w.Publish("demo", "sales", []byte(`{"id":"s1","text":"hi","sender":{"id":"ana"},"conversation":{"kind":"direct","id":"c"}}`))

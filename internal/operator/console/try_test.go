@@ -37,11 +37,13 @@ channels:
 	b.Click(".tabs a", "Recorded traffic")
 	b.Click("button", "Compare")
 	b.See("h2", "No difference in 2 events")
+	b.Script(`if (document.body.textContent.includes("is not played")) throw new Error("the policy as it is has a caveat")`)
 	b.Script(`const editor = document.querySelector("textarea");
-		editor.value = "agents: {helper: {type: echo}}\nchannels: {shop: {plain: {dm: {policy: allowlist, allow_from: [u2, '${file:/nowhere}']}}}}";
+		editor.value = "agents: {helper: {type: echo}}\nchannels: {shop: {plain: {delivery: {rate: 1}, dm: {policy: allowlist, allow_from: [u2, '${file:/nowhere}']}}}}";
 		editor.dispatchEvent(new Event("input"))`)
 	b.Click("button", "Compare")
 	b.See("tr", "loses an answer", "shop.plain", "answered by helper", "dm denied")
+	b.See(".whatif .notice", "The change to channels.shop.plain.delivery.rate is not played")
 	b.CheckLooks("whatif")
 	b.Click("tr a", "Where is my order?")
 	b.See(".drawer .timeline", "authorize")

@@ -80,7 +80,7 @@ func (c *Console) serveWhatIf(w http.ResponseWriter, r *http.Request, _ caller) 
 	lines := &lineWriter{w: w, gone: cancel}
 	last := WhatIfLine{Progress: 1}
 	last.Summary, err = whatif.Run(ctx, whatif.Options{
-		Source: admin.Client{Conn: conn, Space: c.space}, Config: edited, Dir: dir, Filter: request.Filter, Progress: lines.progress,
+		Source: admin.Client{Conn: conn, Space: c.space}, Config: edited, OnlyPolicy: true, Dir: dir, Filter: request.Filter, Progress: lines.progress,
 		Row: func(row *schemas.WhatIfRow) error {
 			if len(last.Rows) < maxWhatIfRows {
 				last.Rows = append(last.Rows, *row)

@@ -36,7 +36,7 @@ type Sampler struct {
 type Sample struct {
 	// Row gets the replies of both sides from [Ask].
 	Row *schemas.WhatIfRow
-	// Caveats say, a sentence each, how the agent's request differs from what it would have been.
+	// Caveats say, a sentence each, how the agent's run differs from what it would have been.
 	Caveats []string
 
 	rank      []byte
@@ -123,7 +123,7 @@ func (s *Sample) ask(ctx context.Context, with *roster.Roster) error {
 		})
 		return err
 	})
-	s.Row.After.Usage = attempt.Report().Usage
+	s.noteRun(attempt.Report())
 	if failure != nil {
 		s.Row.After.Error = cmp.Or(context.Cause(ctx), failure).Error()
 		return nil
@@ -138,6 +138,19 @@ func (s *Sample) ask(ctx context.Context, with *roster.Roster) error {
 		}
 	}
 	return nil
+}
+
+func (s *Sample) noteRun(run agents.Report) {
+	s.Row.After.Usage = run.Usage
+	var skipped []string
+	for _, step := range run.Steps {
+		if step.Kind == "tool" && step.Status == "skipped" && !slices.Contains(skipped, step.Name) {
+			skipped = append(skipped, step.Name)
+		}
+	}
+	if len(skipped) > 0 {
+		s.Caveats = append(s.Caveats, "The agent wanted to call "+nameSome(skipped)+", and had to answer without: whatif calls no tool.")
+	}
 }
 
 // request returns what the agent would have been sent, with the conversation as it then was.
@@ -176,7 +189,7 @@ func (s *Sample) request(ctx context.Context, agent *roster.Agent) (*schemas.Con
 		}
 	}
 	if withheld {
-		s.Caveats = append(s.Caveats, "The agent was told of the files, and could not open them.")
+		s.Caveats = append(s.Caveats, "The message or its conversation has files. The agent was told of them, and could not open them.")
 	}
 	return request, nil
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -51,22 +50,6 @@ func (r *report) caveat(format string, args ...any) {
 	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.total.Caveats, sentence) {
 		r.total.Caveats = append(r.total.Caveats, sentence)
 	}
-}
-
-func (r *report) noteRunSettings(live map[string]string) {
-	other := journal.RunSettings(r.Config)
-	for _, key := range slices.Sorted(maps.Keys(mergeKeys(live, other))) {
-		if live[key] != other[key] {
-			r.caveat("The change to %s is not played: its effect depends on what agents answer, and when.", key)
-		}
-	}
-}
-
-func mergeKeys(a, b map[string]string) map[string]string {
-	both := map[string]string{}
-	maps.Copy(both, a)
-	maps.Copy(both, b)
-	return both
 }
 
 // whyNotComparable returns the end of a sentence about events like e, or "" if it can be compared.

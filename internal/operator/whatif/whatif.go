@@ -33,6 +33,10 @@ type Source interface {
 type Options struct {
 	Source Source
 	Config *config.Config
+	// OnlyPolicy is true if Config is an edited [Policy], so that the keys which it lacks stay as they are.
+	OnlyPolicy bool
+	// StandIns are the texts that Config has in place of variables that were not set. A value with one counts as unchanged.
+	StandIns []string
 	// Dir is where the working state goes meanwhile. Empty means the system's folder for temporary files.
 	Dir string
 	// Filter selects the events to compare. Their neighbours are played all the same. Since and Until may be zero.
@@ -70,6 +74,9 @@ func Run(ctx context.Context, options Options) (*schemas.WhatIfSummary, error) {
 		}
 	}
 	report := newReport(&options)
+	if err := report.noteUnplayedChanges(ctx, reader{options.Source, chosen[0]}); err != nil {
+		return nil, err
+	}
 	for i, partition := range chosen {
 		progress := func(share float64) {
 			if options.Progress != nil {
@@ -94,7 +101,6 @@ func playPartition(ctx context.Context, from reader, report *report, progress fu
 	if outline.Since.IsZero() {
 		return ErrNoRecording
 	}
-	report.noteRunSettings(outline.RunSettings)
 	span, err := chooseSpan(ctx, from, outline, report)
 	if err != nil {
 		return err
