@@ -3,13 +3,13 @@ package webchat
 import (
 	"fmt"
 	"net/http"
-	"net/netip"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
 )
 
 // rates are a minute's worth, on each node. 0 is no limit.
@@ -87,7 +87,7 @@ func (t tooFast) seconds() int { return int(time.Duration(t)/time.Second) + 1 }
 
 // admit counts a request that stores something. A visitor who has stored nothing yet also counts as a new one.
 func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
-	now, address := time.Now(), clientAddress(r).String()
+	now, address := time.Now(), clientnet.Of(r).String()
 	known := strings.HasPrefix(who.id, userPrefix) || s.messages.byVisitor.has(who.id) || s.uploads.byVisitor.has(who.id)
 	if !known && s.newVisitors.perMinute > 0 {
 		returning, err := s.hasHistory(r.Context(), who.id)
@@ -108,28 +108,4 @@ func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
 		return tooFast(wait)
 	}
 	return nil
-}
-
-// clientAddress returns the network that a request comes from. X-Forwarded-For is believed only as far
-// back as it was written by hosts on private networks, which is where one's own proxies are.
-func clientAddress(r *http.Request) netip.Prefix {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // those that can't be read share the zero address
-	address := peer.Addr().Unmap()
-	for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")) {
-		if !address.IsLoopback() && !address.IsPrivate() {
-			break
-		}
-		hop = strings.TrimSpace(hop)
-		before, err := netip.ParseAddr(hop)
-		if withPort, portErr := netip.ParseAddrPort(hop); portErr == nil {
-			before, err = withPort.Addr(), nil
-		}
-		if err != nil {
-			break
-		}
-		address = before.Unmap()
-	}
-	// Whoever has one IPv6 address has its whole /64.
-	network, _ := address.Prefix(min(address.BitLen(), 64))
-	return network
 }

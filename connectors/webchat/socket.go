@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
 )
 
 const (
@@ -155,7 +157,7 @@ func (all *sockets) of(visitor string) []*socket {
 }
 
 func (s *site) serveSocket(w http.ResponseWriter, r *http.Request) {
-	address := clientAddress(r)
+	address := clientnet.Of(r)
 	if !s.sockets.count(address, 1) {
 		writeError(w, tooFast(time.Minute))
 		return

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
 	"github.com/chatweir/chatweir/internal/guard"
 )
 
@@ -35,9 +36,9 @@ type Server struct {
 	Limits Limits
 	Log    *slog.Logger
 
-	routes   atomic.Pointer[map[string]Route]
-	addr     atomic.Pointer[net.TCPAddr]
-	buffered atomic.Int64 // bytes of the bodies that handlers may be holding
+	routes atomic.Pointer[map[string]Route]
+	addr   atomic.Pointer[net.TCPAddr]
+	bodies bodies
 
 	mu      sync.Mutex
 	server  *http.Server // nil while it is closed
@@ -70,7 +71,7 @@ func (s *Server) Serve(routes map[string]Route) error {
 
 func (s *Server) open(listener net.Listener) {
 	s.addr.Store(listener.Addr().(*net.TCPAddr))
-	listener = &cappedListener{Listener: listener, most: s.Limits.Connections}
+	listener = newSharedListener(listener, s.Limits.Connections)
 	if s.TLS != nil {
 		listener = tls.NewListener(listener, &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.TLS(), nil },
@@ -79,7 +80,7 @@ func (s *Server) open(listener net.Listener) {
 	server := &http.Server{
 		Handler: http.HandlerFunc(s.route), MaxHeaderBytes: s.Limits.HeaderBytes,
 		ReadHeaderTimeout: s.Limits.HeaderTime, ReadTimeout: s.Limits.RequestTime, WriteTimeout: 2 * s.Limits.RequestTime, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		ConnContext: withConnection, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
 	s.server = server
 	s.serving.Go(func() {
@@ -106,6 +107,8 @@ func (s *Server) close() {
 // route hands a request to the connector whose path it is under.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	client := clientnet.Of(r)
+	connectionOf(r).countFor(client)
 	parts := strings.SplitN(r.URL.Path, "/", 5)
 	path := strings.Join(parts[:min(len(parts), 4)], "/")
 	route, found := (*s.routes.Load())[path]
@@ -119,7 +122,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(ctx)
 
 	err := guard.Call(func() error {
-		http.StripPrefix(path, s.limitBody(route.Mount)).ServeHTTP(w, r)
+		http.StripPrefix(path, s.limitBody(route.Mount, client)).ServeHTTP(w, r)
 		return nil
 	})
 	if caught, ok := errors.AsType[*guard.PanicError](err); ok {

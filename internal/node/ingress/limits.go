@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +15,7 @@ import (
 
 // Limits bound what strangers can make the public port hold.
 type Limits struct {
-	// Connections is how many may be open. One more is closed at once.
+	// Connections is how many may be open. One more takes the place of one of the client that has most, or else is closed.
 	Connections int64
 	HeaderBytes int
 	// HeaderTime is how long a request's head may take to arrive, and RequestTime all of it.
@@ -23,6 +23,7 @@ type Limits struct {
 	// BodyBytes is the limit of a body, unless the mount has its own.
 	BodyBytes int64
 	// BufferedBytes bounds the bodies of all requests under way. Each counts up to BodyBytes: a longer one is streamed.
+	// No client gets more than it leaves for the others.
 	BufferedBytes int64
 }
 
@@ -35,7 +36,7 @@ var DefaultLimits = Limits{
 var errBusy = errors.New("the public port holds too many requests; try again")
 
 // limitBody returns a mount's handler behind the limits on bodies.
-func (s *Server) limitBody(mount channel.Mount) http.Handler {
+func (s *Server) limitBody(mount channel.Mount, client netip.Prefix) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limit := s.Limits.BodyBytes
 		if mount.MaxBody != nil {
@@ -46,23 +47,58 @@ func (s *Server) limitBody(mount channel.Mount) http.Handler {
 			w.Header().Set("Connection", "close")
 			http.Error(w, fmt.Sprintf("the body is larger than %d bytes", limit), http.StatusRequestEntityTooLarge)
 			return
-		case r.ContentLength != 0 && s.buffered.Load() >= s.Limits.BufferedBytes:
+		case r.ContentLength != 0 && !s.hasRoom(client):
 			w.Header().Set("Connection", "close")
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, errBusy.Error(), http.StatusServiceUnavailable)
 			return
 		}
-		body := &countedBody{ReadCloser: http.MaxBytesReader(w, r.Body, limit), server: s}
-		defer func() { s.buffered.Add(-body.counted.Load()) }()
+		body := &countedBody{ReadCloser: http.MaxBytesReader(w, r.Body, limit), server: s, client: client}
+		defer func() { s.bodies.add(client, -body.counted.Load()) }()
 		r.Body = body
 		mount.Handler.ServeHTTP(w, r)
 	})
+}
+
+// bodies counts the bytes that handlers may be holding, in all and for each client that has some.
+type bodies struct {
+	mu       sync.Mutex
+	total    int64
+	byClient map[netip.Prefix]int64
+}
+
+// add changes a client's count, and returns it with the total.
+func (b *bodies) add(client netip.Prefix, bytes int64) (own, total int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.byClient == nil {
+		b.byClient = map[netip.Prefix]int64{}
+	}
+	b.total += bytes
+	if own = b.byClient[client] + bytes; own == 0 {
+		delete(b.byClient, client)
+	} else {
+		b.byClient[client] = own
+	}
+	return own, b.total
+}
+
+// overShare reports whether a client holds more than one body's worth, and more than is left for all others.
+func (l Limits) overShare(own, total int64) bool {
+	return own > l.BodyBytes && own > l.BufferedBytes-total
+}
+
+// hasRoom reports whether a client may start on another body.
+func (s *Server) hasRoom(client netip.Prefix) bool {
+	own, total := s.bodies.add(client, 0)
+	return total < s.Limits.BufferedBytes && !s.Limits.overShare(own+1, total+1)
 }
 
 // countedBody counts bytes as they arrive, so that a length that is only announced takes no room.
 type countedBody struct {
 	io.ReadCloser
 	server  *Server
+	client  netip.Prefix
 	counted atomic.Int64
 }
 
@@ -71,40 +107,10 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	limits := b.server.Limits
 	if more := min(int64(n), limits.BodyBytes-b.counted.Load()); more > 0 {
 		b.counted.Add(more)
-		if b.server.buffered.Add(more) > 2*limits.BufferedBytes { // requests that were let in while they were still small
+		own, total := b.server.bodies.add(b.client, more)
+		if total > 2*limits.BufferedBytes || limits.overShare(own, total) { // requests that were let in while they were still small
 			return n, errBusy
 		}
 	}
 	return n, err
-}
-
-// cappedListener closes connections beyond a number at once, so that their clients try another node and don't wait.
-type cappedListener struct {
-	net.Listener
-	most int64
-	open atomic.Int64
-}
-
-func (l *cappedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		if l.open.Load() < l.most {
-			l.open.Add(1)
-			return &countedConn{TCPConn: conn.(*net.TCPConn), closed: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
-		}
-		conn.Close()
-	}
-}
-
-type countedConn struct {
-	*net.TCPConn
-	closed func()
-}
-
-func (c *countedConn) Close() error {
-	c.closed()
-	return c.TCPConn.Close()
 }
