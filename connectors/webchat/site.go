@@ -39,7 +39,7 @@ func (a *adapter) Mount(ctx context.Context, port channel.Port) channel.Mount {
 	s.newVisitors.perMinute, s.reads.perMinute = a.PerMinute.NewVisitors, readsPerMinute
 	s.messages.set(a.PerMinute.Messages)
 	s.uploads.set(a.PerMinute.Uploads)
-	s.receipts.byVisitor.perMinute = receiptsPerMinute
+	s.receipts.set(receiptsPerMinute)
 	if err := port.Listen(s.hear); err != nil {
 		a.log.Warn("web chat can't hear of new replies, so its visitors get them late", "error", err)
 	}
@@ -176,7 +176,11 @@ func (s *site) serveUpload(w http.ResponseWriter, r *http.Request, who visitor) 
 	if err := s.admit(r, who, &s.uploads); err != nil {
 		return err
 	}
+	// The port's time for the answer starts with the request's head, and a slow upload outlasts it.
+	connection := http.NewResponseController(w)
+	_ = connection.SetWriteDeadline(time.Time{}) // if the connection is closed, the read says so
 	media, err := web.ReceiveFile(w, r, s.files.Of(who.id, who.id))
+	_ = connection.SetWriteDeadline(time.Now().Add(writeTime))
 	if err != nil {
 		return fileError(err)
 	}
