@@ -38,12 +38,13 @@ const excerpts = (session, supplemental = {}) => Object.entries(excerptKinds).ma
 
 // progress returns how far a reply has come, as [tone, icon, words].
 function progress(entry, delivery) {
-  const { status, reason, code, reach, waits_for: waitsFor } = delivery ?? entry;
-  const cause = words(code || reason) && `: ${words(code || reason)}`;
+  const { status, reason, code, error, reach, waits_for: waitsFor } = delivery ?? entry;
+  const why = (/^\d+$/.test(code) && error) || words(code || reason); // a platform's number tells a person nothing
+  const cause = why && `: ${why}`;
   switch (status) {
     case undefined: return null; // its row has expired, or is yet to be made
     case "sent":
-      if (reach?.state === "failed") return ["bad", "alert", "Not delivered" + (reach.code ? `: ${words(reach.code)}` : "")];
+      if (reach?.state === "failed") return ["bad", "alert", "Not delivered" + (code ? cause : "")];
       return { read: ["accent", "checks", "Read"], delivered: ["plain", "checks", "Delivered"] }[reach?.state] ?? ["plain", "check", "Sent"];
     case "unknown": return ["warn", "alert", "May not have arrived"];
     case "partial_failed": return ["bad", "alert", "Partly sent" + cause];
@@ -66,7 +67,7 @@ const timeView = (time) => time && h("time", { datetime: time, title: moment(tim
 function messageView(entry, session, delivery, reactions) {
   const kind = entry.author?.kind ?? (entry.role === "user" ? "user" : "agent");
   const state = entry.role !== "user" && progress(entry, delivery);
-  const unseen = ["failed", "cancelled", "suppressed"].includes(delivery?.status ?? entry.status);
+  const unseen = ["failed", "cancelled", "suppressed"].includes(delivery?.status ?? entry.status) || (delivery?.reach?.state === "failed" && delivery.seen === "nothing");
   const classes = [entry.role === "user" ? "theirs" : "ours", "by-" + kind, unseen && "not-seen", entry.overheard && "overheard"];
   return [classes.filter(Boolean).join(" "),
     excerpts(session, entry.supplemental),
