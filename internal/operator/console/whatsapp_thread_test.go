@@ -91,6 +91,8 @@ channels: {whatsapp: {main: {connector: whatsapp, dm: {policy: open}, delivery: 
 
 	write("in2", `"type":"reaction","reaction":{"message_id":"out1","emoji":"👍"}`)
 	b.See(".reactions", "👍")
+	write("in3", `"type":"reaction","reaction":{"message_id":"out1"}`)
+	b.SeeNo(".reactions")
 
 	b.Write("textarea", "Is there anything else?"+kb.Enter)
 	b.See(".ours", "anything else", "Sent")

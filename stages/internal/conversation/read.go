@@ -274,6 +274,9 @@ const ExpiryInWords = "<the question expired unanswered>"
 
 // ReactionInWords returns the text that an agent gets for a reaction.
 func ReactionInWords(reaction *schemas.Reaction) string {
+	if reaction.Removed && reaction.Emoji == "" {
+		return "<reaction removed>"
+	}
 	if reaction.Removed {
 		return "<reaction removed: " + reaction.Emoji + ">"
 	}

@@ -57,6 +57,9 @@ var table = []Rules{
 	{
 		Kind: schemas.KindReaction, Has: func(e *schemas.Event) bool { return e.Reaction != nil },
 		Missing: func(e *schemas.Event) string {
+			if e.Reaction.Removed { // WhatsApp doesn't say which one
+				return need("reaction.message_id", e.Reaction.MessageID)
+			}
 			return cmp.Or(need("reaction.emoji", e.Reaction.Emoji), need("reaction.message_id", e.Reaction.MessageID))
 		},
 		NoRun: schemas.ReasonReaction, Addressed: true,

@@ -89,7 +89,7 @@ function factView(entry, session) {
   const by = h("bdi", null, authorOf(entry, session));
   const text = interaction?.expired ? "The question expired with no answer"
     : interaction ? [by, " chose ", h("strong", null, h("bdi", null, interaction.label || interaction.id))]
-      : [by, reaction.removed ? " took back " : " reacted with ", h("bdi", null, reaction.emoji)];
+      : [by, reaction.removed ? " took back " : " reacted with ", h("bdi", null, reaction.emoji || "a reaction")];
   return ["fact", h("p", null, text, " · ", timeView(entry.time))];
 }
 
@@ -110,13 +110,13 @@ export function entryViews({ session, deliveries }, outgoing) {
   const byMessageID = new Map(entries.filter((entry) => !entry.reaction && !entry.interaction).flatMap((entry) =>
     [entry.message_id, ...(deliveryOf(entry)?.receipt?.platform_message_ids ?? [])].filter(Boolean).map((id) => [id, entry])));
 
-  // A reaction is shown on its message, and only the last word of each person on each emoji counts.
+  // A reaction is shown on its message, and only the last word of each person on each emoji counts. A removal with no emoji takes all of theirs.
   const reactions = new Map();
   const shown = entries.filter((entry) => {
     const target = entry.reaction && byMessageID.get(entry.reaction.message_id);
     if (!target) return true;
     const one = { emoji: entry.reaction.emoji, by: authorOf(entry, session) };
-    const others = (reactions.get(target) ?? []).filter(({ emoji, by }) => emoji !== one.emoji || by !== one.by);
+    const others = (reactions.get(target) ?? []).filter(({ emoji, by }) => (one.emoji && emoji !== one.emoji) || by !== one.by);
     reactions.set(target, entry.reaction.removed ? others : [...others, one]);
     return false;
   });
