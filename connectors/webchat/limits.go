@@ -24,6 +24,9 @@ type rates struct {
 const (
 	// visitorsPerAddress is how many visitors' worth of messages and uploads one address may send.
 	visitorsPerAddress = 10
+	// uploadUnitBytes of a file count as one upload of its address. Otherwise one stranger
+	// could fill the store of files within a minute, and push out everybody else's.
+	uploadUnitBytes = 2 << 20
 	// receiptsPerMinute and readsPerMinute are far above what the widget needs.
 	receiptsPerMinute, readsPerMinute = 120, 1200
 	// maxLimiterKeys bounds each generation of a limiter.
@@ -41,10 +44,14 @@ type limiter struct {
 }
 
 // take uses one of a key's tokens. If there is none, it returns how long until there is.
-func (l *limiter) take(key string, now time.Time) time.Duration {
+func (l *limiter) take(key string, now time.Time) time.Duration { return l.takeMany(key, now, 1) }
+
+// takeMany is take for several tokens. More than a bucket holds count as all of it.
+func (l *limiter) takeMany(key string, now time.Time, tokens int) time.Duration {
 	if l.perMinute == 0 {
 		return 0
 	}
+	tokens = min(tokens, l.perMinute)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now.Sub(l.turned) > time.Minute || len(l.recent) >= maxLimiterKeys {
@@ -57,10 +64,10 @@ func (l *limiter) take(key string, now time.Time) time.Duration {
 		}
 		l.recent[key] = bucket
 	}
-	if bucket.AllowN(now, 1) {
+	if bucket.AllowN(now, tokens) {
 		return 0
 	}
-	return time.Duration((1 - bucket.TokensAt(now)) / float64(bucket.Limit()) * float64(time.Second))
+	return time.Duration((float64(tokens) - bucket.TokensAt(now)) / float64(bucket.Limit()) * float64(time.Second))
 }
 
 // has reports whether a key has taken a token lately.
@@ -102,10 +109,22 @@ func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
 	}
 	wait := kind.byVisitor.take(who.id, now)
 	if wait == 0 {
-		wait = kind.byAddress.take(address, now)
+		wait = kind.byAddress.takeMany(address, now, s.weight(r, kind))
 	}
 	if wait > 0 {
 		return tooFast(wait)
 	}
 	return nil
+}
+
+// weight returns how many requests of its kind one counts as, for its address.
+func (s *site) weight(r *http.Request, kind *allowance) int {
+	if kind != &s.uploads {
+		return 1
+	}
+	size := r.ContentLength
+	if size < 0 { // it doesn't say, so it may be as large as any
+		size = s.files.Limit()
+	}
+	return int(max(1, min(size, s.files.Limit())/uploadUnitBytes))
 }
