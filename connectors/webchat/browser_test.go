@@ -43,7 +43,7 @@ const guide = "Here is how to **return** an order:\n\n1. Open *My orders*\n2. Ch
 	"```\ncurl https://shop.example/api/returns -d order=4821\n```\n" +
 	"| Way | Days |\n|---|---|\n| Post | 5 |\n| Shop | 1 |\n\nSee [our policy](https://shop.example/returns)."
 
-const hostile = `<img src=x onerror=window.ran=1> [a](javascript:window.ran=1) ![b](https://other.example/b.png)`
+const hostile = `<img src=x onerror=window.ran=1> [a](javascript:window.ran=1) ![b](https://other.example/b.png) (https://other.example/a_(b))`
 
 // shopAgent answers by a word in the message. For "slowly" it streams a start, and goes on once finish is closed.
 func shopAgent(t *testing.T, conn *nats.Conn, finish <-chan struct{}) {
@@ -125,6 +125,7 @@ func TestAVisitorChats(t *testing.T) {
 
 	b.Write("textarea", "Show me markup"+kb.Enter)
 	b.See(".theirs a[href='https://other.example/b.png']")
+	b.See(".theirs a[href='https://other.example/a_(b)']")
 	if browsertest.Run(b, chromedp.Evaluate[bool](`"ran" in window || `+b.Root+`.querySelector(".bubble img, a[href^=javascript]") !== null`)) {
 		t.Error("a reply became markup")
 	}

@@ -20,8 +20,11 @@ export function avatar(session) {
   return h("span", { class: "avatar " + avatarTones[sum % avatarTones.length], "aria-hidden": "true" }, initials.join("\u200c").toUpperCase());
 }
 
+// A closing bracket ends an address only if the address opened it.
+const address = /(\bhttps?:\/\/(?:[^\s<>"()]*\([^\s<>"()]*\)(?![.,:;!?)\]']*[^\s<>".,:;!?)\]'])|[^\s<>"]*[^\s<>".,:;!?)\]']))/;
+
 // linked makes the web addresses in a text into links. Each shows exactly where it leads.
-const linked = (text) => text.split(/(\bhttps?:\/\/[^\s<>"]*[^\s<>".,:;!?)\]'])/).map((piece, i) =>
+const linked = (text) => text.split(address).map((piece, i) =>
   (i % 2 ? h("a", { href: piece, target: "_blank", rel: "noopener noreferrer", dir: "ltr" }, piece) : piece));
 
 const textView = (text) => text && h("p", { class: "bubble", dir: "auto" }, linked(text));
