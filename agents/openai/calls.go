@@ -95,7 +95,7 @@ func (c *toolCall) hasObject() bool {
 }
 
 func (s toolStep) messages(resultLimit int) []message {
-	messages := []message{{Role: roleAssistant, Content: content{text: s.Text}, ReasoningContent: s.Reasoning}}
+	messages := []message{{Role: roleAssistant, Content: s.Text, ReasoningContent: s.Reasoning}}
 	for _, call := range s.Calls {
 		called := calledTool{ID: call.ID, Type: "function", ExtraContent: call.ExtraContent}
 		called.Function.Name, called.Function.Arguments = call.Name, call.Arguments
@@ -103,7 +103,7 @@ func (s toolStep) messages(resultLimit int) []message {
 			called.Function.Arguments = "{}"
 		}
 		messages[0].ToolCalls = append(messages[0].ToolCalls, called)
-		messages = append(messages, message{Role: roleTool, ToolCallID: call.ID, Content: content{text: shorten(call.Result, resultLimit)}})
+		messages = append(messages, message{Role: roleTool, ToolCallID: call.ID, Content: shorten(call.Result, resultLimit)})
 	}
 	return messages
 }

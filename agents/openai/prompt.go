@@ -58,7 +58,7 @@ type prompt struct {
 }
 
 func newPrompt(system string, request *schemas.Context) *prompt {
-	p := &prompt{system: system, extraLimit: longestExtra}
+	p := &prompt{system: system, extraLimit: longestExtra, earlier: make([]entry, 0, len(request.Transcript)+len(request.History))}
 	// Each message of a thread may bring the thread's first. Only the latest keeps it, since that one is left out last.
 	lastWith := map[string]int{}
 	for i, t := range request.Transcript {
@@ -147,19 +147,21 @@ func excerptsOf(s *schemas.Supplemental) (excerpts []excerpt) {
 
 // messages renders the prompt, followed by the tools that this run has called.
 func (p *prompt) messages(steps []toolStep, inline *inlineFiles) []message {
-	var messages []message
+	messages := make([]message, 0, len(p.earlier)+2)
+	var latest content
 	add := func(role string, c content) {
 		last := len(messages) - 1
 		switch {
 		case c.text == "" && len(c.files) == 0:
 		case last >= 0 && messages[last].Role == role: // Many chat templates demand that roles alternate.
-			previous := messages[last].Content
-			messages[last].Content = content{strings.Trim(previous.text+"\n\n"+c.text, "\n"), append(previous.files, c.files...)}
+			latest = content{strings.Trim(latest.text+"\n\n"+c.text, "\n"), append(latest.files, c.files...)}
+			messages[last].Content = latest.value()
 		default:
 			if role == roleAssistant && (last < 0 || messages[last].Role == roleSystem) {
-				messages = append(messages, message{Role: roleUser, Content: content{text: noOpening}})
+				messages = append(messages, message{Role: roleUser, Content: noOpening})
 			}
-			messages = append(messages, message{Role: role, Content: c})
+			latest = c
+			messages = append(messages, message{Role: role, Content: c.value()})
 		}
 	}
 	add(roleSystem, content{text: p.system})

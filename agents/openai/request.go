@@ -35,8 +35,9 @@ type streamOptions struct {
 }
 
 type message struct {
-	Role             string       `json:"role"`
-	Content          content      `json:"content"`
+	Role string `json:"role"`
+	// Content is a string, or a list of [contentPart].
+	Content          any          `json:"content"`
 	ReasoningContent string       `json:"reasoning_content,omitempty"`
 	ToolCalls        []calledTool `json:"tool_calls,omitempty"`
 	ToolCallID       string       `json:"tool_call_id,omitempty"`
@@ -47,15 +48,15 @@ type content struct {
 	files []contentPart
 }
 
-// MarshalJSON writes a plain string where it can, as some servers take nothing else.
-func (c content) MarshalJSON() ([]byte, error) {
+// value is a plain string where it can be, as some servers take nothing else.
+func (c content) value() any {
 	switch {
 	case len(c.files) == 0:
-		return web.Marshal(c.text)
+		return c.text
 	case c.text == "":
-		return web.Marshal(c.files)
+		return c.files
 	}
-	return web.Marshal(append([]contentPart{{Type: "text", Text: c.text}}, c.files...))
+	return append([]contentPart{{Type: "text", Text: c.text}}, c.files...)
 }
 
 type contentPart struct {

@@ -24,6 +24,8 @@ const (
 	// idleTimeout closes our connections before most servers would. A send that
 	// meets a connection just as the server closes it ends unknown.
 	idleTimeout = 4 * time.Second
+	// writeBuffer lets a prompt with its conversation leave in one write.
+	writeBuffer = 16 << 10
 
 	// A stream that is closed early is read on for this long, and this far, in
 	// the hope of its end: only then can its connection be used again.
@@ -46,6 +48,7 @@ func NewClient() *http.Client {
 			TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConnsPerHost: maxIdle,
 			IdleConnTimeout:     idleTimeout,
+			WriteBufferSize:     writeBuffer,
 		}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

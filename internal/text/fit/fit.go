@@ -31,6 +31,9 @@ func Request(c *schemas.Context, limit int, body func([]schemas.HistoryEntry) st
 	if plain && texts*worstEscape < limit/8 { // the rest came in one event, so it fits
 		return
 	}
+	if surelyFits(*c, limit) {
+		return
+	}
 	over := jsonSize(c) - limit
 	for over > 0 && len(c.History) > 0 {
 		for left := over; left > 0 && len(c.History) > 0; c.History = c.History[1:] {
@@ -55,6 +58,23 @@ func Request(c *schemas.Context, limit int, body func([]schemas.HistoryEntry) st
 		over -= jsonSize(&c.Media[len(c.Media)-1])
 		c.Media = c.Media[:len(c.Media)-1]
 	}
+}
+
+// surelyFits spares a request far below its limit the encoding of its transcript, which is most of it.
+func surelyFits(c schemas.Context, limit int) bool {
+	// entryFrame is more than the names, the numbers and the punctuation of an entry take.
+	const entryFrame = 320
+	for i := range c.Transcript {
+		e := &c.Transcript[i]
+		if e.Media != nil || e.Supplemental != nil || e.Buttons != nil || e.Interaction != nil || e.Reaction != nil {
+			limit -= entryFrame + jsonSize(e)
+			continue
+		}
+		texts := len(e.Role) + len(e.Text) + len(e.MessageID) + len(e.Author.Kind) + len(e.Author.ID) + len(e.Author.Name) + len(e.DeliveryID) + len(e.Status)
+		limit -= entryFrame + texts*worstEscape
+	}
+	c.Transcript = nil
+	return limit > 0 && jsonSize(&c) <= limit
 }
 
 func jsonSize[T any](v *T) int { return len(codec.Marshal(v)) }

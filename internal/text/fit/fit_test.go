@@ -2,9 +2,11 @@ package fit
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/schemas"
@@ -38,6 +40,36 @@ func largeRequest(history, exchanges int, text string) *schemas.Context {
 		c.Transcript = append(c.Transcript, schemas.TranscriptEntry{Role: schemas.RoleUser, Text: filler + filler}, schemas.TranscriptEntry{Role: schemas.RoleAssistant, Text: "ok"})
 	}
 	return c
+}
+
+func TestOnlyARequestThatFitsIsSparedItsEncoding(t *testing.T) {
+	// Every field that is not a list or a pointer is set to its longest JSON, so that a new one can't be missed.
+	var fill func(reflect.Value, string)
+	fill = func(v reflect.Value, text string) {
+		switch {
+		case v.Type() == reflect.TypeFor[time.Time]():
+			v.Set(reflect.ValueOf(time.Unix(1e9, 1).In(time.FixedZone("", 3600))))
+		case v.Kind() == reflect.Struct:
+			for i := range v.NumField() {
+				fill(v.Field(i), text)
+			}
+		case v.Kind() == reflect.String:
+			v.SetString(text)
+		case v.Kind() == reflect.Bool:
+			v.SetBool(true)
+		case v.CanUint():
+			v.SetUint(math.MaxUint64)
+		}
+	}
+	for _, text := range []string{"\x01", strings.Repeat("\x01", 1000)} {
+		var plain schemas.TranscriptEntry
+		fill(reflect.ValueOf(&plain).Elem(), text)
+		for _, entry := range []schemas.TranscriptEntry{plain, {Media: []schemas.Media{{Text: text}}}} {
+			c := schemas.Context{Body: text, Transcript: []schemas.TranscriptEntry{entry}}
+			want(t, "a byte too large", surelyFits(c, jsonSize(&c)-1), false)
+			want(t, "far below the limit", surelyFits(c, limit), true)
+		}
+	}
 }
 
 func TestRequestIsCutToFit(t *testing.T) {
