@@ -68,6 +68,14 @@ func TestOverlayMatchesAMap(t *testing.T) {
 					t.Fatalf("Get(%q) = %q, want %q", k, o.Get(k), model[k])
 				}
 			},
+			"get many": func(t *rapid.T) {
+				keys := slices.Sorted(slices.Values(rapid.SliceOfDistinct(key, rapid.ID).Draw(t, "keys")))
+				for i, value := range o.GetMany(keys) {
+					if want, found := model[keys[i]]; string(value) != want || (value != nil) != found {
+						t.Fatalf("GetMany(%q) gives %q for %q, want %q", keys, value, keys[i], want)
+					}
+				}
+			},
 			"scan": func(t *rapid.T) { // which makes the store write what it has gathered
 				lo, order := key.Draw(t, "from"), step.Order(rapid.Bool().Draw(t, "descending"))
 				var got, want []string

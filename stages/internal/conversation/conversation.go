@@ -28,8 +28,6 @@ const (
 	Prefix = "c"
 	// waitingPrefix starts the keys of waiting messages, which last as long as their jobs.
 	waitingPrefix = "w"
-	// rowFormat follows the time at the start of each row.
-	rowFormat = 1
 	// maxTextBytes bounds each text of an entry.
 	maxTextBytes = 64 << 10
 )
@@ -92,20 +90,6 @@ func entryKey(sessionID string, ring int, n uint64) string {
 
 func waitingKey(sessionID, ref string) string { return waitingPrefix + sessionID + "\x00" + ref }
 
-func newRow(written time.Time, size int) []byte {
-	return append(binary.AppendUvarint(make([]byte, 0, size), uint64(written.UnixMilli())), rowFormat)
-}
-
-// openRow returns when a row was written, and a reader of its content.
-func openRow(data []byte) (time.Time, codec.Reader, error) {
-	in := codec.Reader{Rest: data}
-	written, format := time.UnixMilli(int64(in.Uint())), in.Uint()
-	if format > rowFormat {
-		return written, in, fmt.Errorf("a conversation's row has the format %d: %w", format, step.ErrLaterFormat)
-	}
-	return written, in, nil
-}
-
 // RowExpired reports whether a row under [Prefix] or [ReleasedPrefix] was written before a time.
 // A head is written with each append, so it outlasts its entries.
 func RowExpired(value []byte, before time.Time) bool {
@@ -118,7 +102,7 @@ func loadHead(r step.Reader, sessionID string) (h head, found bool, err error) {
 	if data == nil {
 		return h, false, nil
 	}
-	_, in, err := openRow(data)
+	_, _, in, err := openRow(data)
 	h = head{counter: in.Uint(), rings: [2]ring{{in.Uint(), in.Uint()}, {in.Uint(), in.Uint()}}}
 	h.sessionKey = string(in.Bytes())
 	h.partner = string(in.Rest)
@@ -127,29 +111,6 @@ func loadHead(r step.Reader, sessionID string) (h head, found bool, err error) {
 	}
 	return h, true, err
 }
-
-func encodeEntry(written time.Time, e *Entry) []byte {
-	return codec.Append(newRow(written, 384+len(e.Text)), e)
-}
-
-// stored is an entry with what it takes to write it again.
-type stored struct {
-	*Entry
-	key     string
-	written time.Time
-	size    int
-}
-
-func parseEntry(key string, data []byte) (stored, error) {
-	written, in, err := openRow(data)
-	if err != nil {
-		return stored{}, err
-	}
-	entry, err := step.Parse[Entry](in.Rest)
-	return stored{Entry: entry, key: key, written: written, size: len(data)}, err
-}
-
-func (s stored) save(tx step.Tx) { tx.Set(s.key, encodeEntry(s.written, s.Entry)) }
 
 // Writer changes one conversation within one step.
 type Writer struct {
@@ -183,7 +144,7 @@ func SessionKeyOf(r step.Reader, rowKey string) string {
 }
 
 func (w *Writer) saveHead() {
-	data := newRow(w.tx.Now(), 32+len(w.sessionKey)+len(w.partner))
+	data := newRow(w.tx.Now(), plainFormat, 32+len(w.sessionKey)+len(w.partner))
 	for _, n := range [...]uint64{w.counter, w.rings[0].first, w.rings[0].next, w.rings[1].first, w.rings[1].next} {
 		data = binary.AppendUvarint(data, n)
 	}

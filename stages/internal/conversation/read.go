@@ -19,19 +19,44 @@ const MaxShownBytes = 512 << 10
 // maxShownWaiting bounds the waiting messages that an operator is shown.
 const maxShownWaiting = 200
 
+// maxAhead bounds the rows that are read before they are known to be needed.
+const maxAhead = 64
+
 // cursor walks one ring backwards.
 type cursor struct {
 	ring
 	which int
 	// at is the entry under the cursor. Its Entry is nil at the ring's start.
 	at stored
+	// ahead is how many rows are read at once. keys and rows hold those that the cursor has yet to reach.
+	ahead uint64
+	keys  []string
+	rows  [][]byte
+}
+
+// take returns the key and the row before the cursor. The row is nil for a hole.
+func (c *cursor) take(r step.Reader, sessionID string) (key string, row []byte) {
+	if len(c.keys) == 0 {
+		count := min(c.ahead, c.next-c.first)
+		if count <= 1 {
+			key = entryKey(sessionID, c.which, c.next-1)
+			return key, r.Get(key)
+		}
+		c.keys = make([]string, 0, count)
+		for n := c.next - count; n < c.next; n++ {
+			c.keys = append(c.keys, entryKey(sessionID, c.which, n))
+		}
+		c.rows = step.GetMany(r, c.keys)
+	}
+	last := len(c.keys) - 1
+	key, row, c.keys = c.keys[last], c.rows[last], c.keys[:last]
+	return key, row
 }
 
 // back moves to the entry before. A damaged row is passed over, since it would otherwise fail every later run of its session.
 func (c *cursor) back(r step.Reader, sessionID string) error {
 	for c.at = (stored{}); c.at.Entry == nil && c.next > c.first; c.next-- {
-		key := entryKey(sessionID, c.which, c.next-1)
-		if data := r.Get(key); data != nil {
+		if key, data := c.take(r, sessionID); data != nil {
 			var err error
 			if c.at, err = parseEntry(key, data); errors.Is(err, step.ErrLaterFormat) {
 				return err
@@ -43,6 +68,11 @@ func (c *cursor) back(r step.Reader, sessionID string) error {
 
 // walk visits a conversation's entries, newest turn first, until visit returns false. It leaves out those that wait.
 func walk(r step.Reader, sessionID string, visit func(stored) bool) error {
+	return walkAhead(r, sessionID, 1, visit)
+}
+
+// walkAhead is walk for a caller that expects to visit about that many entries.
+func walkAhead(r step.Reader, sessionID string, expected int, visit func(stored) bool) error {
 	h, found, err := loadHead(r, sessionID)
 	if err != nil {
 		return err
@@ -55,7 +85,7 @@ func walk(r step.Reader, sessionID string, visit func(stored) bool) error {
 		}
 		return nil
 	}
-	main, pause := &cursor{ring: h.rings[mainRing], which: mainRing}, &cursor{ring: h.rings[pauseRing], which: pauseRing}
+	main, pause := &cursor{ring: h.rings[mainRing], which: mainRing, ahead: uint64(expected)}, &cursor{ring: h.rings[pauseRing], which: pauseRing}
 	err = errors.Join(main.back(r, sessionID), pause.back(r, sessionID))
 	for err == nil {
 		newer := main
@@ -194,7 +224,9 @@ type Past []*Entry
 // Before returns as many of the newest exchanges as fit both limits, for the run of
 // the event ref. It leaves out what that run's request says already, and what nobody saw.
 func Before(r step.Reader, request *schemas.Context, ref string, exchanges, maxBytes int) (past Past, err error) {
-	err = walk(r, request.SessionID, func(e stored) bool {
+	// Most exchanges are a message and its answer, and the run's own message comes after them.
+	expected := min(2*exchanges+1, maxAhead)
+	err = walkAhead(r, request.SessionID, expected, func(e stored) bool {
 		if e.isIn(request, ref) {
 			return true
 		}
@@ -230,6 +262,7 @@ func (e *Entry) isIn(request *schemas.Context, ref string) bool {
 
 // Transcript returns the past as an agent sees it. It signs addresses, so it belongs in an effect. store may be nil.
 func (p Past) Transcript(store channel.FileStore) (transcript []schemas.TranscriptEntry) {
+	transcript = slices.Grow(transcript, len(p))
 	for i, e := range p {
 		var files channel.Files
 		if store != nil && (len(e.Media) > 0 || e.Supplemental != nil) {
@@ -259,7 +292,10 @@ func (e *Entry) textForAgent() string {
 	if e.Interaction != nil && e.Interaction.Expired {
 		return ExpiryInWords
 	}
-	text := fit.Join("\n", e.Text, channel.MediaPlaceholder(e.Media))
+	text := e.Text
+	if len(e.Media) > 0 {
+		text = fit.Join("\n", text, channel.MediaPlaceholder(e.Media))
+	}
 	if e.Reaction != nil && (text == "" || e.Role == schemas.RoleUser) { // beside an answer, a model would learn to write it
 		text = fit.Join("\n", text, ReactionInWords(e.Reaction))
 	}
