@@ -160,6 +160,7 @@ func TestStreamPreview(t *testing.T) {
 		script        backScript
 		shown         []string
 	}{
+		{name: "none for an answer that comes at once", script: backStreams(10*time.Millisecond, "a", "b"), shown: []string{"ab"}},
 		{name: "edited each second", script: backStreams(300*time.Millisecond, "a", "b", "c", "d", "e"), shown: []string{"(preview)a", "(preview)abcd", "abcde"}},
 		{name: "edited at a paragraph", script: backStreams(300*time.Millisecond, "a", short), shown: []string{"(preview)a", "(preview)a" + short, "a" + short}},
 		{name: "ends silent", script: backStreams(time.Second, "a").then("NO_REPLY", nil), shown: []string{"(preview)a", "(discard)"}},
@@ -184,6 +185,7 @@ func TestStreamPreviewIsReusedAfterACrash(t *testing.T) {
 	b := backStart(t, backStreaming("preview"))
 	b.helper.script = backStreams(time.Minute, "a")
 	b.say("m1", "c1", "a")
+	b.Advance(time.Second)
 	b.helper.answer([]schemas.Payload{{Text: "first"}, {Text: "second"}}, nil)
 	b.Restart()
 	b.wantShown("(preview)a", "first", "second")

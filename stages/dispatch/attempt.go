@@ -76,7 +76,7 @@ func (m *dispatcher) startAttempt(tx step.Tx, run *run, agent *roster.Agent, che
 		return err
 	}
 	load := m.load(agent.Name)
-	attempt := &attempt{agent: agent, load: load, number: call.request.Attempt, began: tx.Now()}
+	attempt := &attempt{agent: agent, load: load, number: call.request.Attempt, began: tx.Now(), inflow: inflow{watched: true}}
 	attempt.Checkpoint, attempt.Memo = checkpoint.of(agent), memo.of(agent)
 	run.attempt, attempt.call = attempt, load.peer.Begin(tx)
 	load.running++
@@ -88,6 +88,7 @@ func (m *dispatcher) startAttempt(tx step.Tx, run *run, agent *roster.Agent, che
 		tx.Wake(run.runID+typingWake, tx.Now().Add(typingDelay), m.stepOf(run, run.startTyping))
 	}
 	m.awaitAgent(tx, run, 0)
+	m.listenSoon(tx, run)
 	tx.Go(run.runID, func(ctx context.Context, post func(step.Step) error) step.Step {
 		attempt.Store = func(state []byte) error {
 			return post(m.stepOf(run, func(tx step.Tx) { m.saveCheckpoint(tx, run, state) }))
@@ -213,11 +214,13 @@ func (m *dispatcher) answered(tx step.Tx, run *run, streamed string, payloads []
 	if err == nil {
 		err = checkAnswer(payloads, len(run.channelContext()))
 	}
+	if err == nil || streamed != "" { // text shows that the agent is not away, even if no look has seen it
+		attempt.load.peer.Answered(tx, attempt.call)
+	}
 	if err != nil {
 		m.attemptFailed(tx, run, err)
 		return
 	}
-	attempt.load.peer.Answered(tx, attempt.call)
 	// The pause is committed before its news comes down the log, and a person may be answering already.
 	if m.isPaused(tx, run) {
 		m.cancel(tx, run, takenOverHint)
@@ -250,8 +253,8 @@ func (m *dispatcher) release(tx step.Tx, run *run, why agents.Interruption) {
 	tx.Cancel(run.runID)
 	tx.Unwake(run.runID)
 	tx.Unwake(run.runID + typingWake)
+	tx.Unwake(run.runID + listenWake)
 	if run.stream != nil {
-		tx.Unwake(run.runID + listenWake)
 		tx.Unwake(run.runID + showWake)
 	}
 }

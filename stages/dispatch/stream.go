@@ -32,6 +32,7 @@ const (
 // inflow is where an attempt's deltas collect. Only one that follows a quiet
 // spell is posted to the machine, which then looks by itself until the next
 // quiet spell. So a quick agent costs ten steps a second and never waits for a commit.
+// An attempt starts with a look due, so an answer that comes at once costs no step, and no preview.
 type inflow struct {
 	mu      sync.Mutex
 	text    strings.Builder
@@ -104,6 +105,10 @@ func (m *dispatcher) newStreamer(run *run) *streamer {
 	return s
 }
 
+func (m *dispatcher) listenSoon(tx step.Tx, run *run) {
+	tx.Wake(run.runID+listenWake, tx.Now().Add(listenEvery), m.stepOf(run, func(tx step.Tx) { m.listen(tx, run) }))
+}
+
 // listen takes the deltas that have come, and reports whether there were any.
 func (m *dispatcher) listen(tx step.Tx, run *run) bool {
 	soFar, fresh := run.attempt.inflow.look()
@@ -115,7 +120,7 @@ func (m *dispatcher) listen(tx step.Tx, run *run) bool {
 		attempt.load.peer.Answered(tx, attempt.call)
 	}
 	m.awaitAgent(tx, run, attempt.Report().Heartbeat)
-	tx.Wake(run.runID+listenWake, tx.Now().Add(listenEvery), m.stepOf(run, func(tx step.Tx) { m.listen(tx, run) }))
+	m.listenSoon(tx, run)
 	if run.stream == nil {
 		run.stream = m.newStreamer(run)
 	}
