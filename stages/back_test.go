@@ -266,7 +266,7 @@ func (b *backRig) session(key string) schemas.Session {
 func (b *backRig) wantNoJobs() {
 	b.T.Helper()
 	for key := range b.State(record.Dispatch) {
-		lasting := []string{"qg", "fg", "!", "^", transcriptPrefix}
+		lasting := []string{"qg", "fg", "y", "!", "^", transcriptPrefix}
 		if !slices.ContainsFunc(lasting, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			b.T.Errorf("dispatch still holds %q", key)
 		}

@@ -295,6 +295,11 @@ func TestDispatchTypingAlwaysStops(t *testing.T) {
 		"silence":  func(b *backRig, release func()) { release(); b.Run() },
 		"time-out": func(b *backRig, _ func()) { b.Advance(3 * time.Minute) },
 		"stop":     func(b *backRig, _ func()) { b.say("m2", "c1", "/stop") },
+		"crash, then the clock goes back": func(b *backRig, release func()) {
+			b.Now = b.Now.Add(-time.Minute)
+			release()
+			b.Restart()
+		},
 		"crash, then the agent is removed": func(b *backRig, _ func()) {
 			b.load(b.T, backConfig{noHelper: true, account: "delivery: {capabilities: [typing]}"})
 			b.Restart()

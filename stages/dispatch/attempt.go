@@ -189,6 +189,9 @@ func (m *dispatcher) canType(run *run) bool {
 
 func (run *run) startTyping(tx step.Tx) {
 	run.attempt.typing = true
+	if run.runID > string(tx.Get(lastTypistKey)) {
+		tx.Set(lastTypistKey, []byte(run.runID))
+	}
 	run.emitInterim(tx, run.signal(record.StartTyping))
 }
 

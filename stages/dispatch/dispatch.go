@@ -54,6 +54,8 @@ const (
 	delayAlarmPrefix, delayPrefix, delayToldPrefix = "e", "d", "n"
 	// For files: the downloads, the pauses between their tries, and what a job has been brought.
 	downloadPrefix, downloadBackoffPrefix, fetchedPrefix = "f", "a", "g"
+	// lastTypistKey holds the greatest id of a run that has shown typing.
+	lastTypistKey = "y"
 )
 
 // jobsPerStep bounds the jobs that one step ends without calling an agent.
@@ -67,7 +69,7 @@ type dispatcher struct {
 	delays  *queue.Schedule
 	fetcher *fetcher
 	agents  map[string]*agentLoad
-	// startID sorts after the id of every run that was queued before this machine started.
+	// startID sorts after the id of every run that may have typed before this machine started.
 	startID string
 	// stopping is true once the attempts under way have been marked for a clean stop.
 	stopping bool
@@ -113,6 +115,8 @@ func unparking(prefix string, lanes *queue.Queue) *queue.Schedule {
 
 func (m *dispatcher) Start(tx step.Tx) error {
 	m.startID = step.FirstID(tx.Now().Add(time.Second)) // the ids of a busy millisecond run ahead of the clock
+	// The clock may have been set back since a run began to type.
+	m.startID = max(m.startID, string(tx.Get(lastTypistKey))+"\x00")
 	m.lanes.Start(tx)
 	m.backoff.Start(tx)
 	m.delays.Start(tx)
