@@ -104,7 +104,7 @@ func (p *platform) replacesButtons(r *request) bool {
 // target returns the message that an edit or a deletion names.
 func (p *platform) target(r *request) (*message, error) {
 	i := slices.IndexFunc(p.shown, func(m *message) bool { return m.id == r.MessageID })
-	if i < 0 || (p.shown[i].DeliveryID != r.DeliveryID && !p.shown[i].asks) {
+	if i < 0 || (p.shown[i].DeliveryID != r.DeliveryID && !p.shown[i].standsForQuestion(p.delivery(p.shown[i].DeliveryID))) {
 		p.violate(recorded, "%s names the message %q, which is not its delivery's", r, r.MessageID)
 	}
 	if i < 0 || p.shown[i].deleted {

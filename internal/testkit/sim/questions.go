@@ -25,6 +25,12 @@ func (r *request) showsChoices() bool {
 	return len(r.Buttons) > 0 || strings.HasSuffix(r.Text, lastLabel)
 }
 
+// standsForQuestion reports whether the outbox may edit a message of d when d's question ends.
+// That includes a preview whose last edit was lost, if an operator has said that it was sent.
+func (m *message) standsForQuestion(d *delivery) bool {
+	return m.asks || (d.isQuestion && d.resolved && m.preview())
+}
+
 // answerQuestion has people react to a part of a question that has become visible: with
 // no click, or with several, by whoever is there, and now and then with a made-up token.
 func (w *world) answerQuestion(m *request) {

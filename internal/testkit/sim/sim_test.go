@@ -184,6 +184,15 @@ func TestOnlyChoicesCountAsAQuestion(t *testing.T) {
 	}
 }
 
+func TestAPreviewStandsForAQuestionOnlyOnAnOperatorsWord(t *testing.T) {
+	preview := &message{request: &request{Part: schemas.Part{Key: "d:preview"}}}
+	for _, d := range []*delivery{{isQuestion: true}, {resolved: true}, {isQuestion: true, resolved: true}} {
+		if got := preview.standsForQuestion(d); got != (d.isQuestion && d.resolved) {
+			t.Errorf("with a question %t and resolved %t, it stands for one: %t", d.isQuestion, d.resolved, got)
+		}
+	}
+}
+
 // forgetting drops the writes of a stage's Record and Pump that lost selects.
 func forgetting(stage record.Stage, lost func(key string, value []byte) bool) sabotage {
 	return sabotage{units: func(units []step.Unit) { units[stage].Machine = forgetful{units[stage].Machine, lost} }}
