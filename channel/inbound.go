@@ -26,7 +26,8 @@ type Inbox interface {
 	// Accept stores the events and then, unless it is nil, the checkpoint.
 	// Acknowledge to the platform only after it returns nil. After an error
 	// offer the same events again: what was stored twice is dropped as a duplicate.
-	// A checkpoint holds at most 64 KiB.
+	// A checkpoint holds at most 64 KiB. Pass all that has arrived in one call:
+	// neighbours with the same Meta share one write to the disk.
 	Accept(ctx context.Context, checkpoint []byte, events ...Raw) error
 	// Checkpoint returns the last checkpoint that was stored, on any node, or nil.
 	Checkpoint(ctx context.Context) ([]byte, error)
