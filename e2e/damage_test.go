@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,10 +19,16 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// usedStore returns a stopped node that has answered ids: some before its snapshot, and some after.
-func usedStore(t *testing.T) (n *rig.Node, chat *rig.Platform, ids []string) {
-	n = rig.Start(t, storeConfig)
-	chat = n.Platform()
+// usedStore is the data folder of a stopped node that has answered ids: some before its snapshot, and some after.
+type usedStore struct {
+	folder string
+	ids    []string
+}
+
+func newUsedStore(t *testing.T) usedStore {
+	n := rig.Start(t, storeConfig)
+	chat := n.Platform()
+	var ids []string
 	for i := range 20 {
 		if i == 10 {
 			takeBackup(n)
@@ -31,9 +38,17 @@ func usedStore(t *testing.T) (n *rig.Node, chat *rig.Platform, ids []string) {
 		wait.Until(t, "a reply", func() bool { return len(chat.Posts()) > i })
 	}
 	n.Stop()
+	return usedStore{filepath.Join(n.Dir, "data"), slices.Clip(ids)}
+}
+
+// copy returns a stopped node on a copy of the store, and its platform, which shows only what that node sends.
+func (s usedStore) copy(t *testing.T) (*rig.Node, *rig.Platform) {
+	n := rig.New(t, storeConfig)
+	rig.Must(t, exec.Command("cp", "-pR", s.folder, n.Dir).Run())
 	n.Start() // which moves Pebble's journal into a table
+	chat := n.Platform()
 	n.Stop()
-	return n, chat, ids
+	return n, chat
 }
 
 func flipMiddle(data []byte) []byte {
@@ -42,7 +57,8 @@ func flipMiddle(data []byte) []byte {
 }
 
 func TestStateComesBackFromSnapshotAndLog(t *testing.T) {
-	t.Parallel()
+	slowStoreTest(t)
+	store := newUsedStore(t)
 	each := func(pattern string, change func([]byte) []byte) func(*testing.T, *rig.Node) {
 		return func(t *testing.T, n *rig.Node) {
 			for _, path := range storeFiles(n, pattern) {
@@ -57,8 +73,9 @@ func TestStateComesBackFromSnapshotAndLog(t *testing.T) {
 		"table missing":           func(t *testing.T, n *rig.Node) { rig.Must(t, os.Remove(storeFiles(n, "state/0/*.sst")[0])) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			slowStoreTest(t)
-			n, chat, ids := usedStore(t)
+			t.Parallel()
+			n, chat := store.copy(t)
+			ids := store.ids
 			damage(t, n)
 			n.Start()
 			// Damage in a table shows when it is read. The command that meets it may fail, but never answer wrongly.
@@ -74,8 +91,8 @@ func TestStateComesBackFromSnapshotAndLog(t *testing.T) {
 			n.Publish("demo.main", rig.DM(ids[0], "ada", "again"), rig.DM(ids[19], "ada", "again"), rig.DM("new", "ada", "new"))
 			ids = append(ids, "new")
 			wait.Until(t, "the new reply", func() bool { return slices.Contains(chat.Texts("ada"), "new") })
-			if got := chat.Texts("ada"); !slices.Equal(got, ids) {
-				t.Errorf("replies = %v, want %v", got, ids)
+			if got := chat.Texts("ada"); !slices.Equal(got, []string{"new"}) {
+				t.Errorf("replies = %v, want only the new one", got)
 			}
 			wantOneRunEach(n, ids)
 			if name != "deleted" && !strings.Contains(n.Log(), "working state") {
@@ -91,7 +108,8 @@ func streamFiles(stream, pattern string) string {
 }
 
 func TestDamagedLogStopsTheService(t *testing.T) {
-	t.Parallel()
+	slowStoreTest(t)
+	store := newUsedStore(t)
 	lastBlock := func(stream string, change func([]byte) []byte) func(*testing.T, *rig.Node) {
 		return func(t *testing.T, n *rig.Node) {
 			blocks := storeFiles(n, streamFiles(stream, "msgs/*.blk"))
@@ -134,16 +152,16 @@ func TestDamagedLogStopsTheService(t *testing.T) {
 		{"snapshot truncated, state lost", lastBlock("OBJ_CHATWEIR_SNAPSHOTS_0", func(data []byte) []byte { return data[:len(data)/2] }), true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			slowStoreTest(t)
-			n, chat, ids := usedStore(t)
+			t.Parallel()
+			n, chat := store.copy(t)
 			if tc.damage(t, n); tc.stateLost {
 				rig.Must(t, os.RemoveAll(storeFiles(n, "state")[0]))
 			}
 			for range 2 {
 				wantRefusal(n, "the store is damaged", "serve")
 			}
-			if got := chat.Texts("ada"); !slices.Equal(got, ids) {
-				t.Errorf("replies = %v, want %v", got, ids)
+			if got := chat.Texts("ada"); len(got) > 0 {
+				t.Errorf("these replies were sent again: %v", got)
 			}
 		})
 	}
@@ -191,7 +209,9 @@ func TestAHoleInTheRawStream(t *testing.T) {
 
 func TestCleanStoreHasNothingToReport(t *testing.T) {
 	t.Parallel()
-	n, _, ids := usedStore(t)
+	store := newUsedStore(t)
+	n, _ := store.copy(t)
+	ids := store.ids
 	n.Start()
 	if sent := rig.Rows[schemas.Delivery](n, "outbox", "list", "--status", "sent"); len(sent) != len(ids) {
 		t.Errorf("%d deliveries are sent, want %d", len(sent), len(ids))

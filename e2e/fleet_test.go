@@ -138,7 +138,7 @@ func (f *fleet) repeat(pause time.Duration, fn func()) (stop func()) {
 // load keeps publishing, and returns once replies flow.
 func (f *fleet) load() (stop func()) {
 	posts := len(f.chat.Posts())
-	stop = f.repeat(100*time.Millisecond, func() {
+	stop = f.repeat(time.Second/time.Duration(rig.Volume(10, 3)), func() {
 		// The backlog is bounded, so that a slow machine gets less load and not a longer test.
 		if len(f.chat.Texts("c0"))+len(f.chat.Texts("c1"))+20 > 2*f.published/fleetAccounts {
 			f.wave()

@@ -73,7 +73,8 @@ func TestAConversationWithANewIDKeepsAllThatItHad(t *testing.T) {
 	}
 	f.send(frontGroup("m1", "ana", "hi", frontMention), frontGroup("h1", "ana", "before the move"))
 	f.send(`{"id":"n1","kind":"lifecycle","conversation":{"kind":"group","id":"g2","former_id":"g1"}}`)
-	f.Advance(200 * time.Hour)
+	f.Now = f.Now.Add(200 * time.Hour)
+	f.Advance(5 * time.Minute) // in which all that is due expires
 	f.Restart()
 	f.send(inNew("m2", "ana", frontMention), inNew("m3", "bo", frontMention))
 	f.wantOutcomes("m1 dispatch", "h1 drop missing_mention", "n1 handled not_a_message", "m2 dispatch", "m3 drop sender_denied")

@@ -15,9 +15,10 @@ func TestEveryPhaseReportsAndLeavesNothing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs a real process")
 	}
+	few := rig.Volume(100, 20)
 	options := bench.Options{
-		Binary: rig.Binary(t), Dir: t.TempDir(), Config: "partitions: 2", Events: 500, Batch: 10, Window: 100,
-		Conversations: 50, Accounts: 3, TextBytes: 100, Stuck: 400, Backlog: 200, Failures: 200,
+		Binary: rig.Binary(t), Dir: t.TempDir(), Config: "partitions: 2", Events: 5 * few, Batch: 10, Window: few,
+		Conversations: 50, Accounts: 3, TextBytes: 100, Stuck: 400, Backlog: 2 * few, Failures: 2 * few,
 	}
 	figures := map[string]float64{}
 	rig.Must(t, bench.Run(t.Context(), options, func(f bench.Figure) { figures[f.Name] = f.Value }))
