@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
@@ -95,11 +97,19 @@ func awaitPosts(t *testing.T, chat *rig.Platform, more int) {
 	wait.Until(t, "replies", func() bool { return len(chat.Posts()) >= want })
 }
 
+// opRows returns all the rows of an op. Unlike a command it starts no process, so a wait can repeat it cheaply.
+func opRows[Row any](n *rig.Node, op string) []Row {
+	n.T.Helper()
+	rows, err := admin.All[Row](n.T.Context(), admin.Client{Conn: n.Conn, Space: "chatweir"}, op, schemas.OpRequest{})
+	rig.Must(n.T, err)
+	return rows
+}
+
 // awaitQuiet waits until no message is unread, no run waits and no delivery is under way.
 func awaitQuiet(n *rig.Node) {
 	n.T.Helper()
 	wait.Until(n.T, "all work to end", func() bool {
-		for _, p := range rig.Rows[schemas.Status](n, "status") {
+		for _, p := range opRows[schemas.Status](n, ops.Status) {
 			busy := slices.ContainsFunc(p.Stages, func(s schemas.StageStatus) bool { return s.Lag > 0 }) ||
 				slices.ContainsFunc(p.Agents, func(a schemas.AgentStatus) bool { return a.Running+a.Waiting > 0 }) ||
 				slices.ContainsFunc(p.Accounts, func(a schemas.AccountStatus) bool {
@@ -120,7 +130,7 @@ func wantOneRunEach(n *rig.Node, ids []string) {
 	var runs map[string]int
 	wait.Until(n.T, "an outcome of every accepted event", func() bool {
 		runs = map[string]int{}
-		for _, trace := range rig.Rows[schemas.Trace](n, "trace") {
+		for _, trace := range opRows[schemas.Trace](n, ops.Trace) {
 			if trace.Event == schemas.EventDone {
 				runs[trace.MessageID]++
 			} else if (trace.Event == schemas.EventDrop || trace.Event == schemas.EventError) && trace.Reason != schemas.ReasonDuplicate {

@@ -10,9 +10,11 @@ import (
 const (
 	// patience is long, so that a loaded machine fails no test. A test that passes never waits it out.
 	patience = time.Minute
-	// The pause between looks grows with the wait, and with what a look costs, up to longestPause.
-	// A look may start a process, which takes the processor from what the test waits for.
-	longestPause = 400 * time.Millisecond
+	// The pause between looks grows with the wait, up to longestPause.
+	longestPause = 200 * time.Millisecond
+	// The time that a look took is added to the pause, up to longestRest. A look may
+	// start a process, which takes the processor from what the test waits for.
+	longestRest = time.Second
 )
 
 // Until returns once done reports true. If that takes over a minute, it fails the test, saying what it waited for.
@@ -54,6 +56,6 @@ func poll(limit time.Duration, done func() bool) bool {
 		if waited > limit {
 			return false
 		}
-		time.Sleep(min(time.Millisecond+waited/10+cost, longestPause))
+		time.Sleep(min(time.Millisecond+waited/10, longestPause) + min(cost, longestRest))
 	}
 }
