@@ -219,6 +219,7 @@ func (n *Node) Exec(args ...string) (code int, stdout, stderr string) {
 	var out, errOut bytes.Buffer
 	cmd := exec.CommandContext(ctx, Binary(n.T), args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = n.Dir, &out, &errOut, append(os.Environ(), "NATS_URL="+n.URL)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGQUIT) } // which prints where a command that hangs is stuck
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		n.T.Fatal(err)
 	}
