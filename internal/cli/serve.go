@@ -50,7 +50,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	defer ended()
-	beside.Go(func() { tuneRuntime(running) })
+	beside.Go(func() { tuneCollector(running) })
 	beside.Go(func() {
 		for {
 			select {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -11,41 +10,30 @@ import (
 	"github.com/chatweir/chatweir/channel/web"
 )
 
-// tuneRuntime fits two of Go's settings to the load until ctx ends, unless the environment sets them.
-func tuneRuntime(ctx context.Context) {
-	// Under load a dozen streams sync at once, and each sync keeps its processor for a while: with few
-	// of them, the stages wait although the cores are idle. But spare ones slow a lone message on its way.
-	const busyProcessors = 8
-	// What is allocated in a tick tells the load: these are about 600 and 200 events a second.
-	const tick, busyBytes, calmBytes = 200 * time.Millisecond, 8 << 20, 3 << 20
-	// Messages are made of small objects. When the average one is larger than this, files are passing through.
-	const bulkObjectBytes, bulkLingers = 2 << 10, 3 * time.Second
-	tuneProcessors := os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < busyProcessors
-	tuneGC := os.Getenv("GOGC") == ""
+// tuneCollector fits GOGC to the load until ctx ends, unless the environment sets it.
+func tuneCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	const tick = 200 * time.Millisecond
+	// Messages are made of small objects. When a tick allocates much, and in large objects, files are passing through.
+	const bulkBytes, bulkObjectBytes, bulkLingers = 3 << 20, 2 << 10, 3 * time.Second
 
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/allocs:objects"}}
-	percent, busy := 100, false
+	percent := 100
 	var allBytes, allObjects uint64
 	var bulkUntil time.Time
 	for web.Sleep(ctx, tick) == nil {
 		metrics.Read(heap)
 		recent, objects := heap[2].Value.Uint64()-allBytes, heap[3].Value.Uint64()-allObjects
 		allBytes, allObjects = allBytes+recent, allObjects+objects
-		if recent > bulkObjectBytes*objects && recent > calmBytes {
+		if recent > bulkObjectBytes*objects && recent > bulkBytes {
 			bulkUntil = time.Now().Add(bulkLingers)
 		}
 		want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64(), time.Now().Before(bulkUntil))
-		if tuneGC && want != percent {
+		if want != percent {
 			percent = want
 			debug.SetGCPercent(percent)
-		}
-		switch {
-		case tuneProcessors && !busy && recent > busyBytes:
-			busy = true
-			runtime.GOMAXPROCS(busyProcessors)
-		case busy && recent < calmBytes:
-			busy = false
-			runtime.SetDefaultGOMAXPROCS()
 		}
 	}
 }
