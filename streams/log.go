@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -42,10 +43,31 @@ func (l *Log) Append(ctx context.Context, after uint64, message []byte) error {
 		return err
 	}
 	if bytes.Contains(answer.Data, []byte(`"error"`)) || !bytes.Contains(answer.Data, []byte(`"seq"`)) {
-		return fmt.Errorf("JetStream answered %s", answer.Data)
+		return cmp.Or(l.lostEnd(ctx, answer.Data), fmt.Errorf("JetStream answered %s", answer.Data))
 	}
 	l.appended.Add(int64(len(message)))
 	l.bytes.Add(int64(len(message) + len(l.subject) + messageOverhead))
+	return nil
+}
+
+var wrongLastSequence = regexp.MustCompile(`wrong last sequence: (\d+)`)
+
+// lostEnd returns the damage that the refusal of an append reveals, or nil. A server that finds a corrupt file
+// cuts it short, but goes on counting from the old end, so that it would refuse every append for ever.
+// A replicated stream is not judged, since its leader also counts messages that are not stored yet.
+func (l *Log) lostEnd(ctx context.Context, refusal []byte) error {
+	match := wrongLastSequence.FindSubmatch(refusal)
+	if match == nil {
+		return nil
+	}
+	counted, _ := strconv.ParseUint(string(match[1]), 10, 64) // They are digits.
+	stream, err := l.open(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // the next try asks again
+	}
+	if info := stream.CachedInfo(); info.Config.Replicas <= 1 && info.State.LastSeq < counted {
+		return fmt.Errorf("%w: %s ends at sequence %d, after acknowledging %d; restore a backup", commit.ErrDamaged, l.stream, info.State.LastSeq, counted)
+	}
 	return nil
 }
 
@@ -165,7 +187,12 @@ func (l *Log) follow(ctx context.Context, from uint64, visit Visit) error {
 }
 
 // Pause implements [commit.Log].
-func (l *Log) Pause(ctx context.Context, err error) error { return pauseAfter(ctx, l.stream, err) }
+func (l *Log) Pause(ctx context.Context, err error) error {
+	if errors.Is(err, commit.ErrDamaged) {
+		return err
+	}
+	return pauseAfter(ctx, l.stream, err)
+}
 
 // Trim deletes the messages before a sequence.
 func (l *Log) Trim(ctx context.Context, before uint64) error {
