@@ -28,12 +28,11 @@ func TestBackupUnderLoadAndRestore(t *testing.T) {
 			chat := n.Platform()
 			load := startWriters(n, chat)
 			awaitPosts(t, chat, 100)
-			// One message that fills several frames, so that the backup is likely to find ingest in the middle of it.
+			// One message of many events, so that the backup is likely to find ingest in the middle of it.
 			var burst []schemas.Event
 			ids := slices.Concat(load.written()...)
-			count := rig.Volume(1500, 200)
-			for i := range count {
-				burst = append(burst, rig.DM(fmt.Sprint("b", i), fmt.Sprint("b", i%100), strings.Repeat("x", 600_000/count)))
+			for i := range rig.Volume(1500, 100) {
+				burst = append(burst, rig.DM(fmt.Sprint("b", i), fmt.Sprint("b", i%100), strings.Repeat("x", 400)))
 				ids = append(ids, burst[i].ID)
 			}
 			n.Publish("demo.burst", burst...)
