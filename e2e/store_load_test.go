@@ -60,7 +60,7 @@ func startWriters(n *rig.Node, chat *rig.Platform) *writers {
 	n.T.Cleanup(w.stop)
 	for person := range w.accepted {
 		w.running.Go(func() {
-			for pace := time.Tick(20 * time.Millisecond); !w.stopping.Load(); <-pace {
+			for pace := time.Tick(time.Second / time.Duration(rig.Volume(50, 6))); !w.stopping.Load(); <-pace {
 				if written.Load()-int64(len(chat.Posts())) >= mostUnanswered {
 					continue
 				}
