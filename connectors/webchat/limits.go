@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // rates are a minute's worth, on each node. 0 is no limit.
@@ -94,7 +94,7 @@ func (t tooFast) seconds() int { return int(time.Duration(t)/time.Second) + 1 }
 
 // admit counts a request that stores something. A visitor who has stored nothing yet also counts as a new one.
 func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
-	now, address := time.Now(), clientnet.Of(r).String()
+	now, address := time.Now(), web.ClientNetwork(r).String()
 	known := strings.HasPrefix(who.id, userPrefix) || s.messages.byVisitor.has(who.id) || s.uploads.byVisitor.has(who.id)
 	if !known && s.newVisitors.perMinute > 0 {
 		returning, err := s.hasHistory(r.Context(), who.id)

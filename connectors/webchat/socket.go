@@ -13,7 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 const (
@@ -157,7 +157,7 @@ func (all *sockets) of(visitor string) []*socket {
 }
 
 func (s *site) serveSocket(w http.ResponseWriter, r *http.Request) {
-	address := clientnet.Of(r)
+	address := web.ClientNetwork(r)
 	if !s.sockets.count(address, 1) {
 		writeError(w, tooFast(time.Minute))
 		return

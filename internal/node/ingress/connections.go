@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
+	"github.com/chatweir/chatweir/channel/web"
 )
 
 // sharedListener bounds the open connections, and shares them out among clients once there are no more.
@@ -36,7 +36,7 @@ func (l *sharedListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		conn := &connection{TCPConn: accepted.(*net.TCPConn), listener: l}
-		loser := l.admit(conn, clientnet.Of(&http.Request{RemoteAddr: accepted.RemoteAddr().String()}))
+		loser := l.admit(conn, web.ClientNetwork(&http.Request{RemoteAddr: accepted.RemoteAddr().String()}))
 		if loser != nil {
 			loser.Close()
 		}

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/connectors/webchat/clientnet"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/guard"
 )
 
@@ -107,7 +107,7 @@ func (s *Server) close() {
 // route hands a request to the connector whose path it is under.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	client := clientnet.Of(r)
+	client := web.ClientNetwork(r)
 	connectionOf(r).countFor(client)
 	parts := strings.SplitN(r.URL.Path, "/", 5)
 	path := strings.Join(parts[:min(len(parts), 4)], "/")

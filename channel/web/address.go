@@ -1,5 +1,4 @@
-// Package clientnet tells the clients of the public port apart, for the port's limits and those of web chat.
-package clientnet
+package web
 
 import (
 	"net/http"
@@ -8,9 +7,9 @@ import (
 	"strings"
 )
 
-// Of returns the network that a request comes from. X-Forwarded-For is believed only as far
+// ClientNetwork returns the network that a request comes from, for limits by client. X-Forwarded-For is believed only as far
 // back as it was written by hosts on private networks, which is where one's own proxies are.
-func Of(r *http.Request) netip.Prefix {
+func ClientNetwork(r *http.Request) netip.Prefix {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // those that can't be read share the zero address
 	address := peer.Addr().Unmap()
 	for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")) {
