@@ -16,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
@@ -117,14 +115,12 @@ var whatIfEvents = flag.Int("whatif.events", 100_000, "how many events Benchmark
 func BenchmarkWhatIf(b *testing.B) {
 	const batch, senders = 500, 10_000
 	n := rig.Start(b, whatIfConfig("bot: {type: echo}", "dm: {policy: open}, sender_rate: 1000"))
-	n.Platform()
-	var finalized atomic.Int64
-	_, err := n.Conn.Subscribe("chatweir.events.finalize.>", func(message *nats.Msg) {
-		finalized.Add(int64(bytes.Count(message.Data, []byte(`"stage":"finalize"`))))
+	var replies atomic.Int64
+	n.Platform().Script(func(schemas.Part) *schemas.ConnectorAnswer {
+		return &schemas.ConnectorAnswer{Status: schemas.AttemptSent, MessageIDs: []string{fmt.Sprint("p", replies.Add(1))}}
 	})
-	rig.Must(b, err)
 	var published int64
-	// traffic publishes as fast as outcomes come, until enough is true, and returns its rate.
+	// traffic publishes as fast as replies come, until enough is true, and returns its rate.
 	traffic := func(enough func() bool) float64 {
 		began, before := time.Now(), published
 		for !enough() {
@@ -134,9 +130,9 @@ func BenchmarkWhatIf(b *testing.B) {
 				events[i] = rig.DM(fmt.Sprint("m", published), fmt.Sprint("u", published%senders), "hello, is anybody there today?")
 			}
 			n.Publish("demo.main", events...)
-			wait.Until(b, "outcomes", func() bool { return published-finalized.Load() <= 4*batch })
+			wait.Until(b, "replies", func() bool { return published-replies.Load() <= 4*batch })
 		}
-		wait.Until(b, "the last outcomes", func() bool { return finalized.Load() >= published })
+		wait.Until(b, "the last replies", func() bool { return replies.Load() >= published })
 		return float64(published-before) / time.Since(began).Seconds()
 	}
 	alone := traffic(func() bool { return published >= int64(*whatIfEvents) })
