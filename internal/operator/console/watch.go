@@ -85,8 +85,7 @@ func (c *Console) watch() (_ *watch, err error) {
 	return w, nil
 }
 
-// recall counts the stream's recent past. It goes back in growing stretches, so
-// that when its budget ends, what it has is the newest and has no hole.
+// recall counts the stream's recent past.
 func (w *watch) recall(name string) error {
 	ctx, cancel := context.WithTimeout(w.tap.ctx, recallTime)
 	defer cancel()
@@ -98,7 +97,23 @@ func (w *watch) recall(name string) error {
 	if err != nil {
 		return err
 	}
-	state, horizon := stream.CachedInfo().State, time.Now().Add(-maxWindow*time.Second)
+	state := stream.CachedInfo().State
+	if err := w.recallUpTo(ctx, stream, state); err != nil {
+		return err
+	}
+	// A message that passed just before the subscription may have been stored only after that first look.
+	later, err := stream.Info(ctx)
+	if err != nil || later.State.LastSeq == state.LastSeq {
+		return err
+	}
+	_, _, err = w.readBack(ctx, stream, state.LastSeq+1, later.State.LastSeq, recallBytes/8)
+	return err
+}
+
+// recallUpTo counts back from the end of the stream as it was in state. It goes in growing
+// stretches, so that when its budget ends, what it has is the newest and has no hole.
+func (w *watch) recallUpTo(ctx context.Context, stream jetstream.Stream, state jetstream.StreamState) (err error) {
+	horizon := time.Now().Add(-maxWindow * time.Second)
 	last, count, budget := state.LastSeq, uint64(32), recallBytes
 	for oldest := state.LastTime; last >= max(state.FirstSeq, 1) && oldest.After(horizon); {
 		count = min(count, last-state.FirstSeq+1, recallMessages-(state.LastSeq-last))
