@@ -29,18 +29,30 @@ func (a *app) throwaway(ctx context.Context, configure func(dir string) (*chatwe
 		return fmt.Errorf("%w\nSet TMPDIR to a folder that you can write to", err)
 	}
 	defer os.RemoveAll(dir)
-	cfg, err := configure(dir)
-	if err != nil {
-		return err
+	start := func() (*chatweir.Service, error) {
+		cfg, err := configure(dir)
+		if err != nil {
+			return nil, err
+		}
+		service, err := chatweir.New(cfg, a.builtins.options(platform.Replace, chatweir.WithLogger(a.logger(slog.LevelError)))...)
+		if err != nil {
+			return nil, err
+		}
+		if err := service.Start(ctx); err != nil {
+			_ = service.Stop() // it reports the same error
+			return nil, err
+		}
+		return service, nil
 	}
-	service, err := chatweir.New(cfg, a.builtins.options(platform.Replace, chatweir.WithLogger(a.logger(slog.LevelError)))...)
+	service, err := start()
+	// Another program can take a port between the look at it and the start. NATS says so only in words.
+	for retries := 0; retries < 3 && err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()); retries++ {
+		service, err = start()
+	}
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, service.Stop()) }()
-	if err := service.Start(ctx); err != nil {
-		return err
-	}
 	a.Server = service.NATSURL()
 	api, err := a.connect()
 	if err != nil {
