@@ -28,6 +28,8 @@ type message struct {
 	final bool
 	// asks is true if it is the last part of a question, which a later delivery edits when that ends.
 	asks bool
+	// isLastPart is true if it shows the last part of its delivery.
+	isLastPart bool
 }
 
 func firstKey(deliveryID string) string { return deliveryID + ":0" }
@@ -93,7 +95,8 @@ func (p *platform) noteChoices(m *message, r *request) {
 		d.questionShown = true
 		p.answerQuestion(r)
 	}
-	m.asks = r.showsChoices() || (d.isQuestion && r.Part.Part == r.Parts-1 && !strings.Contains(r.Key, ":preview"))
+	m.isLastPart = r.Part.Part == r.Parts-1 && !strings.Contains(r.Key, ":preview")
+	m.asks = r.showsChoices() || (d.isQuestion && m.isLastPart)
 }
 
 // replacesButtons reports whether a request is the edit that takes a question's buttons away.

@@ -28,7 +28,8 @@ func (r *request) showsChoices() bool {
 // standsForQuestion reports whether the outbox may edit a message of d when d's question ends.
 // That includes a preview whose last edit was lost, if an operator has said that it was sent.
 func (m *message) standsForQuestion(d *delivery) bool {
-	return m.asks || (d.isQuestion && d.resolved && m.preview())
+	// A send request's payload is known only once it is answered, which a crash can put off until after its last part shows.
+	return m.asks || (d.isQuestion && (m.isLastPart || (d.resolved && m.preview())))
 }
 
 // answerQuestion has people react to a part of a question that has become visible: with
