@@ -113,7 +113,7 @@ func (s *fileStore) checkStillStored(to string, media []schemas.Media) {
 }
 
 // sweepFiles does what the keeper does when every file is past its retention, and no upload is under way that
-// it could take for old: it asks each stage, once that has read what the one before had written, and removes the rest.
+// it could take for old: it asks each stage, once that has finished its commit and read what the one before had written, and removes the rest.
 func (n *node) sweepFiles() {
 	if !n.up() || len(n.files.all) == 0 {
 		return
@@ -122,11 +122,13 @@ func (n *node) sweepFiles() {
 	n.spawn(context.Background(), 0, func() {
 		needed := map[string]bool{}
 		for _, r := range n.runners {
+			own, input := n.logs[r.unit.Stage].newest().Last, uint64(0)
 			if source, fromLog := r.unit.Stage.Source(); fromLog {
-				for last := n.logs[source].newest().Last; r.Stage.Position().Cursor.Next <= last; {
-					if n.sleep(20*time.Millisecond) != nil || n.fenced() {
-						return
-					}
+				input = n.logs[source].newest().Last
+			}
+			for r.Stage.Position().Seq < own || r.Stage.Position().Cursor.Next <= input {
+				if n.sleep(20*time.Millisecond) != nil || n.fenced() {
+					return
 				}
 			}
 			n.askNeeded(r.unit.Stage, needed)

@@ -26,10 +26,10 @@ func (r *request) showsChoices() bool {
 }
 
 // standsForQuestion reports whether the outbox may edit a message of d when d's question ends.
-// That includes a preview whose last edit was lost, if an operator has said that it was sent.
+// After an operator's word, which may be wrong, that is any of them: a preview whose last edit was lost, or a part that a replay is taken for.
 func (m *message) standsForQuestion(d *delivery) bool {
 	// A send request's payload is known only once it is answered, which a crash can put off until after its last part shows.
-	return m.asks || (d.isQuestion && (m.isLastPart || (d.resolved && m.preview())))
+	return m.asks || (d.isQuestion && (m.isLastPart || d.resolved))
 }
 
 // answerQuestion has people react to a part of a question that has become visible: with
