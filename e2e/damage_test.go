@@ -38,6 +38,8 @@ func newUsedStore(t *testing.T) usedStore {
 		wait.Until(t, "a reply", func() bool { return len(chat.Posts()) > i })
 	}
 	n.Stop()
+	n.Start() // which moves Pebble's journal into a table
+	n.Stop()
 	return usedStore{filepath.Join(n.Dir, "data"), slices.Clip(ids)}
 }
 
@@ -45,10 +47,7 @@ func newUsedStore(t *testing.T) usedStore {
 func (s usedStore) copy(t *testing.T) (*rig.Node, *rig.Platform) {
 	n := rig.New(t, storeConfig)
 	rig.Must(t, exec.Command("cp", "-pR", s.folder, n.Dir).Run())
-	n.Start() // which moves Pebble's journal into a table
-	chat := n.Platform()
-	n.Stop()
-	return n, chat
+	return n, n.Platform()
 }
 
 func flipMiddle(data []byte) []byte {

@@ -146,15 +146,22 @@ func (n *Node) Start() {
 		response, err := client.Get("http://" + n.HTTP + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
-	if n.Conn == nil {
-		var err error
-		n.Conn, err = nats.Connect(n.URL, nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.ReconnectWait(10*time.Millisecond),
-			nats.ReconnectJitter(0, 0), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
-		Must(n.T, err)
-		n.JS, err = jetstream.New(n.Conn)
-		Must(n.T, err)
-	}
+	n.dial()
 	wait.Until(n.T, "a connection", func() bool { return n.Conn.IsConnected() && n.Conn.FlushTimeout(time.Second) == nil })
+}
+
+// dial sets Conn and JS, unless they are set. Conn connects whenever the node's NATS is there.
+func (n *Node) dial() {
+	n.T.Helper()
+	if n.Conn != nil {
+		return
+	}
+	var err error
+	n.Conn, err = nats.Connect(n.URL, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectBufSize(-1),
+		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	Must(n.T, err)
+	n.JS, err = jetstream.New(n.Conn)
+	Must(n.T, err)
 }
 
 // Running reports whether the process is alive.

@@ -14,8 +14,10 @@ import (
 )
 
 // serve answers requests on a subject, each on its own goroutine. A nil answer is withheld.
+// The node need not have started yet.
 func serve[Request, Answer any](n *Node, subject string, answer func(subject string, request Request) *Answer) {
 	n.T.Helper()
+	n.dial()
 	_, err := n.Conn.QueueSubscribe(subject, "chatweir", func(message *nats.Msg) {
 		go func() {
 			var request Request
@@ -27,7 +29,9 @@ func serve[Request, Answer any](n *Node, subject string, answer func(subject str
 		}()
 	})
 	Must(n.T, err)
-	Must(n.T, n.Conn.Flush())
+	if n.Conn.IsConnected() {
+		Must(n.T, n.Conn.Flush())
+	}
 }
 
 type pong struct {
