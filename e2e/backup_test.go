@@ -31,7 +31,7 @@ func TestBackupUnderLoadAndRestore(t *testing.T) {
 			// One message of many events, so that the backup is likely to find ingest in the middle of it.
 			var burst []schemas.Event
 			ids := slices.Concat(load.written()...)
-			for i := range rig.Volume(1500, 100) {
+			for i := range 1500 {
 				burst = append(burst, rig.DM(fmt.Sprint("b", i), fmt.Sprint("b", i%100), strings.Repeat("x", 400)))
 				ids = append(ids, burst[i].ID)
 			}

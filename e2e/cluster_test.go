@@ -263,7 +263,7 @@ func TestClusterRollingRestartLeavesNoUnknown(t *testing.T) {
 	f.spread(nodes, 2, 2)
 	var accepted []string
 	stopEvents, requests := f.load(), 0
-	stopRequests := f.repeat(time.Second/time.Duration(rig.Volume(100, 20)), func() {
+	stopRequests := f.repeat(10*time.Millisecond, func() {
 		requests++
 		switch answer := f.send(requests%fleetAccounts, schemas.SendRequest{To: "x", Text: fmt.Sprint(requests)}); {
 		case answer.Status == schemas.Queued || answer.Status == schemas.Sent:

@@ -7,7 +7,7 @@ import (
 )
 
 // Volume returns how much work a test gives the service: full, or underRace when the race detector
-// makes the service ten times as slow. A test that calls it belongs in .ci/real.d/load.sh, which runs it in full.
+// makes the service ten times as slow. A test that calls it is named in .ci/real.d/slow.sh, which runs it in full.
 func Volume(full, underRace int) int {
 	build, ok := debug.ReadBuildInfo()
 	if ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
