@@ -48,7 +48,8 @@ func Need(t testing.TB) string {
 	if testing.Short() {
 		t.Skip("drives a browser")
 	}
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+	// The headless shell is Chromium without its own windows and menus, which take much time to prepare for each test.
+	for _, name := range []string{"chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}
@@ -139,10 +140,16 @@ func (b *Browser) Reload() { b.T.Helper(); Run(b, chromedp.Reload()) }
 // Press types keys.
 func (b *Browser) Press(keys string) { b.T.Helper(); Run(b, chromedp.KeyEvent(keys)) }
 
-// Script runs statements in the page.
+// Script runs statements in the page. They may leave it, as history.back() does.
 func (b *Browser) Script(statements string) {
 	b.T.Helper()
-	Run(b, chromedp.Evaluate[bool]("(() => {"+statements+"})(), true"))
+	ctx, cancel := context.WithTimeout(b.Ctx, patience)
+	defer cancel()
+	_, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("(() => {"+statements+"})(), true"))
+	// The page may be gone before it has answered.
+	if err != nil && !strings.Contains(err.Error(), "Inspected target navigated") {
+		b.T.Fatal(err)
+	}
 }
 
 // Until waits for an expression to be true. It outlasts a navigation.
