@@ -7,7 +7,6 @@ package channeltest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -113,18 +112,30 @@ const (
 	levelError      = "error"
 )
 
-// unverified is the error of a proof that found no fault but could not be completed.
-type unverified string
+// verdict ends a proof before its last line. A proof reads like a test: as t.Fatal and t.Skip do,
+// [failIf] and [unverifiedIf] don't return, but unwind to [suite.prove], which makes a finding of the verdict.
+type verdict struct{ level, message string }
 
-func (u unverified) Error() string { return string(u) }
+func failIf(flawed bool, format string, args ...any) {
+	if flawed {
+		panic(verdict{levelError, fmt.Sprintf(format, args...)})
+	}
+}
 
-const errBlind unverified = "the answers are right, but what the platform shows could not be seen"
+func failOn(err error) { failIf(err != nil, "%v", err) }
+
+// unverifiedIf ends a proof that has found no fault but can't be completed.
+func unverifiedIf(stuck bool, format string, args ...any) {
+	if stuck {
+		panic(verdict{levelUnverified, fmt.Sprintf(format, args...)})
+	}
+}
 
 type proof struct {
 	name string
 	// promise is what a pass shows, and what a failure must restore.
 	promise string
-	run     func(ctx context.Context) error
+	run     func()
 	// vital means that after a failure the later proofs would say nothing new.
 	vital bool
 }
@@ -136,7 +147,7 @@ func (s *suite) proofs() []proof {
 			proofs = append(proofs, p)
 		}
 	}
-	capability := func(c schemas.Capability, promise string, run func(context.Context) error) {
+	capability := func(c schemas.Capability, promise string, run func()) {
 		add(s.can(c), proof{name: string(c), promise: promise, run: run})
 	}
 	_, pings := s.Adapter.(channel.Pinger)
@@ -175,19 +186,29 @@ func (s *suite) proofs() []proof {
 	return proofs
 }
 
-func (s *suite) prove(ctx context.Context, p proof) schemas.Finding {
-	err := p.run(ctx)
-	if err == nil {
-		return schemas.Finding{Check: p.name, Level: levelOK, Message: p.promise}
-	}
-	if why, ok := errors.AsType[unverified](err); ok {
-		return schemas.Finding{Check: p.name, Level: levelUnverified, Message: string(why)}
-	}
-	fix := "Make sure that " + p.promise + "."
+func (s *suite) prove(ctx context.Context, p proof) (finding schemas.Finding) {
+	s.ctx = ctx
+	defer func() {
+		switch ending := recover().(type) {
+		case nil:
+		case verdict:
+			finding = schemas.Finding{Check: p.name, Level: ending.level, Message: ending.message}
+			if ending.level == levelError {
+				finding.Fix = s.fixFor(p)
+			}
+		default:
+			panic(ending)
+		}
+	}()
+	p.run()
+	return schemas.Finding{Check: p.name, Level: levelOK, Message: p.promise}
+}
+
+func (s *suite) fixFor(p proof) string {
 	if s.can(schemas.Capability(p.name)) {
-		fix = fmt.Sprintf("Make sure that %s, or don't declare %s.", p.promise, p.name)
+		return fmt.Sprintf("Make sure that %s, or don't declare %s.", p.promise, p.name)
 	}
-	return schemas.Finding{Check: p.name, Level: levelError, Message: err.Error(), Fix: fix}
+	return "Make sure that " + p.promise + "."
 }
 
 func (s *suite) can(c schemas.Capability) bool { return slices.Contains(s.profile.Capabilities, c) }

@@ -32,6 +32,8 @@ const (
 type suite struct {
 	Config
 	profile channel.Profile
+	// ctx is that of the proof that is running.
+	ctx context.Context
 }
 
 func newSuite(c Config) *suite {
@@ -66,9 +68,9 @@ func (s *suite) render(text string) string {
 	return markup.Parts(s.profile.Markup, text, cmp.Or(s.profile.MaxLength, defaultMaxLength))[0]
 }
 
-// guard gives fn a context that ends after limit, and survives its panic or its hang.
-func guard(ctx context.Context, limit time.Duration, fn func(context.Context) error) (outcome, fault error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// guard calls the adapter with a context that ends after limit. A call that panics or hangs fails the proof.
+func (s *suite) guard(limit time.Duration, call func(context.Context) error) (outcome error) {
+	ctx, cancel := context.WithTimeout(s.ctx, limit)
 	defer cancel()
 	returned, panicked := make(chan error, 1), make(chan error, 1)
 	go func() {
@@ -77,19 +79,26 @@ func guard(ctx context.Context, limit time.Duration, fn func(context.Context) er
 				panicked <- fmt.Errorf("the adapter panicked: %v", value)
 			}
 		}()
-		returned <- fn(ctx)
+		returned <- call(ctx)
 	}()
 	select {
 	case outcome = <-returned:
-		return outcome, nil
-	case fault = <-panicked:
-		return nil, fault
+	case fault := <-panicked:
+		failOn(fault)
 	case <-time.After(limit + grace):
-		return nil, fmt.Errorf("the call was still running %v after its context ended", grace)
+		failOn(fmt.Errorf("the call was still running %v after its context ended", grace))
 	}
+	return outcome
 }
 
 type op func(context.Context, schemas.Part) (channel.Result, error)
+
+// withoutResult makes an op of a call such as Delete.
+func withoutResult(call func(context.Context, schemas.Part) error) op {
+	return func(ctx context.Context, part schemas.Part) (channel.Result, error) {
+		return channel.Result{}, call(ctx, part)
+	}
+}
 
 // answer is an op's outcome as the outbox would read it.
 type answer struct {
@@ -113,12 +122,12 @@ func (a answer) id() string {
 }
 
 // once makes one attempt, with its late finalization if it has one.
-func once(ctx context.Context, limit time.Duration, call op, part schemas.Part) (answer, error) {
+func (s *suite) once(limit time.Duration, call op, part schemas.Part) answer {
 	if part.Deadline.IsZero() {
 		part.Deadline = time.Now().Add(limit)
 	}
 	var result channel.Result
-	outcome, fault := guard(ctx, limit, func(ctx context.Context) (err error) {
+	outcome := s.guard(limit, func(ctx context.Context) (err error) {
 		if result, err = call(ctx, part); err != nil || result.Finalization == nil {
 			return err
 		}
@@ -128,157 +137,133 @@ func once(ctx context.Context, limit time.Duration, call op, part schemas.Part) 
 		}
 		return nil
 	})
-	if fault != nil {
-		return answer{}, fault
-	}
-	return answer{channel.Answer(result, outcome), errors.Is(outcome, channel.ErrAbsent)}, nil
+	return answer{channel.Answer(result, outcome), errors.Is(outcome, channel.ErrAbsent)}
 }
 
 // attempt tries again after not_dispatched, as the outbox does, so that a rate limit fails no proof.
-func attempt(ctx context.Context, limit time.Duration, call op, part schemas.Part) (answer, error) {
+func (s *suite) attempt(call op, part schemas.Part) answer {
 	giveUp := time.Now().Add(patience)
 	for pause := 50 * time.Millisecond; ; pause *= 2 {
-		a, err := once(ctx, limit, call, part)
+		a := s.once(patience, call, part)
 		wait := max(pause, time.Duration(a.RetryAfterMS)*time.Millisecond)
-		if err != nil || a.Status != schemas.AttemptNotDispatched || time.Now().After(giveUp) || wait > time.Minute || web.Sleep(ctx, wait) != nil {
-			return a, err
+		if a.Status != schemas.AttemptNotDispatched || time.Now().After(giveUp) || wait > time.Minute || web.Sleep(s.ctx, wait) != nil {
+			return a
 		}
 		part.Attempt++
 	}
 }
 
 // succeed makes a call that must end as sent.
-func succeed(ctx context.Context, name string, call op, part schemas.Part) (answer, error) {
-	a, err := attempt(ctx, patience, call, part)
-	if err == nil && a.Status != schemas.AttemptSent {
-		err = fmt.Errorf("%s answered %v, not sent", name, a)
-	}
-	return a, err
+func (s *suite) succeed(name string, call op, p markedPart) answer {
+	a := s.attempt(call, p.Part)
+	failIf(a.Status != schemas.AttemptSent, "%s answered %v, not sent", name, a)
+	return a
 }
 
-func (s *suite) send(ctx context.Context, p markedPart) (answer, error) {
-	return succeed(ctx, "send", s.Adapter.Send, p.Part)
+func (s *suite) send(p markedPart) answer { return s.succeed("send", s.Adapter.Send, p) }
+
+// resend sends a part again, as the outbox does after a lost answer.
+func (s *suite) resend(p markedPart) answer {
+	p.Attempt++
+	return s.succeed("under the same key, send", s.Adapter.Send, p)
 }
 
-// eventually returns nil as soon as check does, or else its last error.
-func eventually(ctx context.Context, check func() error) error {
+// eventually waits until isDone, for as long as the far side may lag. It reports whether that came.
+func (s *suite) eventually(isDone func() bool) bool {
 	giveUp := time.Now().Add(patience)
-	for pauses := web.NewBackoff(5*time.Millisecond, time.Second); ; {
-		if err := check(); err == nil || time.Now().After(giveUp) || web.Sleep(ctx, pauses.NextBackOff()) != nil {
-			return err
+	for pauses := web.NewBackoff(5*time.Millisecond, time.Second); !isDone(); {
+		if time.Now().After(giveUp) || web.Sleep(s.ctx, pauses.NextBackOff()) != nil {
+			return false
 		}
 	}
+	return true
 }
 
-// see waits until check accepts what the far side shows.
-func (s *suite) see(ctx context.Context, check func(shown []Message) error) error {
-	if s.Visible == nil {
-		return errBlind
-	}
-	return eventually(ctx, func() error {
-		shown, err := s.Visible(ctx, s.To)
-		if err != nil {
-			return fmt.Errorf("read what the platform shows: %w", err)
-		}
-		return check(shown)
+// needToSee ends a proof that can't go on without seeing the far side.
+func (s *suite) needToSee() {
+	unverifiedIf(s.Visible == nil, "the answers are right, but what the platform shows could not be seen")
+}
+
+// see returns what the far side shows as soon as isRight accepts it, or else what it shows in the end. The caller judges that.
+func (s *suite) see(isRight func(shown []Message) bool) (shown []Message) {
+	s.needToSee()
+	var err error
+	s.eventually(func() bool {
+		shown, err = s.Visible(s.ctx, s.To)
+		return err == nil && isRight(shown)
 	})
+	failIf(err != nil, "read what the platform shows: %v", err)
+	return shown
+}
+
+// mustSee is see for a proof that fails with the complaint unless isRight accepts what shows.
+func (s *suite) mustSee(complaint string, isRight func(shown []Message) bool) []Message {
+	shown := s.see(isRight)
+	failIf(!isRight(shown), "%s", complaint)
+	return shown
 }
 
 func marked(shown []Message, mark string) []Message {
 	return slices.DeleteFunc(slices.Clone(shown), func(m Message) bool { return !strings.Contains(m.Text, mark) })
 }
 
+// position returns the index of the first message with the mark, or -1.
+func position(shown []Message, mark string) int {
+	return slices.IndexFunc(shown, func(m Message) bool { return strings.Contains(m.Text, mark) })
+}
+
+func shows(shown []Message, mark string) bool { return position(shown, mark) >= 0 }
+
 // find waits for the message that has the mark, and fails if there are more.
-func (s *suite) find(ctx context.Context, mark string) (found Message, err error) {
-	var matches []Message
-	err = s.see(ctx, func(shown []Message) error {
-		matches = marked(shown, mark)
-		if len(matches) == 0 {
-			return errors.New("the part does not show on the platform")
-		}
-		return nil
-	})
-	switch {
-	case err != nil:
-		return Message{}, err
-	case len(matches) > 1:
-		return Message{}, fmt.Errorf("the part shows %d times", len(matches))
-	}
-	return matches[0], nil
+func (s *suite) find(mark string) Message {
+	shown := s.mustSee("the part does not show on the platform", func(shown []Message) bool { return shows(shown, mark) })
+	matches := marked(shown, mark)
+	failIf(len(matches) > 1, "the part shows %d times", len(matches))
+	return matches[0]
 }
 
-// count says how often a mark shows for good. Since the far side may lag, it
-// first waits for a later message.
-func (s *suite) count(ctx context.Context, mark string) (n int, err error) {
-	if s.Visible == nil {
-		return 0, errBlind
-	}
+// shownForGood returns all that shows once the far side has caught up, which it proves by a later message.
+// That one is at the position end.
+func (s *suite) shownForGood() (shown []Message, end int) {
+	s.needToSee()
 	later := s.newPart()
-	if _, err := s.send(ctx, later); err != nil {
-		return 0, fmt.Errorf("afterwards, %w", err)
-	}
-	err = s.see(ctx, func(shown []Message) error {
-		n = len(marked(shown, mark))
-		if len(marked(shown, later.mark)) == 0 {
-			return errors.New("a later part does not show on the platform")
-		}
-		return nil
-	})
-	return n, err
+	s.succeed("afterwards, send", s.Adapter.Send, later)
+	shown = s.mustSee("a later part does not show on the platform", func(shown []Message) bool { return shows(shown, later.mark) })
+	return shown, position(shown, later.mark)
 }
 
-func (s *suite) wantCount(ctx context.Context, mark string, want int, after string) error {
-	n, err := s.count(ctx, mark)
-	if err == nil && n != want {
-		return fmt.Errorf("after %s the part shows %d times, not %d", after, n, want)
-	}
-	return err
+func (s *suite) wantCount(mark string, want int, after string) {
+	shown, _ := s.shownForGood()
+	n := len(marked(shown, mark))
+	failIf(n != want, "after %s the part shows %d times, not %d", after, n, want)
 }
 
 // post sends a part and returns it as the far side shows it.
-func (s *suite) post(ctx context.Context, p markedPart) (Message, error) {
-	if _, err := s.send(ctx, p); err != nil {
-		return Message{}, err
-	}
-	return s.find(ctx, p.mark)
+func (s *suite) post(p markedPart) Message {
+	s.send(p)
+	return s.find(p.mark)
 }
 
 // target sends a message for a later op to refer to.
-func (s *suite) target(ctx context.Context) (markedPart, string, error) {
-	p := s.newPart()
-	a, err := s.send(ctx, p)
-	if err != nil {
-		return p, "", err
+func (s *suite) target() (p markedPart, id string) {
+	p = s.newPart()
+	id = s.send(p).id()
+	if s.Visible != nil {
+		s.find(p.mark)
 	}
-	if _, err := s.find(ctx, p.mark); err != nil && s.Visible != nil {
-		return p, "", err
-	}
-	return p, a.id(), nil
+	return p, id
 }
 
 // shownDuring returns the messages that act adds. Since the far side may lag,
 // or show only its latest messages, it sends one before and one after.
-func (s *suite) shownDuring(ctx context.Context, act func() error) (added []Message, err error) {
-	if s.Visible == nil {
-		return nil, cmp.Or(act(), error(errBlind))
+func (s *suite) shownDuring(act func()) []Message {
+	before := s.newPart()
+	if s.Visible != nil {
+		s.post(before)
 	}
-	before, after := s.newPart(), s.newPart()
-	if _, err := s.post(ctx, before); err != nil {
-		return nil, err
-	}
-	if err := act(); err != nil {
-		return nil, err
-	}
-	if _, err := s.send(ctx, after); err != nil {
-		return nil, fmt.Errorf("afterwards, %w", err)
-	}
-	err = s.see(ctx, func(shown []Message) error {
-		start, end := position(shown, before.mark)+1, position(shown, after.mark)
-		if end < start {
-			return errors.New("a later part does not show on the platform")
-		}
-		added = shown[start:end]
-		return nil
-	})
-	return added, err
+	act()
+	shown, end := s.shownForGood()
+	start := position(shown, before.mark) + 1
+	failIf(end < start, "a later part shows before an earlier one")
+	return shown[start:end]
 }
