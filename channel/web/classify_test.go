@@ -166,16 +166,19 @@ func TestUnmarshalTakesWhatPlatformsSend(t *testing.T) {
 	}
 }
 
-func TestACacheKeepsToItsLimit(t *testing.T) {
-	cache := web.Cache[int, string]{Limit: 2}
-	for _, key := range []int{1, 2, 2} {
+func TestACacheKeepsItsLatestEntriesAndAtMostTwiceAsMany(t *testing.T) {
+	cache := web.Cache[int, string]{Keep: 2}
+	for _, key := range []int{1, 2, 3, 4, 4, 4} {
 		cache.Set(key, "kept")
 	}
 	if got, _ := cache.Get(1); got != "kept" {
-		t.Error("replacing a value emptied the cache")
+		t.Error("replacing a value pushed another out")
 	}
-	cache.Set(3, "new")
-	if _, found := cache.Get(1); found {
-		t.Error("the cache grew past its limit")
+	cache.Set(5, "new")
+	cache.Delete(3)
+	for key, want := range map[int]string{1: "", 2: "", 3: "", 4: "kept", 5: "new"} {
+		if got, _ := cache.Get(key); got != want {
+			t.Errorf("%d has %q, want %q", key, got, want)
+		}
 	}
 }

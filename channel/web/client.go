@@ -35,7 +35,7 @@ const (
 
 // NewClient returns a client that follows no redirect and repeats no POST that
 // may have arrived. It has no time-out: each request's context bounds it. Call
-// its CloseIdleConnections when the adapter or agent is closed.
+// its CloseIdleConnections when the adapter or agent is closed, or embed [Connections].
 func NewClient() *http.Client {
 	// Over HTTP/2, net/http repeats any request whose stream the server resets
 	// with PROTOCOL_ERROR, which does not prove that it was ignored.
@@ -52,6 +52,18 @@ func NewClient() *http.Client {
 		}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+}
+
+// Connections are those of a client from [NewClient]. An adapter or agent that embeds it is an [io.Closer].
+type Connections struct{ HTTP *http.Client }
+
+// NewConnections returns those of a new client.
+func NewConnections() Connections { return Connections{NewClient()} }
+
+// Close ends the idle connections.
+func (c Connections) Close() error {
+	c.HTTP.CloseIdleConnections()
+	return nil
 }
 
 // noReplayTransport stops net/http from replaying a request that bears an

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 
 	"github.com/gabriel-vasile/mimetype"
@@ -34,12 +35,12 @@ func IsLocal(m schemas.Media) bool { return m.ID != "" || m.Path != "" }
 // OpenFile opens a stored file by its ID, or else one in mediaDir by its Path.
 // files may be nil. A file that is empty or over limit bytes is rejected; a
 // limit of 0 is none. Its error is a [*channel.SendError] that leaves no doubt.
-func OpenFile(ctx context.Context, files channel.Files, mediaDir string, m schemas.Media, limit int64) (*File, error) {
-	open := func() (*File, error) { return openPath(mediaDir, m) }
+func OpenFile(ctx context.Context, files channel.Files, mediaDir string, m schemas.Media, limit int64) (file *File, err error) {
 	if m.ID != "" {
-		open = func() (*File, error) { return openStored(ctx, files, m) }
+		file, err = openStored(ctx, files, m)
+	} else {
+		file, err = openPath(mediaDir, m)
 	}
-	file, err := open()
 	switch {
 	case errors.Is(err, channel.ErrNoFile):
 		return nil, channel.Rejected("media_missing", err)
@@ -80,44 +81,100 @@ func nameFor(contentType string) string {
 	return "file"
 }
 
+// openPath opens the regular file that m.Path names, either relative to mediaDir or as an absolute path
+// inside it. Neither ".." nor a symbolic link leads outside, and with no mediaDir there are no local files.
 func openPath(mediaDir string, m schemas.Media) (*File, error) {
-	content, err := OpenMedia(mediaDir, m)
-	if err != nil {
-		return nil, err
+	if mediaDir == "" {
+		return nil, channel.Rejected("media_denied", errors.New("local files are off: set media_dir to the folder that they may come from"))
 	}
-	info, err := content.Stat()
+	content, size, err := openIn(mediaDir, m.Path)
 	if err != nil {
-		content.Close()
-		return nil, err
+		code := "media_denied"
+		if errors.Is(err, os.ErrNotExist) {
+			code = "media_missing"
+		}
+		return nil, channel.Rejected(code, fmt.Errorf("open a file in media_dir: %w", err))
 	}
-	return &File{content, cmp.Or(m.Name, filepath.Base(m.Path)), ContentType(m), info.Size()}, nil
+	return &File{content, cmp.Or(m.Name, filepath.Base(m.Path)), ContentType(m), size}, nil
 }
 
-// Download makes a GET for a [channel.Fetcher], and returns the answer, whose
-// body the caller closes. It contacts only addresses that trusted accepts, the
-// first included, and a redirect is followed with none of the request's headers.
-// Its error is a [*channel.SendError]: rejected with the code gone, too_large
-// or refused if that is final.
-func Download(client *http.Client, req *http.Request, trusted func(*url.URL) bool, secrets ...string) (*http.Response, error) {
+func openIn(dir, name string) (content *os.File, size int64, err error) {
+	if dir, err = filepath.Abs(dir); err == nil && filepath.IsAbs(name) {
+		name, err = filepath.Rel(dir, name)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer root.Close()
+	// Stat comes first because opening a named pipe would block.
+	info, err := root.Stat(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, 0, fmt.Errorf("%q is not a regular file", name)
+	}
+	content, err = root.Open(name)
+	return content, info.Size(), err
+}
+
+// Source is where a platform serves a file.
+type Source struct {
+	Address string
+	// Token, if set, is sent to Address as a bearer token, and to no address that it redirects to.
+	Token string
+	// Secret is kept out of errors, as Token is. It is for one that is part of Address.
+	Secret string
+	// Trusted accepts the addresses that may be contacted, the first included.
+	Trusted func(*url.URL) bool
+	// Check, if set, returns an error if the header of a successful answer shows that it is not the file.
+	Check func(http.Header) error
+}
+
+// Download opens a file for a [channel.Fetcher]. Its error is a [*channel.SendError]:
+// rejected with the code gone, too_large or refused if that is final.
+func Download(ctx context.Context, client *http.Client, from Source) (io.ReadCloser, error) {
 	const maxRedirects = 5
-	for range maxRedirects + 1 {
-		if !trusted(req.URL) || req.URL.User != nil {
+	for redirects := range maxRedirects + 1 {
+		req, err := NewRequest(ctx, http.MethodGet, from.Address, "", nil)
+		if err != nil {
+			return nil, err
+		}
+		if !from.Trusted(req.URL) || req.URL.User != nil {
 			return nil, channel.Rejected(schemas.MediaRefused, fmt.Errorf("the file is at %.100q, which is not the platform", req.URL.Host))
 		}
-		answer, err := Stream(client, req, secrets...)
-		if err != nil || answer.StatusCode == http.StatusOK {
-			return answer, err
+		if from.Token != "" && redirects == 0 {
+			req.Header.Set("Authorization", "Bearer "+from.Token)
+		}
+		answer, err := Stream(client, req, from.Token, from.Secret)
+		if err != nil {
+			return nil, err
+		}
+		if answer.StatusCode == http.StatusOK {
+			return from.content(answer)
 		}
 		answer.Body.Close()
 		next, err := answer.Location()
 		if err != nil || answer.StatusCode/100 != 3 {
 			return nil, downloadFailure(answer)
 		}
-		if req, err = NewRequest(req.Context(), http.MethodGet, next.String(), "", nil); err != nil {
-			return nil, err
-		}
+		from.Address = next.String()
 	}
 	return nil, channel.Rejected(schemas.MediaRefused, errors.New("the file is behind too many redirects"))
+}
+
+func (from Source) content(answer *http.Response) (io.ReadCloser, error) {
+	if from.Check != nil {
+		if err := from.Check(answer.Header); err != nil {
+			answer.Body.Close()
+			return nil, channel.Rejected(schemas.MediaRefused, err)
+		}
+	}
+	return answer.Body, nil
 }
 
 func downloadFailure(answer *http.Response) error {

@@ -32,18 +32,17 @@ func TestDownload(t *testing.T) {
 	}))
 	defer platform.Close()
 	for address, want := range map[string]string{
-		platform.URL + "/file": "bytes+token", platform.URL + "/moved": "bytes", foreign.URL: "rejected refused",
+		platform.URL + "/file": "bytesBearer token", platform.URL + "/moved": "bytes", foreign.URL: "rejected refused",
 		platform.URL + "/away": "rejected refused", platform.URL + "/loop": "rejected refused",
 		platform.URL + "/401": "rejected refused", platform.URL + "/403": "rejected refused", platform.URL + "/404": "rejected gone",
 		platform.URL + "/413": "rejected too_large", platform.URL + "/429": "not_dispatched rate_limited", platform.URL + "/502": "unknown http_502",
 	} {
-		req, _ := web.NewRequest(t.Context(), http.MethodGet, address, "", nil)
-		req.Header.Set("Authorization", "+token")
-		answer, err := web.Download(web.NewClient(), req, func(u *url.URL) bool { return web.SameOrigin(u, platform.URL) })
+		trusted := func(u *url.URL) bool { return web.SameOrigin(u, platform.URL) }
+		file, err := web.Download(t.Context(), web.NewClient(), web.Source{Address: address, Token: "token", Trusted: trusted})
 		got := farside.Outcome(channel.Result{}, err)
 		if err == nil {
-			content, _ := io.ReadAll(answer.Body)
-			answer.Body.Close()
+			content, _ := io.ReadAll(file)
+			file.Close()
 			got = string(content)
 		}
 		if got != want {

@@ -106,12 +106,17 @@ func withoutControls(name string) string {
 	}, name)
 }
 
+// ParseURL reads an http or https address, and reports whether text is one.
+func ParseURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	return u, err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+}
+
 // BaseURL checks the option named key and returns it with no slash at its end.
 // Its error does not quote the value.
 func BaseURL(key, value string) (string, error) {
 	value = strings.TrimSpace(value)
-	u, err := url.Parse(value)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(value, "?#") {
+	if _, ok := ParseURL(value); !ok || strings.ContainsAny(value, "?#") {
 		return "", fmt.Errorf("%s: want an address such as https://host/path, with no query", key)
 	}
 	return strings.TrimRight(value, "/"), nil

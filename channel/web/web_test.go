@@ -112,13 +112,13 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
-func TestOpenMediaStaysInsideItsFolder(t *testing.T) {
+func TestOpenFileStaysInsideItsFolder(t *testing.T) {
 	outer := t.TempDir()
 	dir := filepath.Join(outer, "media")
 	if err := errors.Join(
 		os.MkdirAll(filepath.Join(dir, "sub"), 0o700),
-		os.WriteFile(filepath.Join(dir, "a.png"), nil, 0o600),
-		os.WriteFile(filepath.Join(outer, "media-private"), nil, 0o600),
+		os.WriteFile(filepath.Join(dir, "a.png"), []byte("a"), 0o600),
+		os.WriteFile(filepath.Join(outer, "media-private"), []byte("a"), 0o600),
 		os.Symlink("a.png", filepath.Join(dir, "in")),
 		os.Symlink("../media-private", filepath.Join(dir, "out")),
 		os.Symlink(outer, filepath.Join(dir, "up")),
@@ -132,12 +132,12 @@ func TestOpenMediaStaysInsideItsFolder(t *testing.T) {
 		{dir, "out", "media_denied"}, {dir, "up/media-private", "media_denied"},
 		{"", filepath.Join(dir, "a.png"), "media_denied"},
 	} {
-		file, err := web.OpenMedia(tc.dir, schemas.Media{Path: tc.path})
+		file, err := web.OpenFile(t.Context(), nil, tc.dir, schemas.Media{Path: tc.path}, 0)
 		if err == nil {
 			file.Close()
 		}
 		if got := channel.Answer(channel.Result{}, err); got.Code != tc.code || err != nil && got.Status != schemas.AttemptRejected {
-			t.Errorf("OpenMedia(%q, %q) = %+v, want code %q", tc.dir, tc.path, got, tc.code)
+			t.Errorf("OpenFile(%q, %q) = %+v, want code %q", tc.dir, tc.path, got, tc.code)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func (in ingester) interaction(data []byte, meta map[string]string) ([]schemas.E
 // takeClick stores an interaction and then acknowledges it. It runs beside the
 // other dispatches, which may wait far longer than Discord does while history is read.
 func (r *receiver) takeClick(ctx context.Context, f frame) {
-	i := lenient[interaction](f.Data)
+	i := web.Lenient[interaction](f.Data)
 	lookUp, cancel := context.WithTimeout(ctx, clickDeadline/3)
 	meta, _ := r.describe(lookUp, i.position) // the interaction names its channel too
 	cancel()
@@ -92,18 +92,13 @@ func (r *receiver) takeClick(ctx context.Context, f frame) {
 	}
 	ctx, cancel = context.WithTimeout(ctx, clickDeadline)
 	defer cancel()
-	err = r.answer(ctx, i.ID, i.Token, interactionAnswer{Type: answerNothing})
+	err = r.answer(ctx, i.ID, i.Token, web.Object{"type": answerNothing})
 	if err != nil && !refusedWith(err, codeAcknowledged) && !refusedWith(err, codeTooLate) {
 		r.log.Warn("a click on Discord is stored, but could not be acknowledged", "error", err)
 	}
 }
 
-type interactionAnswer struct {
-	Type int       `json:"type"`
-	Data *outgoing `json:"data,omitzero"`
-}
-
-func (c *client) answer(ctx context.Context, id snowflake, token string, body interactionAnswer) error {
+func (c *client) answer(ctx context.Context, id snowflake, token string, body web.Object) error {
 	return c.callWithToken(ctx, fmt.Sprintf("/interactions/%d/%s/callback", id, url.PathEscape(token)), token, body)
 }
 
@@ -114,7 +109,7 @@ func (c *client) callWithToken(ctx context.Context, path, token string, body any
 		return err
 	}
 	req.Header.Set("User-Agent", userAgent)
-	response, err := web.Do(c.http, req, token)
+	response, err := web.Do(c.HTTP, req, token)
 	if err != nil || response.OK() {
 		return err
 	}
@@ -139,7 +134,7 @@ func (a *adapter) AnswerClick(ctx context.Context, result channel.ClickResult) e
 	if err := followUp(); !web.IsRejected(err) {
 		return err
 	}
-	if err := a.answer(ctx, id, token, interactionAnswer{Type: answerMessage, Data: notice}); !refusedWith(err, codeAcknowledged) {
+	if err := a.answer(ctx, id, token, web.Object{"type": answerMessage, "data": notice}); !refusedWith(err, codeAcknowledged) {
 		return err
 	}
 	return followUp()

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -25,13 +23,11 @@ const (
 
 // client makes REST calls. Its errors are [*channel.SendError]s.
 type client struct {
-	http        *http.Client
+	web.Connections
 	base, token string
-
-	mu sync.Mutex
 	// spent holds the routes whose limit is used up, and until when. Calling
 	// them anyway counts towards a ban of the host's address.
-	spent map[string]time.Time
+	spent web.Cache[string, time.Time]
 }
 
 // call sends body and reads into answer. Either may be nil.
@@ -51,7 +47,7 @@ func (c *client) do(req *http.Request, answer any) error {
 	}
 	req.Header.Set("Authorization", "Bot "+c.token)
 	req.Header.Set("User-Agent", userAgent)
-	response, err := web.Do(c.http, req, c.token)
+	response, err := web.Do(c.HTTP, req, c.token)
 	if response == nil {
 		return err
 	}
@@ -80,26 +76,18 @@ func (c *client) do(req *http.Request, answer any) error {
 
 // wait is rounded up, since the outbox counts in milliseconds and takes none as no wait.
 func (c *client) wait(route string) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if wait := max(time.Until(c.spent[route]), time.Until(c.spent[everyRoute])); wait > 0 {
+	routeFree, _ := c.spent.Get(route)
+	allFree, _ := c.spent.Get(everyRoute)
+	if wait := max(time.Until(routeFree), time.Until(allFree)); wait > 0 {
 		return wait.Truncate(time.Millisecond) + time.Millisecond
 	}
 	return 0
 }
 
 func (c *client) spend(route string, wait time.Duration) {
-	if wait <= 0 {
-		return
+	if wait > 0 {
+		c.spent.Set(route, time.Now().Add(wait))
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := time.Now()
-	maps.DeleteFunc(c.spent, func(_ string, until time.Time) bool { return until.Before(now) })
-	if c.spent == nil {
-		c.spent = map[string]time.Time{}
-	}
-	c.spent[route] = now.Add(wait)
 }
 
 // read is a GET for the inbound side, where no outbox stands behind to try again.

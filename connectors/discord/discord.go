@@ -68,8 +68,8 @@ func open(account channel.Account) (channel.Adapter, error) {
 	}
 	base = strings.TrimSuffix(strings.TrimSuffix(base, "/v10"), "/api") + "/api/v10"
 	return &adapter{
-		client: &client{http: web.NewClient(), base: base, token: token}, options: o, files: account.Files, log: account.Log,
-		places: web.Cache[snowflake, place]{Limit: 100_000}, starters: web.Cache[snowflake, *message]{Limit: 1000},
+		client: &client{Connections: web.NewConnections(), base: base, token: token}, options: o, files: account.Files, log: account.Log,
+		places: web.Cache[snowflake, place]{Keep: 50_000}, starters: web.Cache[snowflake, *message]{Keep: 500},
 	}, nil
 }
 
@@ -115,9 +115,4 @@ func (a *adapter) Check(ctx context.Context) error {
 func (a *adapter) Probe(ctx context.Context) error {
 	_, err := a.me(ctx)
 	return err
-}
-
-func (a *adapter) Close() error {
-	a.http.CloseIdleConnections()
-	return nil
 }

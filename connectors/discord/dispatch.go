@@ -33,12 +33,12 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 	case "READY":
 		return r.ready(f)
 	case "GUILD_CREATE":
-		return r.catchUpGuild(ctx, lenient[guild](f.Data))
+		return r.catchUpGuild(ctx, web.Lenient[guild](f.Data))
 	case "CHANNEL_CREATE", "CHANNEL_UPDATE", "THREAD_CREATE", "THREAD_UPDATE":
-		p := lenient[place](f.Data)
+		p := web.Lenient[place](f.Data)
 		r.places.Set(p.ID, p)
 	case messageCreate:
-		m := lenient[message](f.Data)
+		m := web.Lenient[message](f.Data)
 		r.Newest = max(r.Newest, m.ID)
 		if m.GuildID == 0 && m.ChannelID != 0 {
 			r.Direct = append(slices.DeleteFunc(r.Direct, func(id snowflake) bool { return id == m.ChannelID }), m.ChannelID)
@@ -53,17 +53,17 @@ func (r *receiver) dispatch(ctx context.Context, f frame) error {
 		return r.take(ctx, f.whole, m)
 	case messageUpdate:
 		// Pinning a message that was edited long ago repeats that edit, perhaps after its id is forgotten.
-		if m := lenient[message](f.Data); m.Edited.After(r.Newest.time().Add(-time.Hour)) {
+		if m := web.Lenient[message](f.Data); m.Edited.After(r.Newest.time().Add(-time.Hour)) {
 			return r.take(ctx, f.whole, m)
 		}
 	case messageDelete, messageDeleteBulk:
-		deleted := lenient[deletion](f.Data)
+		deleted := web.Lenient[deletion](f.Data)
 		for _, id := range deleted.all() {
 			r.starters.Delete(id) // a thread has the id of the message that it began from
 		}
 		return r.take(ctx, f.whole, message{position: deleted.position})
 	case reactionAdd, reactionRemove:
-		change := lenient[reaction](f.Data)
+		change := web.Lenient[reaction](f.Data)
 		return r.take(ctx, f.whole, message{position: change.position, Author: user{ID: change.UserID}})
 	case interactionCreate:
 		// It has a commit of its own, and the checkpoint must not pass it before that.

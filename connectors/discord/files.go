@@ -52,17 +52,9 @@ func (a *adapter) Fetch(ctx context.Context, item schemas.Media) (io.ReadCloser,
 
 // download sends no token: the address is its own credential.
 func (a *adapter) download(ctx context.Context, address string) (io.ReadCloser, error) {
-	req, err := web.NewRequest(ctx, http.MethodGet, address, "", nil)
-	if err != nil {
-		return nil, err
-	}
-	answer, err := web.Download(a.http, req, func(u *url.URL) bool {
+	return web.Download(ctx, a.HTTP, web.Source{Address: address, Trusted: func(u *url.URL) bool {
 		return web.SameOrigin(u, "https://cdn.discordapp.com") || web.SameOrigin(u, "https://media.discordapp.net") || web.SameOrigin(u, a.base)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return answer.Body, nil
+	}})
 }
 
 func (a *adapter) MaxCaption(schemas.Media) int { return maxContent }
@@ -82,8 +74,7 @@ func (a *adapter) create(ctx context.Context, path string, body outgoing, items 
 		defer file.Close()
 		files = append(files, file.InField(fmt.Sprintf("files[%d]", i)))
 	}
-	payload, _ := web.Marshal(body) // strings and numbers always encode
-	req, err := web.NewForm(ctx, a.base+path, url.Values{"payload_json": {string(payload)}}, files...)
+	req, err := web.NewForm(ctx, a.base+path, url.Values{"payload_json": {string(web.JSON(body))}}, files...)
 	if err != nil {
 		return sent, err
 	}

@@ -52,21 +52,8 @@ type gateway struct {
 	group  sync.WaitGroup
 }
 
-type command[T any] struct {
-	Op   int `json:"op"`
-	Data T   `json:"d"`
-}
-
-type identify struct {
-	Token      string            `json:"token"`
-	Intents    int               `json:"intents"`
-	Properties map[string]string `json:"properties"`
-}
-
-type resume struct {
-	Token   string `json:"token"`
-	Session string `json:"session_id"`
-	Seq     int64  `json:"seq"`
+func writeCommand(ctx context.Context, socket *websocket.Conn, op int, data any) error {
+	return wsjson.Write(ctx, socket, web.Object{"op": op, "d": data})
 }
 
 func (a *adapter) intents() int {
@@ -84,14 +71,17 @@ func (a *adapter) dial(ctx context.Context, s session, takeClick func(frame)) (*
 	defer cancel()
 	//nolint:bodyclose // the library owns the response's body
 	socket, _, err := websocket.Dial(limited, strings.TrimSuffix(s.URL, "/")+"/?v=10&encoding=json",
-		&websocket.DialOptions{HTTPClient: a.http, HTTPHeader: http.Header{"User-Agent": {userAgent}}})
+		&websocket.DialOptions{HTTPClient: a.HTTP, HTTPHeader: http.Header{"User-Agent": {userAgent}}})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	socket.SetReadLimit(maxFrame)
-	var hello command[struct {
-		IntervalMS float64 `json:"heartbeat_interval"`
-	}]
+	var hello struct {
+		Op   int `json:"op"`
+		Data struct {
+			IntervalMS float64 `json:"heartbeat_interval"`
+		} `json:"d"`
+	}
 	err = wsjson.Read(limited, socket, &hello)
 	interval := web.Seconds(hello.Data.IntervalMS / 1000)
 	switch {
@@ -99,10 +89,10 @@ func (a *adapter) dial(ctx context.Context, s session, takeClick func(frame)) (*
 	case hello.Op != opHello || interval <= 0:
 		err = errors.New("the gateway did not say hello")
 	case s.ID != "":
-		err = wsjson.Write(limited, socket, command[resume]{opResume, resume{a.token, s.ID, s.Seq}})
+		err = writeCommand(limited, socket, opResume, web.Object{"token": a.token, "session_id": s.ID, "seq": s.Seq})
 	default:
-		properties := map[string]string{"os": runtime.GOOS, "browser": "chatweir", "device": "chatweir"}
-		err = wsjson.Write(limited, socket, command[identify]{opIdentify, identify{a.token, a.intents(), properties}})
+		properties := web.Object{"os": runtime.GOOS, "browser": "chatweir", "device": "chatweir"}
+		err = writeCommand(limited, socket, opIdentify, web.Object{"token": a.token, "intents": a.intents(), "properties": properties})
 	}
 	if err != nil {
 		_ = socket.CloseNow()
@@ -157,7 +147,7 @@ func (g *gateway) read(ctx context.Context, takeClick func(frame)) error {
 		case opReconnect:
 			return errReconnect
 		case opInvalidSession:
-			if resumable := lenient[bool](f.Data); resumable {
+			if resumable := web.Lenient[bool](f.Data); resumable {
 				return errReconnect
 			}
 			return errSessionLost
@@ -178,11 +168,11 @@ func (g *gateway) beat(ctx context.Context, interval time.Duration) {
 
 // heartbeat leaves a failed write for the reader to notice, which may yet get the close code.
 func (g *gateway) heartbeat(ctx context.Context) {
-	beat := command[*int64]{Op: opHeartbeat}
+	var last *int64
 	if seq := g.stored.Load(); seq > 0 {
-		beat.Data = &seq
+		last = &seq
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	_ = wsjson.Write(ctx, g.socket, beat)
+	_ = writeCommand(ctx, g.socket, opHeartbeat, last)
 }

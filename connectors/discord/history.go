@@ -81,10 +81,10 @@ func (r *receiver) catchUp(ctx context.Context, guildID, channelID, after snowfl
 		} else if err != nil {
 			return fmt.Errorf("read the history of channel %d: %w", channelID, err)
 		}
-		slices.SortFunc(page, func(a, b json.RawMessage) int { return cmp.Compare(lenient[place](a).ID, lenient[place](b).ID) })
+		slices.SortFunc(page, func(a, b json.RawMessage) int { return cmp.Compare(web.Lenient[place](a).ID, web.Lenient[place](b).ID) })
 		before := after
 		for _, data := range page {
-			m := lenient[message](data)
+			m := web.Lenient[message](data)
 			m.GuildID, after = guildID, max(after, m.ID)
 			if m.Member.Roles, err = r.roles(ctx, m, members); err != nil {
 				return err

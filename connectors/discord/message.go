@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -154,9 +153,3 @@ type place struct {
 }
 
 func (p place) isThread() bool { return 10 <= p.Type && p.Type <= 12 }
-
-// lenient reads what it can of data, and leaves the rest zero.
-func lenient[T any](data []byte) (v T) {
-	_ = web.Unmarshal(data, &v)
-	return v
-}

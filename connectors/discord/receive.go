@@ -73,7 +73,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	if err != nil {
 		return fmt.Errorf("read the checkpoint: %w", err)
 	}
-	r := &receiver{adapter: a, inbox: inbox, checkpoint: lenient[checkpoint](stored), botRoles: map[snowflake]string{}}
+	r := &receiver{adapter: a, inbox: inbox, checkpoint: web.Lenient[checkpoint](stored), botRoles: map[snowflake]string{}}
 	sum := sha256.Sum256([]byte(a.base + " " + a.token))
 	if login := hex.EncodeToString(sum[:8]); login != r.Login {
 		r.Login, r.Session = login, session{}
@@ -217,10 +217,7 @@ func (r *receiver) listen(ctx context.Context, s session) (progressed bool, err 
 
 func (r *receiver) commit(ctx context.Context) error {
 	r.Echoes = r.echoes.all()
-	stored, err := web.Marshal(r.checkpoint)
-	if err == nil {
-		err = r.inbox.Accept(ctx, stored, r.unstored...)
-	}
+	err := r.inbox.Accept(ctx, web.JSON(r.checkpoint), r.unstored...)
 	r.unstored = nil
 	return err
 }

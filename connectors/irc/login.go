@@ -3,7 +3,6 @@ package irc
 import (
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ergochat/irc-go/ircmsg"
+	"github.com/ergochat/irc-go/ircutils"
 
 	"github.com/chatweir/chatweir/channel"
 )
@@ -47,9 +47,8 @@ const (
 )
 
 const (
-	loginTimeout       = time.Minute
-	maxNickTries       = 9
-	authenticateLength = 400
+	loginTimeout = time.Minute
+	maxNickTries = 9
 )
 
 // connect dials the server and logs in.
@@ -104,7 +103,9 @@ func (l *login) run() error {
 				return err
 			}
 		case "AUTHENTICATE":
-			l.authenticate()
+			for _, piece := range ircutils.EncodeSASLResponse([]byte("\x00" + o.SASLUser + "\x00" + o.SASLPassword)) {
+				l.write(command("AUTHENTICATE", piece))
+			}
 		case rplSASLSuccess:
 			l.authenticated = true
 			l.write(command("CAP", "END"))
@@ -185,18 +186,6 @@ func (l *login) wanted() []string {
 		wanted = append(wanted, "sasl")
 	}
 	return slices.DeleteFunc(wanted, lacks)
-}
-
-// authenticate sends SASL PLAIN in pieces. A short piece, or "+", is the last.
-func (l *login) authenticate() {
-	rest := base64.StdEncoding.EncodeToString([]byte("\x00" + l.options.SASLUser + "\x00" + l.options.SASLPassword))
-	for ; len(rest) >= authenticateLength; rest = rest[authenticateLength:] {
-		l.write(command("AUTHENTICATE", rest[:authenticateLength]))
-	}
-	if rest == "" {
-		rest = "+"
-	}
-	l.write(command("AUTHENTICATE", rest))
 }
 
 // serverTime is zero for a line with no time tag.

@@ -20,7 +20,7 @@ const callTimeout = 2 * time.Minute
 
 // client makes calls of the client-server API. Its errors are [*channel.SendError]s.
 type client struct {
-	http        *http.Client
+	web.Connections
 	base, token string
 	user        atomic.Pointer[string]
 }
@@ -51,7 +51,7 @@ func (c *client) call(ctx context.Context, method, path string, body, answer any
 
 func (c *client) do(req *http.Request, answer any) error {
 	req.Header.Set("Authorization", "Bearer "+c.token)
-	response, err := web.Do(c.http, req, c.token)
+	response, err := web.Do(c.HTTP, req, c.token)
 	switch {
 	case response != nil && !response.OK():
 		return web.Redact(classify(response), c.token)
@@ -78,7 +78,7 @@ func (c *client) event(ctx context.Context, room, id string) (e roomEvent, err e
 func (c *client) state(ctx context.Context, room, eventType, key string) (state, error) {
 	var data json.RawMessage
 	err := c.getRetrying(ctx, path("rooms", room, "state", eventType, key), &data)
-	return readLeniently[state](data), err
+	return web.Lenient[state](data), err
 }
 
 func (c *client) whoAmI(ctx context.Context) (string, error) {

@@ -43,7 +43,7 @@ func (a *adapter) Preflight(ctx context.Context, event schemas.Event) (schemas.E
 // isOwn reports whether the bot wrote a message. The receiver notes the author
 // of each one that it sees, so the server is asked only about an older one, and once.
 func (a *adapter) isOwn(ctx context.Context, room, id string) bool {
-	if own, known := a.ownMessages.get(id); known {
+	if own, known := a.ownMessages.Get(id); known {
 		return own
 	}
 	me, err := a.me(ctx)
@@ -56,7 +56,7 @@ func (a *adapter) isOwn(ctx context.Context, room, id string) bool {
 		return false
 	}
 	own := err == nil && e.Sender == me
-	a.ownMessages.put(id, own)
+	a.ownMessages.Set(id, own)
 	return own
 }
 

@@ -23,7 +23,7 @@ var standardErrorCode = regexp.MustCompile(`^M_[A-Z_]{1,40}$`)
 
 // classify says what a homeserver's refusal proves. Its code is the errcode, in lower case and without the M_.
 func classify(response *web.Response) error {
-	body := readLeniently[struct { // A proxy's page has only its status to tell.
+	body := web.Lenient[struct { // A proxy's page has only its status to tell.
 		Code         string  `json:"errcode"`
 		Error        string  `json:"error"`
 		RetryAfterMS float64 `json:"retry_after_ms"`

@@ -88,9 +88,9 @@ type mediaInfo struct {
 
 // UnmarshalJSON takes what it can, since bridges write sizes as strings or fractions and the file is still good.
 func (m *mediaInfo) UnmarshalJSON(data []byte) error {
-	fields := readLeniently[map[string]json.RawMessage](data)
-	m.MIMEType = readLeniently[string](fields["mimetype"])
-	m.Size = max(readLeniently[int64](fields["size"]), 0)
+	fields := web.Lenient[map[string]json.RawMessage](data)
+	m.MIMEType = web.Lenient[string](fields["mimetype"])
+	m.Size = max(web.Lenient[int64](fields["size"]), 0)
 	return nil
 }
 
@@ -112,7 +112,7 @@ type relation struct {
 
 // relationOf reads only an event's relation, which a fault elsewhere in its content then can't hide.
 func relationOf(e roomEvent) relation {
-	return readLeniently[struct {
+	return web.Lenient[struct {
 		RelatesTo relation `json:"m.relates_to"`
 	}](e.Content).RelatesTo
 }
@@ -139,10 +139,4 @@ type receipt struct {
 	Time int64 `json:"ts,omitzero"`
 	// ThreadID is a thread's root, or "main" for what is in no thread. Empty covers the whole room.
 	ThreadID string `json:"thread_id,omitempty"`
-}
-
-// readLeniently reads data up to its first fault, and leaves the rest zero.
-func readLeniently[T any](data []byte) (value T) {
-	_ = web.Unmarshal(data, &value)
-	return value
 }

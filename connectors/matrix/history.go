@@ -50,7 +50,7 @@ func (r *receiver) fillGap(ctx context.Context, room, from string, w *backwardWa
 			return err
 		}
 		if len(known.Chunk) > 0 {
-			w.last = readLeniently[roomEvent](known.Chunk[0]).ID
+			w.last = web.Lenient[roomEvent](known.Chunk[0]).ID
 		}
 	}
 	for pages := 0; from != "" && !w.done; pages++ {
@@ -84,7 +84,7 @@ type backwardWalk struct {
 
 func (w *backwardWalk) add(newestFirst []json.RawMessage) {
 	for _, data := range newestFirst {
-		e := readLeniently[roomEvent](data)
+		e := web.Lenient[roomEvent](data)
 		isKnown := w.joined < 0 && w.last != "" && e.ID == w.last
 		if w.done || isKnown {
 			w.done = true
@@ -94,7 +94,7 @@ func (w *backwardWalk) add(newestFirst []json.RawMessage) {
 		if !e.isMembershipOf(w.me) {
 			continue
 		}
-		now, before := readLeniently[state](e.Content).Membership, readLeniently[state](e.Unsigned.PrevContent).Membership
+		now, before := web.Lenient[state](e.Content).Membership, web.Lenient[state](e.Unsigned.PrevContent).Membership
 		switch {
 		case now == "join" && before == "join": // The bot has a new name or picture.
 		case now == "join" && before == "invite":

@@ -56,7 +56,7 @@ func (in ingester) Ingest(_ context.Context, raw channel.Raw) ([]schemas.Event, 
 	case e.Type == "":
 		return nil, errors.New("not a Matrix event: it has no type")
 	case e.Type == typeReceipt && conversation.ID != "":
-		return readReports(readLeniently[receipts](e.Content), conversation, me), nil
+		return readReports(web.Lenient[receipts](e.Content), conversation, me), nil
 	case e.ID == "" && !showsAsMessage(e.Type) && e.Type != typeEncrypted: // Typing, presence and the like have no id.
 		return nil, nil
 	case e.ID == "" || e.Sender == "" || conversation.ID == "":
@@ -132,7 +132,7 @@ func ingestReaction(event *schemas.Event, related relation) {
 // ingestRedaction trusts the homeserver, which passes on only the redactions that their sender may make.
 func ingestRedaction(event *schemas.Event, e roomEvent) {
 	event.Kind = schemas.KindLifecycle
-	target := cmp.Or(e.Redacts, readLeniently[struct {
+	target := cmp.Or(e.Redacts, web.Lenient[struct {
 		Redacts string `json:"redacts"`
 	}](e.Content).Redacts)
 	if target != "" {

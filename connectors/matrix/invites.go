@@ -26,7 +26,7 @@ type invite struct {
 func (r *receiver) noteInvite(room string, stripped []json.RawMessage) {
 	var in invite
 	for _, data := range stripped {
-		if e := readLeniently[roomEvent](data); e.isMembershipOf(r.User) && readLeniently[state](e.Content).IsDirect {
+		if e := web.Lenient[roomEvent](data); e.isMembershipOf(r.User) && web.Lenient[state](e.Content).IsDirect {
 			in.DirectWith = e.Sender
 		}
 	}
@@ -35,7 +35,7 @@ func (r *receiver) noteInvite(room string, stripped []json.RawMessage) {
 
 // noteUpgrade makes the bot follow the members of an upgraded room into the new one.
 func (r *receiver) noteUpgrade(tombstone roomEvent) {
-	room := readLeniently[state](tombstone.Content).ReplacementRoom
+	room := web.Lenient[state](tombstone.Content).ReplacementRoom
 	if _, invited := r.Invites[room]; room != "" && !invited {
 		r.planJoin(room, invite{Via: serverName(tombstone.Sender)})
 	}

@@ -38,7 +38,7 @@ type adapter struct {
 	files   channel.Files
 	log     *slog.Logger
 	// ownMessages says, by event id, whether the bot wrote a message.
-	ownMessages cache[string, bool]
+	ownMessages web.Cache[string, bool]
 }
 
 func open(account channel.Account) (channel.Adapter, error) {
@@ -54,7 +54,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
 		return nil, errors.New("token: want the access token of the bot's Matrix user")
 	}
-	return &adapter{client: &client{http: web.NewClient(), base: base, token: token}, options: o, files: account.Files, log: account.Log}, nil
+	return &adapter{client: &client{Connections: web.NewConnections(), base: base, token: token}, options: o, files: account.Files, log: account.Log}, nil
 }
 
 // Profile claims no idempotency. A transaction id does stop a repeat, but for
@@ -79,8 +79,3 @@ func (a *adapter) Check(ctx context.Context) error {
 }
 
 func (a *adapter) Probe(ctx context.Context) error { return a.Check(ctx) }
-
-func (a *adapter) Close() error {
-	a.http.CloseIdleConnections()
-	return nil
-}

@@ -47,18 +47,10 @@ func (a *adapter) Fetch(ctx context.Context, file schemas.Media) (io.ReadCloser,
 }
 
 func (a *adapter) download(ctx context.Context, path string) (io.ReadCloser, error) {
-	req, err := web.NewRequest(ctx, http.MethodGet, a.base+path, "", nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+a.token)
 	// The homeserver may send us on to its own storage, which gets no token.
-	trusted := func(address *url.URL) bool { return address.Scheme == "https" || address.Scheme == req.URL.Scheme }
-	answer, err := web.Download(a.http, req, trusted, a.token)
-	if err != nil {
-		return nil, err
-	}
-	return answer.Body, nil
+	home, _ := web.ParseURL(a.base) // open has checked it
+	trusted := func(address *url.URL) bool { return address.Scheme == "https" || address.Scheme == home.Scheme }
+	return web.Download(ctx, a.HTTP, web.Source{Address: a.base + path, Token: a.token, Trusted: trusted})
 }
 
 // maxCaption keeps the text beside a file to what clients show as a caption.
@@ -95,8 +87,7 @@ func (a *adapter) Upload(ctx context.Context, part schemas.Part) (string, error)
 	if uploaded.URI == "" {
 		return "", channel.NotDispatched("unreadable_answer", errors.New("the homeserver's answer has no content_uri"))
 	}
-	handle, err := web.Marshal(uploaded)
-	return string(handle), err
+	return string(web.JSON(uploaded)), nil
 }
 
 // uploadLimit returns the size of the largest file that the homeserver takes, or 0 if it does not say.
@@ -127,7 +118,7 @@ func (a *adapter) mediaContent(ctx context.Context, part schemas.Part) (content,
 				return content{}, err
 			}
 		}
-		file = readLeniently[upload]([]byte(handle))
+		file = web.Lenient[upload]([]byte(handle))
 	case !strings.HasPrefix(item.URL, "mxc://"):
 		link, err := web.MediaURL(item)
 		return textContent(part, strings.TrimPrefix(part.Text+"<br>"+html.EscapeString(link), "<br>")), err

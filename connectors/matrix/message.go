@@ -34,7 +34,7 @@ func readMessage(e roomEvent) (content, error) {
 	case typePoll, typeUnstablePoll:
 		c = content{RelatesTo: c.RelatesTo, Mentions: c.Mentions}.withPoll(e.Content)
 		if c.RelatesTo.Type == relationReplace {
-			edited := content{}.withPoll(readLeniently[map[string]json.RawMessage](e.Content)["m.new_content"])
+			edited := content{}.withPoll(web.Lenient[map[string]json.RawMessage](e.Content)["m.new_content"])
 			c.NewContent = &edited
 		}
 	}
@@ -58,7 +58,7 @@ func (t pollText) String() string {
 
 // withPoll returns c with the poll in data written out as its text.
 func (c content) withPoll(data json.RawMessage) content {
-	fields := readLeniently[map[string]json.RawMessage](data)
+	fields := web.Lenient[map[string]json.RawMessage](data)
 	body := fields["m.poll"]
 	if body == nil {
 		body = fields[typeUnstablePoll]
@@ -66,7 +66,7 @@ func (c content) withPoll(data json.RawMessage) content {
 	if body == nil {
 		return c
 	}
-	poll := readLeniently[struct {
+	poll := web.Lenient[struct {
 		Question pollText   `json:"question"`
 		Answers  []pollText `json:"answers"`
 	}](body)

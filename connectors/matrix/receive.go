@@ -64,7 +64,7 @@ type receiver struct {
 	rooms  rooms
 	unread unreadMessages
 	// warnedOfEncryption holds the rooms whose encryption the log has named.
-	warnedOfEncryption cache[string, bool]
+	warnedOfEncryption web.Cache[string, bool]
 }
 
 func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
@@ -76,7 +76,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 	if err != nil {
 		return fmt.Errorf("read the checkpoint: %w", err)
 	}
-	r := &receiver{adapter: a, inbox: inbox, checkpoint: readLeniently[checkpoint](stored)}
+	r := &receiver{adapter: a, inbox: inbox, checkpoint: web.Lenient[checkpoint](stored)}
 	r.rooms.client, r.rooms.me = a.client, me
 	r.unread.client, r.unread.me = a.client, me
 	if r.User != me { // Another user's sync token means nothing to this one.
@@ -133,14 +133,12 @@ func (c checkpoint) encode() []byte {
 	all, bytesLeft := c.Invites, maxInviteBytes
 	c.Invites = map[string]invite{}
 	for id, in := range all {
-		entry, _ := web.Marshal(map[string]invite{id: in}) // Strings and numbers can't fail.
-		bytesLeft -= len(entry)
+		bytesLeft -= len(web.JSON(map[string]invite{id: in}))
 		if bytesLeft >= 0 {
 			c.Invites[id] = in
 		}
 	}
-	data, _ := web.Marshal(c)
-	return data
+	return web.JSON(c)
 }
 
 // store gives the inbox what is new in one room: its events, and then the news that the bot's messages were read.
@@ -151,7 +149,7 @@ func (r *receiver) store(ctx context.Context, room string, update joinedRoom) er
 	}
 	parsed := make([]roomEvent, len(payloads))
 	for i, data := range payloads {
-		parsed[i] = readLeniently[roomEvent](data)
+		parsed[i] = web.Lenient[roomEvent](data)
 		r.observe(room, parsed[i])
 	}
 	var raws []channel.Raw
@@ -192,10 +190,10 @@ func (r *receiver) observe(room string, e roomEvent) {
 			r.noteUpgrade(e)
 		}
 	case showsAsMessage(e.Type):
-		r.ownMessages.put(e.ID, e.Sender == r.User)
+		r.ownMessages.Set(e.ID, e.Sender == r.User)
 	case e.Type == typeEncrypted:
-		if _, warned := r.warnedOfEncryption.get(room); !warned {
-			r.warnedOfEncryption.put(room, true)
+		if _, warned := r.warnedOfEncryption.Get(room); !warned {
+			r.warnedOfEncryption.Set(room, true)
 			r.log.Warn("a Matrix room is end-to-end encrypted, so its messages are dropped; use a room without encryption", "room", room)
 		}
 	}

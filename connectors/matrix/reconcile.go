@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -57,11 +58,11 @@ func (a *adapter) search(ctx context.Context, part schemas.Part, transaction str
 			return "", errors.New("the answer has no chunk")
 		}
 		for _, data := range p.Chunk {
-			e := readLeniently[roomEvent](data)
+			e := web.Lenient[roomEvent](data)
 			switch {
 			case e.Sender != me:
 			// A redacted message has lost its content, but it was sent.
-			case cmp.Or(readLeniently[content](e.Content).Transaction, e.Unsigned.TransactionID) == transaction:
+			case cmp.Or(web.Lenient[content](e.Content).Transaction, e.Unsigned.TransactionID) == transaction:
 				return e.ID, nil
 			case time.UnixMilli(e.Time).Before(part.FirstAttemptAt.Add(-clockSkew)):
 				return "", nil

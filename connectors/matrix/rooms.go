@@ -18,17 +18,17 @@ type rooms struct {
 	me     string
 	// direct is the set of rooms in m.direct, or nil if that has to be read.
 	direct map[string]bool
-	facts  cache[fact, string]
+	facts  web.Cache[fact, string]
 }
 
 // fact is something known about a room. Its kind is the type of a state event, or a key of Meta.
 type fact struct{ room, kind, key string }
 
 func (r *rooms) forgetChanged(room string, e roomEvent) {
-	r.facts.forget(fact{room, e.Type, *e.StateKey})
-	r.facts.forget(fact{room: room, kind: metaDirect})
+	r.facts.Delete(fact{room, e.Type, *e.StateKey})
+	r.facts.Delete(fact{room: room, kind: metaDirect})
 	if e.Type == typeTombstone {
-		r.facts.forget(fact{room: readLeniently[state](e.Content).ReplacementRoom, kind: metaFormerRoom})
+		r.facts.Delete(fact{room: web.Lenient[state](e.Content).ReplacementRoom, kind: metaFormerRoom})
 	}
 }
 
@@ -46,7 +46,7 @@ func (r *rooms) meta(ctx context.Context, room, sender string) (map[string]strin
 	}
 	meta := map[string]string{metaUser: r.me, metaRoom: room}
 	for key, f := range wanted {
-		value, known := r.facts.get(f)
+		value, known := r.facts.Get(f)
 		if !known {
 			var err error
 			value, err = r.lookUp(ctx, f)
@@ -54,7 +54,7 @@ func (r *rooms) meta(ctx context.Context, room, sender string) (map[string]strin
 			if err != nil && !web.IsRejected(err) && (f.kind == metaDirect || f.kind == metaFormerRoom) {
 				return nil, err
 			}
-			r.facts.put(f, value)
+			r.facts.Set(f, value)
 		}
 		if value != "" {
 			meta[key] = value

@@ -163,9 +163,6 @@ func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
 	if err != nil {
 		return err
 	}
-	body := struct {
-		Typing    bool  `json:"typing"`
-		TimeoutMS int64 `json:"timeout"`
-	}{typing.Active, (15 * time.Second).Milliseconds()}
+	body := web.Object{"typing": typing.Active, "timeout": (15 * time.Second).Milliseconds()}
 	return a.call(ctx, http.MethodPut, path("rooms", room, "typing", me), body, nil)
 }

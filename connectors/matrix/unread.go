@@ -20,7 +20,7 @@ type unreadMessages struct {
 	client *client
 	me     string
 	// places holds, by room, the events from the bot's oldest unread message on.
-	places cache[string, []place]
+	places web.Cache[string, []place]
 }
 
 // place is an event in a room's order.
@@ -32,8 +32,8 @@ type place struct {
 
 // observe notes a new event. It needn't in a room that has had no receipt yet.
 func (u *unreadMessages) observe(room string, e roomEvent) {
-	if places, known := u.places.get(room); known {
-		u.places.put(room, u.appendPlace(places, e))
+	if places, known := u.places.Get(room); known {
+		u.places.Set(room, u.appendPlace(places, e))
 	}
 }
 
@@ -62,11 +62,11 @@ func fromFirstUnread(places []place) []place {
 func (u *unreadMessages) report(ctx context.Context, room string, ephemeral []json.RawMessage) []byte {
 	newlyRead := receipts{}
 	for _, data := range ephemeral {
-		e := readLeniently[roomEvent](data)
+		e := web.Lenient[roomEvent](data)
 		if e.Type != typeReceipt {
 			continue
 		}
-		for upTo, byKind := range readLeniently[receipts](e.Content) {
+		for upTo, byKind := range web.Lenient[receipts](e.Content) {
 			for reader, read := range byKind[readReceipt] {
 				if reader == u.me {
 					continue
@@ -80,23 +80,19 @@ func (u *unreadMessages) report(ctx context.Context, room string, ephemeral []js
 	if len(newlyRead) == 0 {
 		return nil
 	}
-	data, _ := web.Marshal(struct { // Strings and numbers can't fail.
-		Type    string   `json:"type"`
-		Content receipts `json:"content"`
-	}{typeReceipt, newlyRead})
-	return data
+	return web.JSON(web.Object{"type": typeReceipt, "content": newlyRead})
 }
 
 // markRead returns the bot's messages that were unread until now, up to an event. An empty thread covers the whole room.
 func (u *unreadMessages) markRead(ctx context.Context, room, upTo, thread string) (ids []string) {
-	places, known := u.places.get(room)
+	places, known := u.places.Get(room)
 	if !known {
 		latest, err := u.client.older(ctx, room, "", maxPlaces)
 		if err != nil && !web.IsRejected(err) { // A report is not worth holding up messages for. The next receipt tries again.
 			return nil
 		}
 		for _, data := range slices.Backward(latest.Chunk) {
-			places = u.appendPlace(places, readLeniently[roomEvent](data))
+			places = u.appendPlace(places, web.Lenient[roomEvent](data))
 		}
 	}
 	last := slices.IndexFunc(places, func(p place) bool { return p.id == upTo })
@@ -106,6 +102,6 @@ func (u *unreadMessages) markRead(ctx context.Context, room, upTo, thread string
 			ids = append(ids, p.id)
 		}
 	}
-	u.places.put(room, fromFirstUnread(places))
+	u.places.Set(room, fromFirstUnread(places))
 	return ids
 }

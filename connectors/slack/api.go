@@ -64,7 +64,7 @@ func (a *adapter) callAs(ctx context.Context, token, method string, fields url.V
 		return err
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
-	response, err := web.Do(a.client, req, token)
+	response, err := web.Do(a.HTTP, req, token)
 	if err != nil {
 		return err
 	}

@@ -66,11 +66,7 @@ func (s *session) advance(ctx context.Context, alive time.Time) error {
 	if until.Before(s.gap.since) {
 		until = s.gap.since
 	}
-	data, err := web.Marshal(checkpoint{s.self.UserID, until.UTC()})
-	if err == nil {
-		err = s.inbox.Accept(ctx, data)
-	}
-	if err != nil {
+	if err := s.inbox.Accept(ctx, web.JSON(checkpoint{s.self.UserID, until.UTC()})); err != nil {
 		return fmt.Errorf("store the checkpoint: %w", err)
 	}
 	return nil
@@ -183,8 +179,7 @@ func (s *session) history(ctx context.Context, id string) (found []missed, err e
 	read := func(p *page, inThread bool) (more bool, err error) {
 		more = true
 		for _, data := range p.Messages {
-			var m header
-			_ = web.Unmarshal(data, &m) // Ingest reports what is wrong with it
+			m := web.Lenient[header](data) // Ingest reports what is wrong with it
 			if !inThread && m.Subtype != "thread_broadcast" && parseTS(m.LatestReply).After(s.gap.since) {
 				threads = append(threads, m.TS)
 			}

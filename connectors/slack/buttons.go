@@ -17,44 +17,25 @@ import (
 
 const maxLabel, maxSection = 75, 3000
 
-// block is a section, a row of actions, or a button in such a row.
-type block struct {
-	Type     string              `json:"type"`
-	Text     textObject          `json:"text,omitzero"`
-	Elements []block             `json:"elements,omitempty"`
-	ActionID string              `json:"action_id,omitempty"`
-	Value    string              `json:"value,omitempty"`
-	Style    schemas.ButtonStyle `json:"style,omitempty"`
-}
-
-type textObject struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
-	// Verbatim keeps Slack from turning "@channel" in mrkdwn into a mention.
-	Verbatim bool `json:"verbatim,omitzero"`
-}
-
 // buttonBlocks returns the blocks that show a text above its buttons, or none if there are no buttons.
-func buttonBlocks(text string, buttons []schemas.PartButton) []block {
-	blocks := []block{} // as JSON, an empty list and not null
+func buttonBlocks(text string, buttons []schemas.PartButton) []web.Object {
+	blocks := []web.Object{} // as JSON, an empty list and not null
 	if len(buttons) == 0 {
 		return blocks
 	}
 	for _, section := range markup.Split(text, maxSection) {
-		blocks = append(blocks, block{Type: "section", Text: textObject{Type: "mrkdwn", Text: section, Verbatim: true}})
+		// verbatim keeps Slack from turning "@channel" in mrkdwn into a mention.
+		blocks = append(blocks, web.Object{"type": "section", "text": web.Object{"type": "mrkdwn", "text": section, "verbatim": true}})
 	}
-	row := block{Type: "actions"}
+	row := make([]web.Object, len(buttons))
 	for i, button := range buttons {
-		element := block{
-			Type: "button", Text: textObject{Type: "plain_text", Text: markup.Label(button.Label, maxLabel)},
-			ActionID: "chatweir_" + strconv.Itoa(i), Value: button.Token,
-		}
+		label := web.Object{"type": "plain_text", "text": markup.Label(button.Label, maxLabel)}
+		row[i] = web.Object{"type": "button", "text": label, "action_id": "chatweir_" + strconv.Itoa(i), "value": button.Token}
 		if button.Style == schemas.ButtonPrimary || button.Style == schemas.ButtonDanger {
-			element.Style = button.Style
+			row[i]["style"] = button.Style
 		}
-		row.Elements = append(row.Elements, element)
 	}
-	return append(blocks, row)
+	return append(blocks, web.Object{"type": "actions", "elements": row})
 }
 
 // click maps block_actions, bare or in its envelope.

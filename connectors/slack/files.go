@@ -51,22 +51,15 @@ func (a *adapter) Fetch(ctx context.Context, item schemas.Media) (io.ReadCloser,
 		}
 		address, item.ContentType = info.File.URL, info.File.MIMEType
 	}
-	req, err := web.NewRequest(ctx, http.MethodGet, address, "", nil)
-	if err != nil {
-		return nil, err
+	isNoPage := func(header http.Header) error {
+		// An HTML file of a user's comes as a download, never as a page.
+		isPage := strings.HasPrefix(header.Get("Content-Type"), "text/html") && header.Get("Content-Disposition") == ""
+		if isPage && web.ContentType(item) != "text/html" {
+			return errors.New("the answer of Slack is its sign-in page: add the scope files:read and install the app again")
+		}
+		return nil
 	}
-	req.Header.Set("Authorization", "Bearer "+a.Token)
-	answer, err := web.Download(a.client, req, func(u *url.URL) bool { return a.isOwn(u, "files") }, a.Token)
-	if err != nil {
-		return nil, err
-	}
-	// An HTML file of a user's comes as a download, never as a page.
-	isPage := strings.HasPrefix(answer.Header.Get("Content-Type"), "text/html") && answer.Header.Get("Content-Disposition") == ""
-	if isPage && web.ContentType(item) != "text/html" {
-		answer.Body.Close()
-		return nil, channel.Rejected(schemas.MediaRefused, errors.New("the answer of Slack is its sign-in page: add the scope files:read and install the app again"))
-	}
-	return answer.Body, nil
+	return web.Download(ctx, a.HTTP, web.Source{Address: address, Token: a.Token, Trusted: func(u *url.URL) bool { return a.isOwn(u, "files") }, Check: isNoPage})
 }
 
 func (a *adapter) MaxCaption(schemas.Media) int { return maxComment }
@@ -106,7 +99,7 @@ func (a *adapter) upload(ctx context.Context, file *web.File) (id string, err er
 		return "", err
 	}
 	req.ContentLength = file.Size
-	response, err := web.Do(a.client, req)
+	response, err := web.Do(a.HTTP, req)
 	if err != nil {
 		return "", err
 	}
@@ -131,7 +124,10 @@ func (a *adapter) share(ctx context.Context, part schemas.Part, text string) (ch
 			return channel.Result{}, err
 		}
 	}
-	fields := url.Values{"files": {encode([]map[string]string{{"id": part.Upload}})}, "channel_id": {conversation}, "initial_comment": {massMention.ReplaceAllString(text, "$1@\u200B$2")}}
+	fields := url.Values{
+		"files": {string(web.JSON([]web.Object{{"id": part.Upload}}))}, "channel_id": {conversation},
+		"initial_comment": {massMention.ReplaceAllString(text, "$1@\u200B$2")},
+	}
 	if part.ThreadID != "" {
 		fields.Set("thread_ts", part.ThreadID)
 	}

@@ -81,8 +81,7 @@ func (a *adapter) searchHistory(ctx context.Context, part schemas.Part) (result 
 			if m.TS == part.ThreadID || m.User != me.UserID && (m.BotID == "" || m.BotID != me.BotID) {
 				continue
 			}
-			var mark metadata
-			_ = web.Unmarshal(m.Metadata, &mark) // it is no mark of ours if it doesn't fit
+			mark := web.Lenient[metadata](m.Metadata) // it is no mark of ours if it doesn't fit
 			switch {
 			case mark.Type == partEvent && mark.Payload.Key == part.Key:
 				result = channel.Result{MessageIDs: []string{m.TS}, ThreadID: part.ThreadID}

@@ -80,12 +80,12 @@ func textOf(part schemas.Part) (string, error) {
 func (a *adapter) postMessage(ctx context.Context, part schemas.Part, text string) (channel.Result, error) {
 	mark := metadata{Type: partEvent}
 	mark.Payload.Key = part.Key
-	fields := url.Values{"channel": {part.To}, "text": {text}, "metadata": {encode(mark)}}
+	fields := url.Values{"channel": {part.To}, "text": {text}, "metadata": {string(web.JSON(mark))}}
 	if part.ThreadID != "" {
 		fields.Set("thread_ts", part.ThreadID)
 	}
 	if len(part.Buttons) > 0 {
-		fields.Set("blocks", encode(buttonBlocks(text, part.Buttons)))
+		fields.Set("blocks", string(web.JSON(buttonBlocks(text, part.Buttons))))
 	}
 	var posted struct {
 		status
@@ -103,19 +103,13 @@ func (a *adapter) postMessage(ctx context.Context, part schemas.Part, text strin
 	return channel.Result{MessageIDs: []string{posted.TS}, ThreadID: posted.Message.ThreadTS}, nil
 }
 
-// encode writes a form's field whose value is JSON. It is for types that always encode.
-func encode[T any](value T) string {
-	data, _ := web.Marshal(value)
-	return string(data)
-}
-
 // response is a message for a response_url.
 type response struct {
 	// Type is in_channel, or ephemeral for a message that only one person sees.
-	Type            string  `json:"response_type"`
-	Text            string  `json:"text"`
-	Blocks          []block `json:"blocks,omitempty"`
-	ReplaceOriginal bool    `json:"replace_original"`
+	Type            string       `json:"response_type"`
+	Text            string       `json:"text"`
+	Blocks          []web.Object `json:"blocks,omitempty"`
+	ReplaceOriginal bool         `json:"replace_original"`
 }
 
 // respond posts to the address that came with a command or a click. Slack takes
@@ -129,7 +123,7 @@ func (a *adapter) respond(ctx context.Context, address string, body response) er
 	if !a.isOwn(req.URL, "hooks") {
 		return channel.Rejected("bad_response_url", errors.New("the response_url is not at Slack"))
 	}
-	answer, err := web.Do(a.client, req)
+	answer, err := web.Do(a.HTTP, req)
 	if err != nil {
 		return err
 	}
@@ -173,7 +167,7 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 	fields := url.Values{
 		"channel": {conversation}, "ts": {part.MessageID}, "text": {text},
 		// Only an empty list removes the blocks that a message has.
-		"blocks": {encode(buttonBlocks(text, part.Buttons))},
+		"blocks": {string(web.JSON(buttonBlocks(text, part.Buttons)))},
 		// Unlike a post, an update is by default parsed as if a person had typed it.
 		"parse": {"none"},
 	}

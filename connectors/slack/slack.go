@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -48,9 +47,9 @@ type options struct {
 type adapter struct {
 	ingester
 	options
-	client *http.Client
-	files  channel.Files
-	log    *slog.Logger
+	web.Connections
+	files channel.Files
+	log   *slog.Logger
 
 	me atomic.Pointer[identity]
 	// channelTypes holds the type of each conversation: im, mpim, channel, group or othersDM.
@@ -76,8 +75,8 @@ func open(account channel.Account) (channel.Adapter, error) {
 		return nil, errors.New("app_token: want an app-level token with the scope connections:write, which starts with xapp-; or set receive: false")
 	}
 	return &adapter{
-		ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, client: web.NewClient(), files: account.Files, log: account.Log,
-		channelTypes: web.Cache[string, string]{Limit: 100_000},
+		ingester: newIngester(o.BotUserID, o.ReplyInThread), options: o, Connections: web.NewConnections(), files: account.Files, log: account.Log,
+		channelTypes: web.Cache[string, string]{Keep: 50_000},
 	}, nil
 }
 
@@ -147,9 +146,4 @@ func (a *adapter) identify(ctx context.Context) (*identity, error) {
 	}
 	a.me.Store(me)
 	return me, nil
-}
-
-func (a *adapter) Close() error {
-	a.client.CloseIdleConnections()
-	return nil
 }

@@ -105,7 +105,7 @@ func (s *session) connect(ctx context.Context) (err error) {
 	if s.openedAtSlack, err = http.ParseTime(t.header.Get("Date")); err != nil {
 		s.openedAtSlack = s.opened
 	}
-	s.conn, _, err = websocket.Dial(ctx, t.URL, &websocket.DialOptions{HTTPClient: s.client}) //nolint:bodyclose // Dial owns the body
+	s.conn, _, err = websocket.Dial(ctx, t.URL, &websocket.DialOptions{HTTPClient: s.HTTP}) //nolint:bodyclose // Dial owns the body
 	if err != nil {
 		_, query, _ := strings.Cut(t.URL, "?")
 		return web.Redact(fmt.Errorf("open the socket: %w", err), query)

@@ -7,18 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/web"
 )
-
-// request is one call of the Bot API.
-type request struct {
-	method string
-	fields url.Values
-	files  []web.FormFile
-}
 
 // form holds the pairs of names and values, less those with no value.
 func form(pairs ...string) url.Values {
@@ -33,12 +27,12 @@ func form(pairs ...string) url.Values {
 
 // call makes one request. Its error is a [*channel.SendError], which wraps a
 // [*refusal] if the server answered.
-func call[T any](ctx context.Context, a *adapter, r request) (result T, err error) {
-	req, err := web.NewForm(ctx, a.BaseURL+"/bot"+a.Token+"/"+r.method, r.fields, r.files...)
+func call[T any](ctx context.Context, a *adapter, method string, fields url.Values, files ...web.FormFile) (result T, err error) {
+	req, err := web.NewForm(ctx, a.BaseURL+"/bot"+a.Token+"/"+method, fields, files...)
 	if err != nil {
 		return result, err
 	}
-	response, err := web.Do(a.client, req, a.secret)
+	response, err := web.Do(a.HTTP, req, a.secret)
 	if err != nil {
 		return result, err
 	}
@@ -83,15 +77,8 @@ func (r *refusal) Error() string {
 // refusedWith reports whether err is a 400 whose description holds one of the phrases, which are in lower case.
 func refusedWith(err error, phrases ...string) bool {
 	refused, ok := errors.AsType[*refusal](err)
-	if !ok || refused.status != http.StatusBadRequest {
-		return false
-	}
-	for _, phrase := range phrases {
-		if strings.Contains(strings.ToLower(refused.description), phrase) {
-			return true
-		}
-	}
-	return false
+	return ok && refused.status == http.StatusBadRequest &&
+		slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(refused.description), phrase) })
 }
 
 // rejectionCodes name the causes of a 400, which Telegram gives only in words.

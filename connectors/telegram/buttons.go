@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/chatweir/chatweir/channel"
@@ -28,26 +27,21 @@ const (
 
 // keyboard returns the reply_markup that shows the buttons, or "" for none.
 func keyboard(buttons []schemas.PartButton) string {
-	type key struct {
-		Text  string              `json:"text"`
-		Data  string              `json:"callback_data"`
-		Style schemas.ButtonStyle `json:"style,omitempty"`
-	}
 	if len(buttons) == 0 {
 		return ""
 	}
-	keys, width := make([]key, len(buttons)), perRow
+	keys, width := make([]web.Object, len(buttons)), perRow
 	for i, button := range buttons {
-		keys[i] = key{Text: markup.Label(button.Label, maxLabel), Data: button.Token}
+		label := markup.Label(button.Label, maxLabel)
+		keys[i] = web.Object{"text": label, "callback_data": button.Token}
 		if button.Style == schemas.ButtonPrimary || button.Style == schemas.ButtonDanger {
-			keys[i].Style = button.Style
+			keys[i]["style"] = button.Style
 		}
-		if markup.Length(keys[i].Text) > shortLabel {
+		if markup.Length(label) > shortLabel {
 			width = 1
 		}
 	}
-	encoded, _ := web.Marshal(map[string][][]key{"inline_keyboard": slices.Collect(slices.Chunk(keys, width))}) // strings always encode
-	return string(encoded)
+	return string(web.JSON(web.Object{"inline_keyboard": slices.Collect(slices.Chunk(keys, width))}))
 }
 
 // click maps a press of a button under one of the bot's messages.
@@ -68,32 +62,9 @@ func (in ingester) click(query *callbackQuery) ([]schemas.Event, error) {
 	}}, nil
 }
 
-// unansweredClicks holds the ids of the clicks that were just received.
-//
-// Telegram takes one answer to a click, which both ends the client's spinner and
-// shows a notice. So the answer waits for the verdict, but only for verdictWait:
-// no id stays here longer than that.
-type unansweredClicks struct{ ids sync.Map }
-
-func (c *unansweredClicks) add(ids []string) {
-	for _, id := range ids {
-		c.ids.Store(id, nil)
-	}
-}
-
-// take removes the ids, and returns those that were there.
-func (c *unansweredClicks) take(ids ...string) (taken []string) {
-	for _, id := range ids {
-		if _, found := c.ids.LoadAndDelete(id); found {
-			taken = append(taken, id)
-		}
-	}
-	return taken
-}
-
 // AnswerClick ends the spinner on the button, and shows a refusal to the clicker alone.
 func (a *adapter) AnswerClick(ctx context.Context, result channel.ClickResult) error {
-	a.clicks.take(result.ID)
+	a.unanswered.Delete(result.ID)
 	return a.answerClick(ctx, result.ID, result.Refusal)
 }
 
@@ -102,8 +73,10 @@ func (a *adapter) answerUndecided(ctx context.Context, ids []string) {
 	_ = web.Sleep(ctx, verdictWait) // once ctx has ended, the calls below fail at once
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
-	for _, id := range a.clicks.take(ids...) {
-		_ = a.answerClick(ctx, id, "") // the click is stored, so only a spinner is at stake
+	for _, id := range ids {
+		if _, waits := a.unanswered.LoadAndDelete(id); waits {
+			_ = a.answerClick(ctx, id, "") // the click is stored, so only a spinner is at stake
+		}
 	}
 }
 
@@ -113,7 +86,7 @@ func (a *adapter) answerClick(ctx context.Context, id, refusal string) error {
 		fields.Set("text", markup.Label(refusal, maxNotice))
 		fields.Set("show_alert", "true")
 	}
-	_, err := call[bool](ctx, a, request{method: "answerCallbackQuery", fields: fields})
+	_, err := call[bool](ctx, a, "answerCallbackQuery", fields)
 	if err != nil && !refusedWith(err, "query is too old") {
 		return fmt.Errorf("answer a click: %w", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ func (a *adapter) Fetch(ctx context.Context, m schemas.Media) (io.ReadCloser, er
 	type location struct {
 		Path string `json:"file_path"`
 	}
-	found, err := call[location](ctx, a, request{method: "getFile", fields: form("file_id", m.Handle)})
+	found, err := call[location](ctx, a, "getFile", form("file_id", m.Handle))
 	switch {
 	case refusedWith(err, "too big"):
 		return nil, channel.Rejected(schemas.MediaTooLarge, err)
@@ -41,15 +40,10 @@ func (a *adapter) Fetch(ctx context.Context, m schemas.Media) (io.ReadCloser, er
 		return nil, channel.Rejected(schemas.MediaGone, errors.New("the answer of Telegram has no path to the file"))
 	}
 	path := url.URL{Path: "/" + strings.TrimPrefix(found.Path, "/")}
-	req, err := web.NewRequest(ctx, http.MethodGet, a.BaseURL+"/file/bot"+a.Token+path.EscapedPath(), "", nil)
-	if err != nil {
-		return nil, err
-	}
-	answer, err := web.Download(a.client, req, func(u *url.URL) bool { return web.SameOrigin(u, a.BaseURL) }, a.secret)
-	if err != nil {
-		return nil, err
-	}
-	return answer.Body, nil
+	return web.Download(ctx, a.HTTP, web.Source{
+		Address: a.BaseURL + "/file/bot" + a.Token + path.EscapedPath(), Secret: a.secret,
+		Trusted: func(u *url.URL) bool { return web.SameOrigin(u, a.BaseURL) },
+	})
 }
 
 // MaxCaption is 0 for a sticker, which has no caption.
@@ -60,28 +54,24 @@ func (a *adapter) MaxCaption(item schemas.Media) int {
 	return maxCaption
 }
 
-// attach makes r send the part's file. The caller calls release after the request.
-func (a *adapter) attach(ctx context.Context, r *request, o *outgoing) (release func(), err error) {
+// postFile sends the part's file with the fields of its message.
+func (a *adapter) postFile(ctx context.Context, o *outgoing, fields url.Values) (sent position, err error) {
 	if len(o.Media) > 1 {
-		return nil, channel.Rejected("bad_media", errors.New("a part holds one file"))
+		return sent, channel.Rejected("bad_media", errors.New("a part holds one file"))
 	}
 	m := o.Media[0]
 	fileID, cameIn := strings.CutPrefix(m.URL, fileScheme)
-	use := func(kind string) string {
-		if o.asDocument {
-			kind = "document"
-		}
-		r.method = "send" + strings.ToUpper(kind[:1]) + kind[1:]
-		return kind
-	}
 	// A sticker stays one only when it is sent by its file_id.
 	if !web.IsLocal(m) || cameIn && m.Kind == "sticker" {
 		remote := fileID
 		if !cameIn || fileID == "" {
-			remote, err = web.MediaURL(m)
+			if remote, err = web.MediaURL(m); err != nil {
+				return sent, err
+			}
 		}
-		r.fields.Set(use(kindOf(m)), remote)
-		return func() {}, err
+		kind := o.kindOf(m)
+		fields.Set(kind, remote)
+		return call[position](ctx, a, sendMethod(kind), fields)
 	}
 
 	limit := int64(maxLocalUpload)
@@ -90,20 +80,23 @@ func (a *adapter) attach(ctx context.Context, r *request, o *outgoing) (release 
 	}
 	file, err := web.OpenFile(ctx, a.files, a.MediaDir, m, limit)
 	if err != nil {
-		return nil, err
+		return sent, err
 	}
+	defer file.Close()
 	m.ContentType = cmp.Or(m.ContentType, file.ContentType)
-	kind := kindOf(m)
+	kind := o.kindOf(m)
 	if kind == "photo" && file.Size > maxPhoto {
 		kind = "document"
 	}
-	r.files = []web.FormFile{file.InField(use(kind))}
-	return func() { file.Close() }, nil
+	return call[position](ctx, a, sendMethod(kind), fields, file.InField(kind))
 }
 
+func sendMethod(kind string) string { return "send" + strings.ToUpper(kind[:1]) + kind[1:] }
+
 // kindOf returns the Bot API's word for how to show an item: photo, video, animation, audio, voice, sticker or document.
-func kindOf(m schemas.Media) string {
+func (o *outgoing) kindOf(m schemas.Media) string {
 	switch kind, contentType := web.MediaKind(m), web.ContentType(m); {
+	case o.asDocument:
 	case kind == "image" && contentType == "image/gif":
 		return "animation"
 	case kind == "image" && contentType != "image/svg+xml":

@@ -14,9 +14,8 @@ import (
 func (a *adapter) React(ctx context.Context, part schemas.Part) error {
 	// That list has them without the selector that keyboards add, as in "❤️".
 	emoji := strings.ReplaceAll(part.Emoji, "\uFE0F", "")
-	encoded, _ := web.Marshal([]reaction{{Type: "emoji", Emoji: emoji}}) // strings always encode
-	fields := form("chat_id", part.To, "message_id", part.MessageID, "reaction", string(encoded))
-	_, err := call[bool](ctx, a, request{method: "setMessageReaction", fields: fields})
+	fields := form("chat_id", part.To, "message_id", part.MessageID, "reaction", string(web.JSON([]reaction{{Type: "emoji", Emoji: emoji}})))
+	_, err := call[bool](ctx, a, "setMessageReaction", fields)
 	return err
 }
 

@@ -78,7 +78,7 @@ func (a *adapter) poll(ctx context.Context, offset int64) ([]json.RawMessage, er
 	if offset != 0 {
 		fields.Set("offset", strconv.FormatInt(offset, 10))
 	}
-	return call[[]json.RawMessage](ctx, a, request{method: "getUpdates", fields: fields})
+	return call[[]json.RawMessage](ctx, a, "getUpdates", fields)
 }
 
 // store returns the offset that confirms the updates. It reads nothing of them
@@ -106,9 +106,13 @@ func (a *adapter) store(ctx context.Context, inbox channel.Inbox, updates []json
 		return 0, errors.New("get updates: none has an update_id; check base_url")
 	}
 	// The clicks are noted first, since a verdict may come before Accept returns.
-	a.clicks.add(clickIDs)
+	for _, id := range clickIDs {
+		a.unanswered.Store(id, nil)
+	}
 	if err := inbox.Accept(ctx, nil, events...); err != nil {
-		a.clicks.take(clickIDs...)
+		for _, id := range clickIDs {
+			a.unanswered.Delete(id)
+		}
 		return 0, fmt.Errorf("store updates: %w", err)
 	}
 	if len(clickIDs) > 0 {

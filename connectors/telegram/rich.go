@@ -112,9 +112,4 @@ func (r *rich) table(value any, depth int) string {
 }
 
 // retyped reads untyped JSON as a T, as far as it fits.
-func retyped[T any](value any) (typed T) {
-	if data, err := web.Marshal(value); err == nil {
-		_ = web.Unmarshal(data, &typed)
-	}
-	return typed
-}
+func retyped[T any](value any) T { return web.Lenient[T](web.JSON(value)) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -48,13 +49,13 @@ func (o *outgoing) adapt(err error) bool {
 	return true
 }
 
-// request returns a call with the part's chat, text and buttons.
-func (o *outgoing) request(method, textField string) request {
+// fields returns those of a call that name the part's chat, text and buttons.
+func (o *outgoing) fields(textField string) url.Values {
 	text, parseMode := o.Text, "HTML"
 	if o.plain || text == "" {
 		text, parseMode = markup.Plain(markup.Telegram, text), ""
 	}
-	return request{method: method, fields: form("chat_id", o.To, textField, text, "parse_mode", parseMode, "reply_markup", keyboard(o.Buttons))}
+	return form("chat_id", o.To, textField, text, "parse_mode", parseMode, "reply_markup", keyboard(o.Buttons))
 }
 
 // Send posts a part as one message: a text, or a file with its caption.
@@ -75,27 +76,26 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 }
 
 func (a *adapter) post(ctx context.Context, o *outgoing) (position, error) {
-	r := o.request("sendMessage", "text")
+	textField := "text"
 	if len(o.Media) > 0 {
-		r = o.request("", "caption")
-		release, err := a.attach(ctx, &r, o)
-		if err != nil {
-			return position{}, err
-		}
-		defer release()
+		textField = "caption"
 	}
+	fields := o.fields(textField)
 	if topic, ok := strings.CutPrefix(o.ThreadID, directTopicPrefix); ok {
-		r.fields.Set("direct_messages_topic_id", topic)
+		fields.Set("direct_messages_topic_id", topic)
 	} else if o.ThreadID != "" {
-		r.fields.Set("message_thread_id", o.ThreadID)
+		fields.Set("message_thread_id", o.ThreadID)
 	}
 	if id, err := strconv.ParseInt(o.ReplyToID, 10, 32); err == nil {
-		r.fields.Set("reply_parameters", fmt.Sprintf(`{"message_id":%d,"allow_sending_without_reply":true}`, id))
+		fields.Set("reply_parameters", fmt.Sprintf(`{"message_id":%d,"allow_sending_without_reply":true}`, id))
 	}
 	if o.Silent {
-		r.fields.Set("disable_notification", "true")
+		fields.Set("disable_notification", "true")
 	}
-	return call[position](ctx, a, r)
+	if len(o.Media) > 0 {
+		return a.postFile(ctx, o, fields)
+	}
+	return call[position](ctx, a, "sendMessage", fields)
 }
 
 // withMentions returns the part's text with a link to each user that it may notify.
@@ -116,7 +116,7 @@ func (a *adapter) withMentions(ctx context.Context, part schemas.Part) string {
 			return ""
 		}
 		name := id // the link works without a name too
-		found, err := call[member](ctx, a, request{method: "getChatMember", fields: form("chat_id", part.To, "user_id", id)})
+		found, err := call[member](ctx, a, "getChatMember", form("chat_id", part.To, "user_id", id))
 		if err == nil && found.User.name() != "" {
 			name = markup.Label(found.User.name(), maxName)
 		}
@@ -129,9 +129,9 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 	part.Text = a.withMentions(ctx, part)
 	o := &outgoing{Part: part}
 	for {
-		r := o.request("editMessageText", "text")
-		r.fields.Set("message_id", part.MessageID)
-		_, err := call[json.RawMessage](ctx, a, r)
+		fields := o.fields("text")
+		fields.Set("message_id", part.MessageID)
+		_, err := call[json.RawMessage](ctx, a, "editMessageText", fields)
 		if err == nil || refusedWith(err, "message is not modified") {
 			return channel.Result{MessageIDs: []string{part.MessageID}}, nil
 		}
@@ -142,7 +142,7 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
-	_, err := call[bool](ctx, a, request{method: "deleteMessage", fields: form("chat_id", part.To, "message_id", part.MessageID)})
+	_, err := call[bool](ctx, a, "deleteMessage", form("chat_id", part.To, "message_id", part.MessageID))
 	if refusedWith(err, "message to delete not found") {
 		return nil
 	}
@@ -156,6 +156,6 @@ func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
 		return nil
 	}
 	fields := form("chat_id", typing.To, "message_thread_id", typing.ThreadID, "action", "typing")
-	_, err := call[bool](ctx, a, request{method: "sendChatAction", fields: fields})
+	_, err := call[bool](ctx, a, "sendChatAction", fields)
 	return err
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
@@ -45,9 +45,11 @@ type options struct {
 type adapter struct {
 	ingester
 	options
-	client *http.Client
-	files  channel.Files
-	clicks unansweredClicks
+	web.Connections
+	files channel.Files
+	// unanswered holds the ids of the clicks that were just received. Telegram takes one answer to a click, which both
+	// ends the client's spinner and shows a notice. So the answer waits for the verdict, but only for verdictWait.
+	unanswered sync.Map
 	// secret is the token without the bot's id, which is public.
 	secret string
 }
@@ -68,7 +70,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 	if token == nil {
 		return nil, errors.New("token: want the bot's token from @BotFather, which looks like 123456:ABC-def")
 	}
-	return &adapter{ingester: newIngester(token[1], o.BotUsername), options: o, client: web.NewClient(), files: account.Files, secret: token[2]}, nil
+	return &adapter{ingester: newIngester(token[1], o.BotUsername), options: o, Connections: web.NewConnections(), files: account.Files, secret: token[2]}, nil
 }
 
 func format(account channel.Account) (channel.Ingester, error) {
@@ -104,7 +106,7 @@ func (a *adapter) Check(ctx context.Context) error {
 	type webhookInfo struct {
 		URL string `json:"url"`
 	}
-	hook, err := call[webhookInfo](ctx, a, request{method: "getWebhookInfo"})
+	hook, err := call[webhookInfo](ctx, a, "getWebhookInfo", nil)
 	if err == nil && hook.URL != "" {
 		return errors.New("the bot has a webhook, so it can't be polled: call deleteWebhook, or set receive: false")
 	}
@@ -118,14 +120,9 @@ func (a *adapter) Probe(ctx context.Context) error {
 }
 
 func (a *adapter) me(ctx context.Context) (user, error) {
-	me, err := call[user](ctx, a, request{method: "getMe"})
+	me, err := call[user](ctx, a, "getMe", nil)
 	if err != nil {
 		return me, fmt.Errorf("ask Telegram who the bot is: %w", err)
 	}
 	return me, nil
-}
-
-func (a *adapter) Close() error {
-	a.client.CloseIdleConnections()
-	return nil
 }

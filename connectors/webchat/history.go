@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -66,11 +67,7 @@ func digest(values ...string) string {
 // add stores an entry, and then tells the visitor's browsers on every node.
 func (s *site) add(ctx context.Context, visitor string, e entry) error {
 	e.Time = time.Now().UTC().Truncate(time.Millisecond)
-	data, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
-	if err := s.chats.Append(ctx, visitor, data); err != nil {
+	if err := s.chats.Append(ctx, visitor, web.JSON(e)); err != nil {
 		return err
 	}
 	s.announce(note{Visitor: visitor, Signal: signal{Changed: true}})

@@ -43,11 +43,9 @@ type limiter struct {
 	turned        time.Time
 }
 
-// take uses one of a key's tokens. If there is none, it returns how long until there is.
-func (l *limiter) take(key string, now time.Time) time.Duration { return l.takeMany(key, now, 1) }
-
-// takeMany is take for several tokens. More than a bucket holds count as all of it.
-func (l *limiter) takeMany(key string, now time.Time, tokens int) time.Duration {
+// take uses some of a key's tokens. If there are too few, it returns how long until there are enough.
+// More than a bucket holds count as all of it.
+func (l *limiter) take(key string, now time.Time, tokens int) time.Duration {
 	if l.perMinute == 0 {
 		return 0
 	}
@@ -93,7 +91,8 @@ func (t tooFast) Error() string {
 func (t tooFast) seconds() int { return int(time.Duration(t)/time.Second) + 1 }
 
 // admit counts a request that stores something. A visitor who has stored nothing yet also counts as a new one.
-func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
+// weight is how many requests of its kind this one counts as, for its address.
+func (s *site) admit(r *http.Request, who visitor, kind *allowance, weight int) error {
 	now, address := time.Now(), web.ClientNetwork(r).String()
 	known := strings.HasPrefix(who.id, userPrefix) || s.messages.byVisitor.has(who.id) || s.uploads.byVisitor.has(who.id)
 	if !known && s.newVisitors.perMinute > 0 {
@@ -102,14 +101,14 @@ func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
 			return err
 		}
 		if !returning {
-			if wait := s.newVisitors.take(address, now); wait > 0 {
+			if wait := s.newVisitors.take(address, now, 1); wait > 0 {
 				return tooFast(wait)
 			}
 		}
 	}
-	wait := kind.byVisitor.take(who.id, now)
+	wait := kind.byVisitor.take(who.id, now, 1)
 	if wait == 0 {
-		wait = kind.byAddress.takeMany(address, now, s.weight(r, kind))
+		wait = kind.byAddress.take(address, now, weight)
 	}
 	if wait > 0 {
 		return tooFast(wait)
@@ -117,11 +116,8 @@ func (s *site) admit(r *http.Request, who visitor, kind *allowance) error {
 	return nil
 }
 
-// weight returns how many requests of its kind one counts as, for its address.
-func (s *site) weight(r *http.Request, kind *allowance) int {
-	if kind != &s.uploads {
-		return 1
-	}
+// uploadWeight returns how many uploads a request counts as, by its size.
+func (s *site) uploadWeight(r *http.Request) int {
 	size := r.ContentLength
 	if size < 0 { // it doesn't say, so it may be as large as any
 		size = s.files.Limit()

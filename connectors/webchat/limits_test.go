@@ -14,7 +14,7 @@ func TestReceiptsAreLimitedByAddress(t *testing.T) {
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/read", nil)
 	const share = visitorsPerAddress * receiptsPerMinute
 	for i := range 2 * share {
-		if site.admit(request, visitor{id: fmt.Sprint(userPrefix, i)}, &site.receipts) != nil {
+		if site.admit(request, visitor{id: fmt.Sprint(userPrefix, i)}, &site.receipts, 1) != nil {
 			if i < share {
 				t.Errorf("receipt %d is refused", i)
 			}
@@ -30,7 +30,7 @@ func TestLargeUploadsUseUpTheShareOfTheirAddress(t *testing.T) {
 	site.files = new(filetest.Store).For("site", "main")
 	request.ContentLength = 5 * uploadUnitBytes
 	admitted := 0
-	for admitted < 100 && site.admit(request, visitor{id: fmt.Sprint(userPrefix, admitted)}, &site.uploads) == nil {
+	for admitted < 100 && site.admit(request, visitor{id: fmt.Sprint(userPrefix, admitted)}, &site.uploads, site.uploadWeight(request)) == nil {
 		admitted++
 	}
 	if admitted != 20 {

@@ -2,17 +2,16 @@ package webchat
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"regexp"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/cenkalti/backoff/v7"
 
 	"github.com/chatweir/chatweir/channel"
+	"github.com/chatweir/chatweir/channel/markup"
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -47,12 +46,12 @@ func (s *site) serveMessage(w http.ResponseWriter, r *http.Request, who visitor)
 		return err
 	case !nonceForm.MatchString(m.Nonce):
 		return refusal{http.StatusBadRequest, "nonce: want 1 to 64 letters and digits"}
-	case len(utf16.Encode([]rune(m.Text))) > maxTextUnits || len(m.Files) > maxFiles || len(m.Token) > 64:
+	case markup.Length(m.Text) > maxTextUnits || len(m.Files) > maxFiles || len(m.Token) > 64:
 		return refusal{http.StatusRequestEntityTooLarge, "the message is too long, or has too many files"}
 	case strings.TrimSpace(m.Text+m.Token) == "" && len(m.Files) == 0:
 		return refusal{http.StatusBadRequest, "the message is empty"}
 	}
-	if err := s.admit(r, who, &s.messages); err != nil {
+	if err := s.admit(r, who, &s.messages, 1); err != nil {
 		return err
 	}
 
@@ -78,11 +77,7 @@ func (s *site) serveMessage(w http.ResponseWriter, r *http.Request, who visitor)
 func (s *site) accept(w http.ResponseWriter, r *http.Request, events ...schemas.Event) error {
 	raws := make([]channel.Raw, len(events))
 	for i, event := range events {
-		data, err := json.Marshal(event)
-		if err != nil {
-			return err
-		}
-		raws[i] = channel.Raw{Data: data}
+		raws[i] = channel.Raw{Data: web.JSON(event)}
 	}
 	if err := s.port.Accept(r.Context(), raws...); err != nil {
 		return err
@@ -108,7 +103,7 @@ func (s *site) serveReceipt(w http.ResponseWriter, r *http.Request, who visitor)
 	if len(read.IDs) == 0 || len(read.IDs) > maxReceipts {
 		return refusal{http.StatusBadRequest, "ids: want 1 to 50 ids of replies"}
 	}
-	if err := s.admit(r, who, &s.receipts); err != nil {
+	if err := s.admit(r, who, &s.receipts, 1); err != nil {
 		return err
 	}
 	var events []schemas.Event

@@ -149,7 +149,7 @@ func (s *site) forVisitor(serve func(http.ResponseWriter, *http.Request, visitor
 			writeError(w, err)
 			return
 		}
-		if wait := s.reads.take(who.id, now); wait > 0 {
+		if wait := s.reads.take(who.id, now, 1); wait > 0 {
 			writeError(w, tooFast(wait))
 			return
 		}
@@ -173,7 +173,7 @@ func (s *site) serveHistory(w http.ResponseWriter, r *http.Request, who visitor)
 }
 
 func (s *site) serveUpload(w http.ResponseWriter, r *http.Request, who visitor) error {
-	if err := s.admit(r, who, &s.uploads); err != nil {
+	if err := s.admit(r, who, &s.uploads, s.uploadWeight(r)); err != nil {
 		return err
 	}
 	// The port's time for the answer starts with the request's head, and a slow upload outlasts it.

@@ -42,9 +42,7 @@ type note struct {
 }
 
 func (s *site) announce(n note) {
-	if data, err := json.Marshal(n); err == nil {
-		_ = s.port.Announce(data) // browsers also read after each reconnect, and once a minute
-	}
+	_ = s.port.Announce(web.JSON(n)) // browsers also read after each reconnect, and once a minute
 }
 
 func (s *site) hear(data []byte) {
@@ -97,9 +95,8 @@ func (s *socket) write() {
 		if next == nil {
 			return
 		}
-		data, _ := json.Marshal(next) // a signal always can be
 		ctx, cancel := context.WithTimeout(context.Background(), writeTime)
-		if s.conn.Write(ctx, websocket.MessageText, data) != nil {
+		if s.conn.Write(ctx, websocket.MessageText, web.JSON(next)) != nil {
 			_ = s.conn.CloseNow()
 		}
 		cancel()
@@ -209,7 +206,7 @@ func (s *site) keep(conn *websocket.Conn) {
 	defer s.sockets.remove(who.id, one)
 	one.tell(signal{Changed: true}) // whatever was stored before this was not announced to it
 	for {
-		if _, err := read(idleTime); err != nil || s.reads.take(who.id, time.Now()) > 0 {
+		if _, err := read(idleTime); err != nil || s.reads.take(who.id, time.Now(), 1) > 0 {
 			return
 		}
 		one.tell(signal{})

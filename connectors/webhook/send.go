@@ -19,10 +19,10 @@ import (
 )
 
 // envelope is the body that Standard Webhooks advises.
-type envelope[T any] struct {
+type envelope struct {
 	Type      string    `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
-	Data      T         `json:"data"`
+	Data      any       `json:"data"`
 }
 
 // hashedID makes a webhook-id, which may hold no period, from the fields.
@@ -36,11 +36,11 @@ func randomID() string { return "msg_" + rand.Text() }
 
 // Send posts the part under a webhook-id that is the same on every attempt.
 func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	return post(ctx, a, "message.send", hashedID(part.Key), part)
+	return a.post(ctx, "message.send", hashedID(part.Key), part)
 }
 
 func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	result, err := post(ctx, a, "message.edit", hashedID(part.Key, "edit", part.MessageID, part.Text), part)
+	result, err := a.post(ctx, "message.edit", hashedID(part.Key, "edit", part.MessageID, part.Text), part)
 	if err == nil && result.MessageIDs == nil {
 		result.MessageIDs = []string{part.MessageID}
 	}
@@ -48,40 +48,33 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
-	_, err := post(ctx, a, "message.delete", hashedID(part.Key, "delete", part.MessageID), part)
+	_, err := a.post(ctx, "message.delete", hashedID(part.Key, "delete", part.MessageID), part)
 	return err
 }
 
 func (a *adapter) React(ctx context.Context, part schemas.Part) error {
-	_, err := post(ctx, a, "message.react", hashedID(part.Key, "react", part.MessageID, part.Emoji), part)
+	_, err := a.post(ctx, "message.react", hashedID(part.Key, "react", part.MessageID, part.Emoji), part)
 	return err
 }
 
-// refusedClick tells the endpoint why a click did not count, so that it can tell the person.
-type refusedClick struct {
-	ID       string `json:"id"`
-	To       string `json:"to"`
-	SenderID string `json:"sender_id"`
-	Text     string `json:"text"`
-}
-
+// AnswerClick tells the endpoint why a click did not count, so that it can tell the person.
 func (a *adapter) AnswerClick(ctx context.Context, click channel.ClickResult) error {
 	if click.Refusal == "" {
 		return nil
 	}
-	refusal := refusedClick{ID: click.ID, To: click.ConversationID, SenderID: click.SenderID, Text: click.Refusal}
-	_, err := post(ctx, a, "interaction.refused", hashedID("click", click.ConversationID, click.ID), refusal)
+	refusal := web.Object{"id": click.ID, "to": click.ConversationID, "sender_id": click.SenderID, "text": click.Refusal}
+	_, err := a.post(ctx, "interaction.refused", hashedID("click", click.ConversationID, click.ID), refusal)
 	return err
 }
 
 func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
-	_, err := post(ctx, a, "typing", randomID(), typing)
+	_, err := a.post(ctx, "typing", randomID(), typing)
 	return err
 }
 
-func post[T any](ctx context.Context, a *adapter, kind, id string, data T) (channel.Result, error) {
+func (a *adapter) post(ctx context.Context, kind, id string, data any) (channel.Result, error) {
 	now := time.Now().UTC()
-	body, err := web.Marshal(envelope[T]{kind, now, data})
+	body, err := web.Marshal(envelope{kind, now, data})
 	if err != nil {
 		return channel.Result{}, channel.Rejected("bad_request", err)
 	}
@@ -99,7 +92,7 @@ func post[T any](ctx context.Context, a *adapter, kind, id string, data T) (chan
 	req.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	req.Header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
 	// The status alone is the endpoint's verdict, even if the body is then cut off.
-	response, err := web.Do(a.client, req)
+	response, err := web.Do(a.HTTP, req)
 	if response == nil {
 		return channel.Result{}, err
 	}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -54,13 +53,13 @@ type options struct {
 type adapter struct {
 	ingester
 	options
-	client *http.Client
+	web.Connections
 	// keys each sign every request out, and any one vouches for a request in.
 	keys []*standardwebhooks.Webhook
 }
 
 func open(account channel.Account) (channel.Adapter, error) {
-	a := &adapter{options: options{Listen: defaultListen, Receive: true}, client: web.NewClient()}
+	a := &adapter{options: options{Listen: defaultListen, Receive: true}, Connections: web.NewConnections()}
 	if err := account.Options.Decode(&a.options); err != nil {
 		return nil, err
 	}
@@ -73,7 +72,7 @@ func open(account channel.Account) (channel.Adapter, error) {
 		}
 	}
 	a.BaseURL, a.Listen = strings.TrimSpace(a.BaseURL), strings.TrimSpace(a.Listen)
-	if _, err := web.MediaURL(schemas.Media{URL: a.BaseURL}); err != nil {
+	if _, ok := web.ParseURL(a.BaseURL); !ok {
 		return nil, errors.New("base_url: want the http or https address that replies are posted to")
 	}
 	if strings.EqualFold(a.Listen, onPublicPort) {
@@ -117,7 +116,7 @@ func (a *adapter) Profile() channel.Profile {
 
 // Check posts a signed ping, for the endpoint to verify and ignore.
 func (a *adapter) Check(ctx context.Context) error {
-	_, err := post(ctx, a, "ping", randomID(), struct{}{})
+	_, err := a.post(ctx, "ping", randomID(), struct{}{})
 	return err
 }
 
@@ -126,10 +125,5 @@ func (a *adapter) Probe(ctx context.Context) error {
 	if err := a.Check(ctx); !web.IsRejected(err) {
 		return err
 	}
-	return nil
-}
-
-func (a *adapter) Close() error {
-	a.client.CloseIdleConnections()
 	return nil
 }

@@ -26,7 +26,7 @@ func (a *adapter) call(ctx context.Context, method, path string, body, result an
 
 func (a *adapter) do(req *http.Request, result any) error {
 	req.Header.Set("Authorization", "Bearer "+a.Token)
-	response, err := web.Do(a.client, req, a.Token)
+	response, err := web.Do(a.HTTP, req, a.Token)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,10 @@ import (
 
 // content is what a message shows.
 type content struct {
-	Type     string       `json:"type"`
-	Text     text         `json:"text"`
+	Type string `json:"type"`
+	Text struct {
+		Body string `json:"body"`
+	} `json:"text"`
 	Image    incomingFile `json:"image"`
 	Video    incomingFile `json:"video"`
 	Audio    incomingFile `json:"audio"`
@@ -50,6 +52,11 @@ type content struct {
 	Unsupported struct {
 		Type string `json:"type"`
 	} `json:"unsupported"`
+}
+
+// choice is a button, or a row of a list, that was clicked.
+type choice struct {
+	ID string `json:"id"`
 }
 
 type incomingFile struct {

@@ -142,8 +142,12 @@ type message struct {
 	} `json:"referral"`
 
 	content
-	Reaction reaction `json:"reaction"`
-	Edit     struct {
+	Reaction struct {
+		MessageID string `json:"message_id"`
+		// Emoji is empty when a reaction is taken off.
+		Emoji string `json:"emoji"`
+	} `json:"reaction"`
+	Edit struct {
 		OriginalID string  `json:"original_message_id"`
 		Message    content `json:"message"`
 	} `json:"edit"`
@@ -158,7 +162,7 @@ func (m *message) event(person contact, ownNumber schemas.ID) schemas.Event {
 	event := schemas.Event{ID: m.ID, Kind: schemas.KindMessage, Sender: sender, Conversation: conversationOf(sender.ID, m.GroupID)}
 	event.Timestamp, _ = channel.ParseTime(string(m.Timestamp)) // without one, the time of arrival stands in
 	if phone != "" {
-		event.ChannelContext, _ = web.Marshal(map[string]string{"phone_number": phone}) // a map of strings always encodes
+		event.ChannelContext = web.JSON(web.Object{"phone_number": phone})
 	}
 	token := cmp.Or(m.Interactive.Button.ID, m.Interactive.Row.ID)
 	switch {

@@ -1,6 +1,7 @@
 package whatsapp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,14 +23,6 @@ const (
 	audio, maxAudio       = "audio", 16_000_000
 	document, maxDocument = "document", 100_000_000
 )
-
-type outgoingFile struct {
-	// ID is that of an upload. Meta fetches a Link itself.
-	ID       string `json:"id,omitempty"`
-	Link     string `json:"link,omitempty"`
-	Caption  string `json:"caption,omitempty"`
-	Filename string `json:"filename,omitempty"`
-}
 
 // messageType returns how WhatsApp can show a file. What it can't play or display goes as a document.
 func messageType(contentType string, size int64) string {
@@ -82,34 +75,30 @@ func (a *adapter) Upload(ctx context.Context, part schemas.Part) (handle string,
 	return messageType(file.ContentType, file.Size) + ":" + string(answer.ID), nil
 }
 
-// attach makes a message show the part's file.
-func (a *adapter) attach(ctx context.Context, message *outgoing, part schemas.Part) (err error) {
-	item, file := part.Media[0], &outgoingFile{Caption: part.Text}
+// fileContent returns what shows the part's file: the id of its upload, or a link that Meta fetches itself.
+func (a *adapter) fileContent(ctx context.Context, part schemas.Part) (kind string, content web.Object, err error) {
 	if part.Upload == "" {
-		part.Upload, err = a.Upload(ctx, part)
+		if part.Upload, err = a.Upload(ctx, part); err != nil {
+			return "", nil, err
+		}
+	}
+	item := part.Media[0]
+	kind, id, _ := strings.Cut(part.Upload, ":")
+	content = web.Object{"id": id}
+	if id == "" {
+		link, err := web.MediaURL(item)
 		if err != nil {
-			return err
+			return "", nil, err
 		}
+		kind, content = messageType(web.ContentType(item), item.Size), web.Object{"link": link}
 	}
-	message.Type, file.ID, _ = strings.Cut(part.Upload, ":")
-	if file.ID == "" {
-		message.Type = messageType(web.ContentType(item), item.Size)
-		file.Link, err = web.MediaURL(item)
+	if part.Text != "" {
+		content["caption"] = part.Text
 	}
-	switch message.Type {
-	case image:
-		message.Image = file
-	case video:
-		message.Video = file
-	case audio:
-		message.Audio = file
-	default:
-		message.Document, file.Filename = file, item.Name
-		if item.Name == "" && item.Path != "" {
-			file.Filename = path.Base(item.Path)
-		}
+	if kind == document && item.Name+item.Path != "" {
+		content["filename"] = cmp.Or(item.Name, path.Base(item.Path))
 	}
-	return err
+	return kind, content, nil
 }
 
 // Fetch looks up a file's address, which lasts five minutes, and downloads it.
@@ -126,16 +115,7 @@ func (a *adapter) Fetch(ctx context.Context, file schemas.Media) (io.ReadCloser,
 	} else if err != nil {
 		return nil, err
 	}
-	req, err := web.NewRequest(ctx, http.MethodGet, found.URL, "", nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+a.Token)
-	answer, err := web.Download(a.client, req, a.isMeta, a.Token)
-	if err != nil {
-		return nil, err
-	}
-	return answer.Body, nil
+	return web.Download(ctx, a.HTTP, web.Source{Address: found.URL, Token: a.Token, Trusted: a.isMeta})
 }
 
 // mediaDomains are where Meta serves files from.

@@ -56,55 +56,29 @@ type contact struct {
 	} `json:"profile"`
 }
 
-// contactOf returns what a batch says of the person with this user id or phone number.
-func (v *value) contactOf(userID string, phone schemas.ID) (found contact, ok bool) {
-	i := slices.IndexFunc(v.Contacts, func(c contact) bool {
-		return (userID != "" && c.UserID == userID) || (phone != "" && c.Phone == phone)
-	})
-	if i < 0 {
-		return contact{}, false
-	}
-	return v.Contacts[i], true
-}
-
 // isAboutMessages reports whether a change has messages or statuses. Those of other fields may hold old or echoed ones.
 func (c *change) isAboutMessages() bool { return c.Field == "messages" || c.Field == "" }
 
 // numbers holds the accounts that this node serves. Meta has one callback
 // URL for all the numbers of an app, so each account passes on what is another's.
 type numbers struct {
-	mu    sync.Mutex
-	ports map[*adapter]channel.Port
-}
-
-func (n *numbers) add(ctx context.Context, a *adapter, port channel.Port) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.ports == nil {
-		n.ports = map[*adapter]channel.Port{}
-	}
-	n.ports[a] = port
-	context.AfterFunc(ctx, func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		delete(n.ports, a)
-	})
+	// ports holds the [channel.Port] of each *adapter.
+	ports sync.Map
 }
 
 // find returns the port of a number of the app that has this secret, or nil.
 func (n *numbers) find(appSecret, phoneNumberID string) channel.Port {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for a, port := range n.ports {
-		if a.PhoneNumberID == phoneNumberID && a.AppSecret == appSecret {
-			return port
+	for mounted, port := range n.ports.Range {
+		if a := mounted.(*adapter); a.PhoneNumberID == phoneNumberID && a.AppSecret == appSecret {
+			return port.(channel.Port)
 		}
 	}
 	return nil
 }
 
 func (a *adapter) Mount(ctx context.Context, port channel.Port) channel.Mount {
-	a.mounted.add(ctx, a, port)
+	a.mounted.ports.Store(a, port)
+	context.AfterFunc(ctx, func() { a.mounted.ports.Delete(a) })
 	return channel.Mount{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case strings.Trim(r.URL.Path, "/") != "":
@@ -182,8 +156,7 @@ func split(body []byte) map[string][]channel.Raw {
 				continue
 			}
 			for _, single := range c.Value.singles() {
-				// What was just read as JSON can be written as JSON.
-				data, _ := web.Marshal(&webhook{batch.Object, []entry{{e.ID, []change{{"messages", single}}}}})
+				data := web.JSON(&webhook{batch.Object, []entry{{e.ID, []change{{"messages", single}}}}})
 				id := string(single.Metadata.PhoneNumberID)
 				raws[id] = append(raws[id], channel.Raw{Data: data})
 			}
@@ -203,8 +176,10 @@ func (v *value) singles() (all []value) {
 		}
 		_ = web.Unmarshal(item, &who) // Ingest reports an item that is unreadable
 		single := value{Metadata: v.Metadata}
-		if found, ok := v.contactOf(who.FromUserID+who.RecipientUserID, who.From+who.RecipientID); ok {
-			single.Contacts = []contact{found}
+		userID, phone := who.FromUserID+who.RecipientUserID, who.From+who.RecipientID
+		isTheirs := func(c contact) bool { return (userID != "" && c.UserID == userID) || (phone != "" && c.Phone == phone) }
+		if i := slices.IndexFunc(v.Contacts, isTheirs); i >= 0 {
+			single.Contacts = v.Contacts[i : i+1]
 		} else if len(v.Messages)+len(v.Statuses) == 1 {
 			single.Contacts = v.Contacts
 		}

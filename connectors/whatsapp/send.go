@@ -11,6 +11,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -22,91 +23,18 @@ const (
 	groupPrefix = "group:"
 )
 
-// outgoing is a message for the API. The field that Type names is set.
-type outgoing struct {
-	Product       string `json:"messaging_product"`
-	RecipientType string `json:"recipient_type"`
-	// To is a phone number or a group, and Recipient the id of a user.
-	To        string `json:"to,omitempty"`
-	Recipient string `json:"recipient,omitempty"`
-	// Key comes back in the message's statuses, so that one can settle a send whose answer was lost.
-	Key     string  `json:"biz_opaque_callback_data,omitempty"`
-	Context *quoted `json:"context,omitempty"`
-
-	Type        string        `json:"type"`
-	Text        *text         `json:"text,omitempty"`
-	Image       *outgoingFile `json:"image,omitempty"`
-	Video       *outgoingFile `json:"video,omitempty"`
-	Audio       *outgoingFile `json:"audio,omitempty"`
-	Document    *outgoingFile `json:"document,omitempty"`
-	Interactive *interactive  `json:"interactive,omitempty"`
-	Template    *template     `json:"template,omitempty"`
-	Reaction    *reaction     `json:"reaction,omitempty"`
-}
-
-type quoted struct {
-	MessageID string `json:"message_id"`
-}
-
-type text struct {
-	Body string `json:"body"`
-}
-
-type reaction struct {
-	MessageID string `json:"message_id"`
-	// Emoji is empty when a reaction is taken off.
-	Emoji string `json:"emoji"`
-}
-
-type template struct {
-	Name     string `json:"name"`
-	Language struct {
-		Policy string `json:"policy"`
-		Code   string `json:"code"`
-	} `json:"language"`
-	Components []json.RawMessage `json:"components,omitempty"`
-}
-
-type interactive struct {
-	Type string `json:"type"`
-	Body struct {
-		Text string `json:"text"`
-	} `json:"body"`
-	Action struct {
-		Buttons []replyButton `json:"buttons,omitempty"`
-		// Button opens the list of Sections.
-		Button   string    `json:"button,omitempty"`
-		Sections []section `json:"sections,omitempty"`
-	} `json:"action"`
-}
-
-type replyButton struct {
-	Type  string `json:"type"`
-	Reply choice `json:"reply"`
-}
-
-type section struct {
-	Rows []choice `json:"rows"`
-}
-
-type choice struct {
-	ID          string `json:"id"`
-	Title       string `json:"title"`
-	Description string `json:"description,omitempty"`
-}
-
-// addressedTo starts a message for a phone number, a user's id or a group.
-func addressedTo(to string) *outgoing {
-	message := &outgoing{Product: "whatsapp", RecipientType: "individual"}
+// newMessage returns a message of some kind, such as text, for a phone number, a user's id or a group.
+func newMessage(to, kind string, content web.Object) web.Object {
+	message := web.Object{"messaging_product": "whatsapp", "recipient_type": "individual", "type": kind, kind: content}
 	to = strings.TrimSpace(to)
 	group, isGroup := strings.CutPrefix(to, groupPrefix)
 	switch {
 	case isGroup:
-		message.RecipientType, message.To = "group", group
+		message["recipient_type"], message["to"] = "group", group
 	case strings.Trim(to, "+0123456789 ()-") == "":
-		message.To = to
+		message["to"] = to
 	default:
-		message.Recipient = to
+		message["recipient"] = to
 	}
 	return message
 }
@@ -115,25 +43,15 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	if part.Template == nil && a.chats.windowClosed(part.To) {
 		return channel.Result{}, channel.Rejected(schemas.CodeWindowClosed, errWindowClosed)
 	}
-	message := addressedTo(part.To)
-	message.Key = part.Key
-	if part.ReplyToID != "" {
-		message.Context = &quoted{part.ReplyToID}
-	}
-	var err error
-	switch {
-	case part.Template != nil:
-		message.Type = "template"
-		message.Template, err = newTemplate(part.Template)
-	case len(part.Media) > 0:
-		err = a.attach(ctx, message, part)
-	case len(part.Buttons) > 0:
-		message.Type, message.Interactive = "interactive", a.newQuestion(part)
-	default:
-		message.Type, message.Text = "text", &text{part.Text}
-	}
+	kind, content, err := a.contentOf(ctx, part)
 	if err != nil {
 		return channel.Result{}, err
+	}
+	message := newMessage(part.To, kind, content)
+	// The key comes back in the message's statuses, so that one can settle a send whose answer was lost.
+	message["biz_opaque_callback_data"] = part.Key
+	if part.ReplyToID != "" {
+		message["context"] = web.Object{"message_id": part.ReplyToID}
 	}
 	id, err := a.post(ctx, message)
 	if err != nil {
@@ -143,8 +61,21 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	return channel.Result{MessageIDs: []string{id}}, nil
 }
 
+func (a *adapter) contentOf(ctx context.Context, part schemas.Part) (kind string, content web.Object, err error) {
+	switch {
+	case part.Template != nil:
+		content, err = newTemplate(part.Template)
+		return "template", content, err
+	case len(part.Media) > 0:
+		return a.fileContent(ctx, part)
+	case len(part.Buttons) > 0:
+		return "interactive", a.newQuestion(part), nil
+	}
+	return "text", web.Object{"body": part.Text}, nil
+}
+
 // post returns the id of a message that Meta has accepted. Whether it arrives, a status says later.
-func (a *adapter) post(ctx context.Context, message *outgoing) (id string, err error) {
+func (a *adapter) post(ctx context.Context, message web.Object) (id string, err error) {
 	var answer struct {
 		Messages []struct {
 			ID string `json:"id"`
@@ -159,38 +90,38 @@ func (a *adapter) post(ctx context.Context, message *outgoing) (id string, err e
 	return answer.Messages[0].ID, nil
 }
 
-func newTemplate(t *schemas.Template) (*template, error) {
-	out := &template{Name: t.Name}
-	out.Language.Policy, out.Language.Code = "deterministic", t.Language
-	if len(t.Components) > 0 && json.Unmarshal(t.Components, &out.Components) != nil {
+func newTemplate(t *schemas.Template) (web.Object, error) {
+	template := web.Object{"name": t.Name, "language": web.Object{"policy": "deterministic", "code": t.Language}}
+	var components []json.RawMessage
+	if len(t.Components) > 0 && json.Unmarshal(t.Components, &components) != nil {
 		return nil, channel.Rejected("bad_template", errors.New("template.components must be a list"))
 	}
-	return out, nil
+	if len(components) > 0 {
+		template["components"] = components
+	}
+	return template, nil
 }
 
 // MaxButtonText is the limit of an interactive message's body.
 func (a *adapter) MaxButtonText() int { return maxButtonText }
 
-func (a *adapter) newQuestion(part schemas.Part) *interactive {
-	question := new(interactive)
-	question.Body.Text = part.Text
+func (a *adapter) newQuestion(part schemas.Part) web.Object {
+	body := web.Object{"text": part.Text}
+	var choices []web.Object
 	if len(part.Buttons) <= maxReplyButtons {
-		question.Type = "button"
 		for i, title := range titles(part.Buttons, maxButtonTitle) {
-			question.Action.Buttons = append(question.Action.Buttons, replyButton{"reply", choice{ID: part.Buttons[i].Token, Title: title}})
+			choices = append(choices, web.Object{"type": "reply", "reply": web.Object{"id": part.Buttons[i].Token, "title": title}})
 		}
-		return question
+		return web.Object{"type": "button", "body": body, "action": web.Object{"buttons": choices}}
 	}
-	var rows []choice
 	for i, title := range titles(part.Buttons, maxRowTitle) {
-		row := choice{ID: part.Buttons[i].Token, Title: title}
+		row := web.Object{"id": part.Buttons[i].Token, "title": title}
 		if label := markup.Label(part.Buttons[i].Label, maxRowDescription); label != title {
-			row.Description = label
+			row["description"] = label
 		}
-		rows = append(rows, row)
+		choices = append(choices, row)
 	}
-	question.Type, question.Action.Button, question.Action.Sections = "list", a.ListButton, []section{{rows}}
-	return question
+	return web.Object{"type": "list", "body": body, "action": web.Object{"button": a.ListButton, "sections": []web.Object{{"rows": choices}}}}
 }
 
 // titles shortens labels. Meta refuses titles that are alike, so if two would be, all are numbered.
@@ -207,9 +138,7 @@ func titles(buttons []schemas.PartButton, limit int) []string {
 
 // React sets the business's one reaction on a message. It carries no key: a reaction that fails is no failed reply.
 func (a *adapter) React(ctx context.Context, part schemas.Part) error {
-	message := addressedTo(part.To)
-	message.Type, message.Reaction = "reaction", &reaction{MessageID: part.MessageID, Emoji: part.Emoji}
-	_, err := a.post(ctx, message)
+	_, err := a.post(ctx, newMessage(part.To, "reaction", web.Object{"message_id": part.MessageID, "emoji": part.Emoji}))
 	return err
 }
 
@@ -218,8 +147,8 @@ func (a *adapter) AnswerClick(ctx context.Context, click channel.ClickResult) er
 	if click.Refusal == "" {
 		return nil
 	}
-	message := addressedTo(click.ConversationID)
-	message.Type, message.Text, message.Context = "text", &text{click.Refusal}, &quoted{click.ID}
+	message := newMessage(click.ConversationID, "text", web.Object{"body": click.Refusal})
+	message["context"] = web.Object{"message_id": click.ID}
 	_, err := a.post(ctx, message)
 	return err
 }
@@ -233,14 +162,6 @@ func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
 	if messageID == "" {
 		return nil
 	}
-	type indicator struct {
-		Type string `json:"type"`
-	}
-	request := struct {
-		Product   string    `json:"messaging_product"`
-		Status    string    `json:"status"`
-		MessageID string    `json:"message_id"`
-		Indicator indicator `json:"typing_indicator"`
-	}{"whatsapp", "read", messageID, indicator{"text"}}
-	return a.call(ctx, http.MethodPost, a.PhoneNumberID+"/messages", &request, &struct{}{})
+	request := web.Object{"messaging_product": "whatsapp", "status": "read", "message_id": messageID, "typing_indicator": web.Object{"type": "text"}}
+	return a.call(ctx, http.MethodPost, a.PhoneNumberID+"/messages", request, &struct{}{})
 }

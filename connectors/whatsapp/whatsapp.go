@@ -66,8 +66,8 @@ type options struct {
 
 type adapter struct {
 	options
+	web.Connections
 	account channel.Account
-	client  *http.Client
 	mounted *numbers
 	chats   chats
 }
@@ -104,7 +104,9 @@ func open(account channel.Account, mounted *numbers) (channel.Adapter, error) {
 	case o.VerifyToken == "":
 		return nil, errors.New("verify_token: want a secret word of your own, which you also give Meta with the callback URL")
 	}
-	return &adapter{options: o, account: account, client: web.NewClient(), mounted: mounted}, nil
+	a := &adapter{options: o, account: account, Connections: web.NewConnections(), mounted: mounted}
+	a.chats.byID.Keep = keptChats
+	return a, nil
 }
 
 func format(account channel.Account) (channel.Ingester, error) {
@@ -136,10 +138,5 @@ func (a *adapter) Check(ctx context.Context) error {
 	if number.ID == "" {
 		return errors.New("the answer about the phone number is not from the Graph API: check base_url")
 	}
-	return nil
-}
-
-func (a *adapter) Close() error {
-	a.client.CloseIdleConnections()
 	return nil
 }
