@@ -2,11 +2,11 @@ package channel
 
 import (
 	"cmp"
-	"strconv"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -32,73 +32,60 @@ type Envelope struct {
 // Body returns the history and then text, each message as "[channel from +elapsed time] sender: text".
 func (e *Envelope) Body(history []schemas.HistoryEntry, text string) string {
 	direct := e.Conversation.Kind == schemas.Direct
-	channel, from := envelopePart(e.Channel), envelopePart(e.From)
-	if from == "" {
-		from = fromLabel(e)
-	}
-
-	body := make([]byte, 0, 256)
+	where := words(envelopePart(e.Channel), cmp.Or(envelopePart(e.From), fromLabel(e)))
+	var body strings.Builder
 	var previous time.Time
 	if len(history) > 0 {
-		body = append(body, historyHeading...)
+		body.WriteString(historyHeading)
 		for _, entry := range history {
-			body = appendHeader(body, channel, from, previous, entry.Timestamp)
-			body = append(appendMessage(body, senderLabel(&entry.Sender, direct), entry.Text), '\n')
+			body.WriteString(enveloped(where, when(previous, entry.Timestamp), senderLabel(&entry.Sender, direct), entry.Text) + "\n")
 			previous = entry.Timestamp
 		}
-		body = append(body, currentHeading...)
+		body.WriteString(currentHeading)
 	}
 	if e.Previous.After(previous) {
 		previous = e.Previous
 	}
-	sender := envelopePart(e.SenderLabel)
-	if sender == "" {
-		sender = senderLabel(&e.Sender, direct)
-	}
-	return string(appendMessage(appendHeader(body, channel, from, previous, e.Timestamp), sender, text))
+	sender := cmp.Or(envelopePart(e.SenderLabel), senderLabel(&e.Sender, direct))
+	return body.String() + enveloped(where, when(previous, e.Timestamp), sender, text)
 }
 
-func appendHeader(dst []byte, channel, from string, previous, at time.Time) []byte {
-	dst = append(dst, '[')
-	start := len(dst)
-	for _, part := range [...]string{channel, from} {
-		if part != "" {
-			dst = append(append(dst, part...), ' ')
-		}
-	}
-	if !at.IsZero() {
-		if !previous.IsZero() && !at.Before(previous) {
-			dst = append(appendElapsed(dst, at.Sub(previous)), ' ')
-		}
-		at = at.UTC()
-		dst = append(append(dst, at.Weekday().String()[:3]...), ' ')
-		dst = append(at.AppendFormat(dst, time.RFC3339), ' ')
-	}
-	return append(dst[:max(start, len(dst)-1)], ']')
+// words joins those that are not empty.
+func words(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(word string) bool { return word == "" }), " ")
 }
 
-func appendMessage(dst []byte, sender, text string) []byte {
+func enveloped(where, when, sender, text string) string {
 	if sender != "" {
-		dst = append(append(append(dst, ' '), sender...), ':')
+		sender += ":"
 	}
-	if text != "" {
-		dst = append(append(dst, ' '), text...)
-	}
-	return dst
+	return words("["+words(where, when)+"]", sender, text)
 }
 
-func appendElapsed(dst []byte, gap time.Duration) []byte {
+// when returns a message's time, after the time since the one before if that is known.
+func when(previous, at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	written := at.UTC().Format("Mon " + time.RFC3339)
+	if previous.IsZero() || at.Before(previous) {
+		return written
+	}
+	return elapsed(at.Sub(previous)) + " " + written
+}
+
+func elapsed(gap time.Duration) string {
 	gap = gap.Round(time.Second)
-	unit, suffix := 24*time.Hour, byte('d')
+	unit, suffix := 24*time.Hour, "d"
 	switch {
 	case gap < 30*time.Second:
-		unit, suffix = time.Second, 's'
+		unit, suffix = time.Second, "s"
 	case gap.Round(time.Minute) < time.Hour:
-		unit, suffix = time.Minute, 'm'
+		unit, suffix = time.Minute, "m"
 	case gap.Round(time.Hour) < 48*time.Hour:
-		unit, suffix = time.Hour, 'h'
+		unit, suffix = time.Hour, "h"
 	}
-	return append(strconv.AppendInt(append(dst, '+'), int64(gap.Round(unit)/unit), 10), suffix)
+	return fmt.Sprintf("+%d%s", gap.Round(unit)/unit, suffix)
 }
 
 // fromLabel names the conversation. A direct one that has no label goes by its sender.
@@ -137,11 +124,7 @@ var roundBrackets = strings.NewReplacer("[", "(", "]", ")")
 // envelopePart makes a label unable to close its envelope or to start another.
 func envelopePart(s string) string {
 	if len(s) > maxEnvelopePart {
-		end := maxEnvelopePart
-		for end > 0 && !utf8.RuneStart(s[end]) {
-			end--
-		}
-		s = s[:end]
+		s = strings.ToValidUTF8(s[:maxEnvelopePart], "")
 	}
 	if !strings.ContainsFunc(s, func(r rune) bool { return r == '[' || r == ']' || unicode.IsSpace(r) }) {
 		return s

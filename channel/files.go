@@ -70,6 +70,10 @@ func FetchFile(ctx context.Context, from Fetcher, into Files, file schemas.Media
 		return withFailure(file, err)
 	}
 	defer content.Close()
+	return store(ctx, into, file, content)
+}
+
+func store(ctx context.Context, into Files, file schemas.Media, content io.Reader) (schemas.Media, error) {
 	stored, err := into.Put(ctx, file, content)
 	if err != nil {
 		return withFailure(file, err)
@@ -110,10 +114,7 @@ func storeData(ctx context.Context, into Files, file schemas.Media) (schemas.Med
 	data := strings.TrimSpace(file.Data)
 	file.Data, file.ID, file.Size = "", "", 0
 	if head, body, found := strings.Cut(data, ";base64,"); found && strings.HasPrefix(head, "data:") {
-		data = body
-		if file.ContentType == "" {
-			file.ContentType = strings.TrimPrefix(head, "data:")
-		}
+		data, file.ContentType = body, cmp.Or(file.ContentType, strings.TrimPrefix(head, "data:"))
 	}
 	content, err := base64.RawStdEncoding.DecodeString(toStandardBase64.Replace(data))
 	if err != nil {
@@ -126,11 +127,7 @@ func storeData(ctx context.Context, into Files, file schemas.Media) (schemas.Med
 // take it, the result has its Error set. An error means that another try may succeed.
 func StoreBytes(ctx context.Context, into Files, file schemas.Media, content []byte) (schemas.Media, error) {
 	file.Size = int64(len(content))
-	stored, err := into.Put(ctx, file, bytes.NewReader(content))
-	if err != nil {
-		return withFailure(file, err)
-	}
-	return stored, nil
+	return store(ctx, into, file, bytes.NewReader(content))
 }
 
 func checkID(ctx context.Context, in Files, file schemas.Media) (schemas.Media, error) {
@@ -138,16 +135,8 @@ func checkID(ctx context.Context, in Files, file schemas.Media) (schemas.Media, 
 	if err != nil {
 		return withFailure(file, err)
 	}
-	file.Size = stored.Size
-	if file.Name == "" {
-		file.Name = stored.Name
-	}
-	if file.ContentType == "" {
-		file.ContentType = stored.ContentType
-	}
-	if file.Kind == "" {
-		file.Kind = stored.Kind
-	}
+	file.Size, file.Name = stored.Size, cmp.Or(file.Name, stored.Name)
+	file.ContentType, file.Kind = cmp.Or(file.ContentType, stored.ContentType), cmp.Or(file.Kind, stored.Kind)
 	return file, nil
 }
 

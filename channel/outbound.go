@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"time"
 
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -68,6 +69,12 @@ type Captioner interface {
 type ButtonLimiter interface {
 	// MaxButtonText is in UTF-16 units. A question's text is split to it.
 	MaxButtonText() int
+}
+
+// ReplyWindower is an adapter whose platform takes free-form replies only for a while after a person's last message.
+// The inbox shows when that time ends.
+type ReplyWindower interface {
+	ReplyWindow() time.Duration
 }
 
 // Prober is an adapter that can tell, without posting anything, whether its platform is back.

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -68,31 +67,21 @@ func MergeReceipts(receipts ...schemas.Receipt) schemas.Receipt {
 	return receiptOf(parts, threadID, replyToID, sentAt)
 }
 
-// fewParts is how many ids are quicker to search than to put in a map.
-const fewParts = 16
-
 // receiptOf sums parts up. threadID stands only if no part has a thread.
 func receiptOf(parts []schemas.ReceiptPart, threadID, replyToID string, sentAt time.Time) schemas.Receipt {
 	var (
 		ids      = make([]string, 0, len(parts))
-		seen     map[string]bool
+		seen     = map[string]bool{}
 		thread   string
 		disagree bool
 	)
-	if len(parts) > fewParts {
-		seen = make(map[string]bool, len(parts))
-	}
 	for i := range parts {
 		part := &parts[i]
 		thread = cmp.Or(thread, part.ThreadID)
 		disagree = disagree || part.ThreadID != "" && part.ThreadID != thread
-		id := part.PlatformMessageID
-		if id == "" || seen[id] || seen == nil && slices.Contains(ids, id) {
-			continue
-		}
-		ids = append(ids, id)
-		if seen != nil {
+		if id := part.PlatformMessageID; id != "" && !seen[id] {
 			seen[id] = true
+			ids = append(ids, id)
 		}
 	}
 	receipt := schemas.Receipt{PlatformMessageIDs: ids, Parts: parts, ReplyToID: replyToID, SentAt: sentAt.UTC()}

@@ -44,16 +44,5 @@ const (
 	MediaBadData = "bad_data"
 )
 
-// HasContent reports whether m carries a file or says where one is.
-func (m Media) HasContent() bool {
-	return m.ID != "" || m.Data != "" || m.URL != "" || m.Path != ""
-}
-
 // NeedsFetch reports whether m's bytes are still on the platform, with no try to fetch them having ended.
 func (m Media) NeedsFetch() bool { return m.Handle != "" && m.ID == "" && m.Error == "" }
-
-// Footprint is about how many bytes m takes in a message or a row. The size of its file is Size.
-func (m Media) Footprint() int {
-	return len(m.Kind) + len(m.ContentType) + len(m.ID) + len(m.Name) + len(m.Text) + len(m.Error) + len(m.Data) +
-		len(m.DownloadURL) + len(m.Handle) + len(m.URL) + len(m.Path) + len(m.MessageID) + len(m.WorkspaceDir)
-}

@@ -50,22 +50,18 @@ func (a *agent) Check(ctx context.Context) error {
 	return a.RunError(ctx, err)
 }
 
-func (a *agent) Run(ctx context.Context, request *schemas.Context, stream agents.Stream) ([]schemas.Payload, error) {
-	payloads, err := a.run(ctx, request, stream)
+func (a *agent) Run(ctx context.Context, request *schemas.Context, stream agents.Stream) (payloads []schemas.Payload, err error) {
+	client := a.client.Load()
+	if client == nil {
+		client, err = a.connect(ctx)
+	}
+	if err == nil {
+		payloads, err = newTurn(a.Endpoint, client, agents.AttemptOf(ctx), request, stream).take(ctx)
+	}
 	if err != nil && ctx.Err() == nil {
 		a.client.Store(nil) // the agent may come back with another card
 	}
 	return payloads, a.RunError(ctx, err)
-}
-
-func (a *agent) run(ctx context.Context, request *schemas.Context, stream agents.Stream) (_ []schemas.Payload, err error) {
-	client := a.client.Load()
-	if client == nil {
-		if client, err = a.connect(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return newTurn(a.Endpoint, client, agents.AttemptOf(ctx), request, stream).take(ctx)
 }
 
 // connect reads the card, and chooses among the interfaces that it offers.

@@ -131,10 +131,7 @@ func (c *content) add(parts a2a.ContentParts) {
 
 // addData takes a structured part. One with the key `buttons` offers the choices of a question.
 func (c *content) addData(data a2a.Data) {
-	encoded, err := web.Marshal(data.Value)
-	if err != nil {
-		return // it was read from JSON, so it can be written
-	}
+	encoded := web.JSON(data.Value)
 	var question struct {
 		Buttons []schemas.Button `json:"buttons"`
 	}
@@ -191,8 +188,6 @@ func (c *content) join(more content) {
 	c.text += more.text
 	c.files, c.data, c.buttons = append(c.files, more.files...), append(c.data, more.data...), append(c.buttons, more.buttons...)
 }
-
-func (p *progress) text() string { return p.undelivered().text }
 
 // reply returns what a settled task has for the chat: its artifacts, and its
 // last message if that asks something or the artifacts have no text.

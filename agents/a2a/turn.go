@@ -76,11 +76,9 @@ type turn struct {
 }
 
 func newTurn(e *endpoint.Endpoint, client *a2aclient.Client, attempt *agents.Attempt, request *schemas.Context, stream agents.Stream) *turn {
-	t := &turn{endpoint: e, client: client, attempt: attempt, request: request, stream: stream}
 	// Either may be absent, or be that of another type of agent which had this name before.
-	var saved checkpoint
-	_ = web.Unmarshal(attempt.Checkpoint, &saved)
-	_ = web.Unmarshal(attempt.Memo, &t.memo)
+	saved, left := web.Lenient[checkpoint](attempt.Checkpoint), web.Lenient[memo](attempt.Memo)
+	t := &turn{endpoint: e, client: client, attempt: attempt, request: request, stream: stream, memo: left}
 	if saved.MessageID == request.MessageID {
 		t.task = saved.Task
 	}
@@ -245,7 +243,7 @@ func (t *turn) note(event a2a.Event) error {
 	if !t.progress.apply(event) {
 		return nil // no heartbeat, so that a task which hangs meets the time-out
 	}
-	text := t.progress.text()
+	text := t.progress.undelivered().text
 	delta, grew := strings.CutPrefix(text, t.streamed)
 	if !grew { // an artifact was rewritten; the closing answer has the whole text
 		return t.stream("")

@@ -70,7 +70,7 @@ func (a agent) post(ctx context.Context, body any) (*http.Response, error) {
 }
 
 // run posts an input, and gives its events to result until the run has finished.
-func (a agent) run(ctx context.Context, input *runInput, result *runResult) error {
+func (a agent) run(ctx context.Context, input web.Object, result *runResult) error {
 	response, err := a.post(ctx, input)
 	if err != nil {
 		return err

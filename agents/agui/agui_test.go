@@ -108,8 +108,8 @@ func TestFilesAndQuotesReachTheAgent(t *testing.T) {
 	request.Media = []schemas.Media{{Name: "big.zip", URL: "mxc://home/1", Error: schemas.MediaTooLarge}}
 	request.Supplemental = &schemas.Supplemental{Quote: &schemas.Excerpt{Text: "look", Sender: schemas.Sender{Name: "Bob"}, Media: []schemas.Media{photo}}}
 	chat.Answer(request)
-	s.want(t, "messages", `[{"id":"m1","role":"user","content":[{"type":"text","text":"[In reply to a message from \"Bob\": \"look\"]\nWhat is this?\n`+
-		`[The attachment \"big.zip\" could not be had: too_large]"},{"type":"image","source":{"type":"data","value":"cG5n","mimeType":"image/png"}}]}]`)
+	s.want(t, "messages", `[{"id":"m1","role":"user","content":[{"text":"[In reply to a message from \"Bob\": \"look\"]\nWhat is this?\n`+
+		`[The attachment \"big.zip\" could not be had: too_large]","type":"text"},{"source":{"mimeType":"image/png","type":"data","value":"cG5n"},"type":"image"}]}]`)
 }
 
 func TestAForwardsWordsAndFilesReachTheAgentOnce(t *testing.T) {

@@ -34,11 +34,10 @@ type question struct {
 
 func questionOf(i *interrupt) question {
 	q := question{interrupt: i}
-	var schema answerSchema
-	_ = web.Unmarshal(i.ResponseSchema, &schema) // it may be absent, or of a form that says nothing here
+	schema := web.Lenient[answerSchema](i.ResponseSchema) // it may be absent, or of a form that says nothing here
 	saysNothing := schema.Type == nil && schema.Enum == nil && schema.Properties == nil
 	if saysNothing && (i.Reason == "tool_call" || i.Reason == "confirmation") {
-		schema = answerSchema{Properties: map[string]answerSchema{"approved": {Type: asJSON("boolean")}}}
+		schema = answerSchema{Properties: map[string]answerSchema{"approved": {Type: web.JSON("boolean")}}}
 	}
 	fields := schema.Required
 	if len(fields) == 0 {
@@ -53,11 +52,11 @@ func questionOf(i *interrupt) question {
 
 	switch kind := string(schema.Type); {
 	case kind == `"boolean"` && q.field == "approved":
-		q.offer(asJSON(true), schemas.Button{Label: "Approve", Style: schemas.ButtonPrimary})
-		q.offer(asJSON(false), schemas.Button{Label: "Deny", Style: schemas.ButtonDanger})
+		q.offer(web.JSON(true), schemas.Button{Label: "Approve", Style: schemas.ButtonPrimary})
+		q.offer(web.JSON(false), schemas.Button{Label: "Deny", Style: schemas.ButtonDanger})
 	case kind == `"boolean"`:
-		q.offer(asJSON(true), schemas.Button{Label: "Yes"})
-		q.offer(asJSON(false), schemas.Button{Label: "No"})
+		q.offer(web.JSON(true), schemas.Button{Label: "Yes"})
+		q.offer(web.JSON(false), schemas.Button{Label: "No"})
 	case len(schema.Enum) > 0 && len(schema.Enum) <= schemas.MaxButtons:
 		for _, value := range schema.Enum {
 			label := string(value)
@@ -92,7 +91,7 @@ func (q *question) payload(lead string, messages []message) schemas.Payload {
 // answer reads a person's click or words.
 func (q *question) answer(request *schemas.Context) resumeEntry {
 	words := strings.TrimSpace(request.BodyForAgent)
-	value := asJSON(words)
+	value := web.JSON(words)
 	if choice := request.Interaction; choice != nil {
 		chosen := slices.IndexFunc(q.buttons, func(b schemas.Button) bool { return b.ID == choice.ID })
 		if chosen < 0 { // it expired
@@ -103,7 +102,7 @@ func (q *question) answer(request *schemas.Context) resumeEntry {
 		value = json.RawMessage(words)
 	}
 	if q.field != "" {
-		value = asJSON(map[string]json.RawMessage{q.field: value})
+		value = web.JSON(map[string]json.RawMessage{q.field: value})
 	}
 	return resumeEntry{InterruptID: q.ID, Status: "resolved", Payload: value}
 }

@@ -49,8 +49,7 @@ func (r *runResult) apply(e *event) error {
 	if e.SubagentRunID != "" {
 		return r.stream("")
 	}
-	var delta string
-	_ = web.Unmarshal(e.Delta, &delta) // only texts and arguments have a string there
+	delta := web.Lenient[string](e.Delta) // only texts and arguments have a string there
 	for _, usage := range e.Usage {
 		r.attempt.AddUsage(schemas.Usage{InputTokens: usage.InputTokens, OutputTokens: usage.OutputTokens})
 	}
@@ -133,7 +132,7 @@ func (r *runResult) added(sent []message) (messages []message, text string) {
 	messages = r.messages
 	for i, m := range messages {
 		if said := r.texts[m.ID]; m.Role == roleAssistant && said.Len() > 0 {
-			messages[i].Content = asJSON(said.String())
+			messages[i].Content = web.JSON(said.String())
 		}
 	}
 	if len(messages) == 0 {

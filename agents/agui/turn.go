@@ -58,11 +58,9 @@ type turn struct {
 }
 
 func newTurn(a agent, attempt *agents.Attempt, request *schemas.Context, stream agents.Stream) *turn {
-	t := &turn{agent: a, attempt: attempt, request: request, stream: stream}
 	// Either may be absent, or be that of another type of agent which had this name before.
-	var saved pause
-	_ = web.Unmarshal(attempt.Checkpoint, &saved)
-	_ = web.Unmarshal(attempt.Memo, &t.memo)
+	saved, left := web.Lenient[pause](attempt.Checkpoint), web.Lenient[memo](attempt.Memo)
+	t := &turn{agent: a, attempt: attempt, request: request, stream: stream, memo: left}
 	if waiting := t.memo.Pause; waiting != nil && waiting.Sender == request.Sender.ID && request.Interaction == nil && request.Reaction == nil {
 		t.pause, t.memo.Pause = waiting, nil
 	}
@@ -101,7 +99,7 @@ func (t *turn) begin(ctx context.Context) ([]schemas.Payload, error) {
 	first := message{ID: t.request.MessageID, Role: roleUser, Content: contentOf(said)}
 	sent := append(t.history(t.request.Transcript), first)
 	// Files stay out of the stored state, which is small.
-	first.Content = asJSON(said.Text)
+	first.Content = web.JSON(said.Text)
 	return t.run(ctx, sent, &pause{FirstMessage: first.ID, Sender: t.request.Sender.ID, Messages: []message{first}})
 }
 
@@ -124,11 +122,16 @@ func (t *turn) resume(ctx context.Context, p *pause) ([]schemas.Payload, error) 
 
 // run makes one run of the agent. soFar has the messages since the person's own, and the answers if it resumes.
 func (t *turn) run(ctx context.Context, sent []message, soFar *pause) ([]schemas.Payload, error) {
-	input := &runInput{
-		ThreadID: t.request.SessionID, RunID: fmt.Sprint(t.request.RunID, "-", t.request.Attempt), ProtocolVersion: "1.0",
-		Messages: sent, Tools: []struct{}{}, Context: []struct{}{}, Resume: soFar.Answers,
+	// This is the protocol's RunAgentInput.
+	input := web.Object{
+		"threadId": t.request.SessionID, "runId": fmt.Sprint(t.request.RunID, "-", t.request.Attempt), "protocolVersion": "1.0",
+		"messages": sent, "forwardedProps": web.Object{"chatweir": endpoint.OriginOf(t.request)},
+		// chatweir offers no tools and keeps no shared state, but older servers require the fields.
+		"tools": []any{}, "context": []any{}, "state": web.Object{},
 	}
-	input.ForwardedProps.Origin = endpoint.OriginOf(t.request)
+	if len(soFar.Answers) > 0 {
+		input["resume"] = soFar.Answers
+	}
 	result := newResult(t.attempt, t.stream)
 	if err := t.agent.run(ctx, input, result); err != nil {
 		return nil, err
@@ -165,7 +168,7 @@ func (t *turn) ask(p *pause) ([]schemas.Payload, error) {
 func (t *turn) history(transcript []schemas.TranscriptEntry) (messages []message) {
 	var lastAsked string
 	for _, entry := range transcript {
-		m := message{ID: fmt.Sprint("entry-", entry.Seq), Role: string(entry.Role), Content: asJSON(endpoint.WithExcerpts(entry.Text, entry.Supplemental))}
+		m := message{ID: fmt.Sprint("entry-", entry.Seq), Role: string(entry.Role), Content: web.JSON(endpoint.WithExcerpts(entry.Text, entry.Supplemental))}
 		if entry.Role == schemas.RoleUser {
 			m.ID, lastAsked = cmp.Or(entry.MessageID, m.ID), entry.MessageID
 		} else if known := slices.IndexFunc(t.memo.ReplyIDs, func(r replyID) bool { return r.Answers == lastAsked }); known >= 0 {

@@ -10,21 +10,6 @@ import (
 	"github.com/chatweir/chatweir/channel/web"
 )
 
-// runInput is the protocol's RunAgentInput. chatweir offers no tools and keeps no shared state, but older servers require the fields.
-type runInput struct {
-	ThreadID        string     `json:"threadId"`
-	RunID           string     `json:"runId"`
-	ProtocolVersion string     `json:"protocolVersion"`
-	Messages        []message  `json:"messages"`
-	Tools           []struct{} `json:"tools"`
-	Context         []struct{} `json:"context"`
-	State           struct{}   `json:"state"`
-	ForwardedProps  struct {
-		Origin endpoint.Origin `json:"chatweir"`
-	} `json:"forwardedProps"`
-	Resume []resumeEntry `json:"resume,omitempty"`
-}
-
 // The roles of a message.
 const (
 	roleUser      = "user"
@@ -50,44 +35,26 @@ type toolCall struct {
 	} `json:"function"`
 }
 
-type part struct {
-	Type   string  `json:"type"`
-	Text   string  `json:"text,omitempty"`
-	Source *source `json:"source,omitempty"`
-}
-
-type source struct {
-	Type     string `json:"type"`
-	Value    string `json:"value"`
-	MimeType string `json:"mimeType"`
-}
-
-// asJSON encodes a value that is made of strings and booleans, which can't fail.
-func asJSON[T any](value T) json.RawMessage {
-	encoded, _ := web.Marshal(value)
-	return encoded
-}
-
 // contentOf returns a message's content: its text alone, or parts if it has files.
 func contentOf(said endpoint.Message) json.RawMessage {
 	if len(said.Files) == 0 {
-		return asJSON(said.Text)
+		return web.JSON(said.Text)
 	}
-	var parts []part
+	var parts []web.Object
 	if said.Text != "" {
-		parts = append(parts, part{Type: "text", Text: said.Text})
+		parts = append(parts, web.Object{"type": "text", "text": said.Text})
 	}
 	for _, file := range said.Files {
-		filePart := part{Type: "document", Source: &source{Type: "url", Value: file.URL, MimeType: file.ContentType}}
+		kind, source := "document", web.Object{"type": "url", "value": file.URL, "mimeType": file.ContentType}
 		if slices.Contains([]string{"image", "audio", "video"}, file.Kind) {
-			filePart.Type = file.Kind
+			kind = file.Kind
 		}
 		if file.Content != nil {
-			filePart.Source.Type, filePart.Source.Value = "data", base64.StdEncoding.EncodeToString(file.Content)
+			source["type"], source["value"] = "data", base64.StdEncoding.EncodeToString(file.Content)
 		}
-		parts = append(parts, filePart)
+		parts = append(parts, web.Object{"type": kind, "source": source})
 	}
-	return asJSON(parts)
+	return web.JSON(parts)
 }
 
 // event has the fields that chatweir reads of any type of event.

@@ -41,8 +41,8 @@ func Open(config agents.Config) (*Endpoint, error) {
 	if err := config.Options.Decode(&options); err != nil {
 		return nil, err
 	}
-	address, err := url.Parse(strings.TrimSpace(options.URL))
-	if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" {
+	address, ok := web.ParseURL(options.URL)
+	if !ok {
 		return nil, errors.New("url: want the agent's http or https address")
 	}
 	e := &Endpoint{URL: address, headers: options.Headers, direct: web.NewClient(), files: config.Files}

@@ -52,7 +52,7 @@ type agent struct {
 	server *server
 	// transcriber is nil if voice notes are not transcribed.
 	transcriber *transcriber
-	toolbox     *toolbox
+	toolbox     toolbox
 	// files is nil where chatweir stores none.
 	files channel.FileStore
 

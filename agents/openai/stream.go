@@ -183,8 +183,7 @@ func (g *generation) takeUsage(c chunk) {
 func (g *generation) takeCall(fragment callFragment) {
 	arguments := string(fragment.Function.Arguments)
 	if !startsWith(fragment.Function.Arguments, '{') {
-		arguments = ""
-		_ = web.Unmarshal(fragment.Function.Arguments, &arguments) // Absent arguments stay empty.
+		arguments = web.Lenient[string](fragment.Function.Arguments) // Absent arguments stay empty.
 	}
 	at, isKnown := g.callAt[fragment.Index]
 	if isKnown && fragment.Function.Name != "" && g.calls[at].Name != "" {

@@ -20,17 +20,14 @@ import (
 )
 
 // toolbox holds an agent's MCP servers.
-type toolbox struct {
-	servers []*toolServer
-}
+type toolbox []*toolServer
 
 // notInFunctionName matches what OpenAI refuses in the name of a function, though MCP allows it in that of a tool.
 var notInFunctionName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 
 const maxFunctionName = 64
 
-func newToolbox(servers map[string]toolServerOptions, client *http.Client, log *slog.Logger) (*toolbox, error) {
-	box := new(toolbox)
+func newToolbox(servers map[string]toolServerOptions, client *http.Client, log *slog.Logger) (box toolbox, _ error) {
 	taken := map[string]bool{handoffTool: true}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		s, err := newToolServer(name, servers[name], client, log)
@@ -47,7 +44,7 @@ func newToolbox(servers map[string]toolServerOptions, client *http.Client, log *
 			}
 			taken[function], s.functions[toolName] = true, function
 		}
-		box.servers = append(box.servers, s)
+		box = append(box, s)
 	}
 	return box, nil
 }
@@ -67,9 +64,9 @@ type tool struct {
 }
 
 // list returns the allowed tools by the names that the model knows them by, and a sentence for each that its server lacks.
-func (b *toolbox) list(ctx context.Context) (tools map[string]tool, missing []string, err error) {
+func (b toolbox) list(ctx context.Context) (tools map[string]tool, missing []string, err error) {
 	tools = map[string]tool{}
-	for _, s := range b.servers {
+	for _, s := range b {
 		session, offered, err := s.list(ctx)
 		if err != nil {
 			return nil, nil, fmt.Errorf("the tool server %s is down: %w", s.name, web.Redact(err, s.secrets...))
@@ -92,17 +89,13 @@ func (b *toolbox) list(ctx context.Context) (tools map[string]tool, missing []st
 // parametersOf returns a tool's schema as models' servers take it: some refuse "$schema", and some an object with no properties.
 func parametersOf(t *mcp.Tool) json.RawMessage {
 	schema := map[string]json.RawMessage{"type": json.RawMessage(`"object"`), "properties": json.RawMessage(`{}`)}
-	// The schema came as JSON, so these can't fail. One that is no object leaves the defaults.
-	if data, _ := web.Marshal(t.InputSchema); startsWith(data, '{') {
-		_ = web.Unmarshal(data, &schema)
-	}
+	maps.Copy(schema, web.Lenient[map[string]json.RawMessage](web.JSON(t.InputSchema))) // One that is no object leaves the defaults.
 	delete(schema, "$schema")
-	data, _ := web.Marshal(schema)
-	return data
+	return web.JSON(schema)
 }
 
-func (b *toolbox) close() {
-	for _, s := range b.servers {
+func (b toolbox) close() {
+	for _, s := range b {
 		s.close()
 	}
 }
@@ -174,8 +167,7 @@ func readResult(result *mcp.CallToolResult) toolResult {
 		}
 	}
 	if len(pieces) == 0 && result.StructuredContent != nil {
-		data, _ := web.Marshal(result.StructuredContent) // It came as JSON.
-		pieces = append(pieces, string(data))
+		pieces = append(pieces, string(web.JSON(result.StructuredContent)))
 	}
 	return toolResult{text: cmp.Or(strings.Join(pieces, "\n"), "[No output]"), isError: result.IsError}
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -68,11 +67,11 @@ func newToolServer(name string, o toolServerOptions, client *http.Client, log *s
 	if len(o.Command) == 1 {
 		o.Command = strings.Fields(o.Command[0])
 	}
-	address, err := url.Parse(o.URL)
+	_, isAddress := web.ParseURL(o.URL)
 	switch {
 	case (o.URL == "") == (len(o.Command) == 0):
 		return nil, errors.New("url: want either the address of an MCP server here, or the command that starts one in command")
-	case o.URL != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https"):
+	case o.URL != "" && !isAddress:
 		return nil, errors.New("url: want an address such as https://host/mcp")
 	case len(o.Allow) == 0:
 		return nil, errors.New("allow: want the names of the tools that the model may call")

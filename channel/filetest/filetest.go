@@ -3,6 +3,7 @@ package filetest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -104,9 +105,4 @@ func (a accountFiles) DownloadURL(id string) string { return "http://files.inval
 
 func (a accountFiles) UploadURL() string { return "http://files.invalid/upload" }
 
-func (a accountFiles) Limit() int64 {
-	if a.store.MaxSize == 0 {
-		return 50 << 20
-	}
-	return a.store.MaxSize
-}
+func (a accountFiles) Limit() int64 { return cmp.Or(a.store.MaxSize, 50<<20) }

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/codec"
+	"github.com/chatweir/chatweir/internal/guard"
 )
 
 const (
@@ -158,14 +158,12 @@ func (s *Service) inSlot(ctx context.Context, fn func() error) error {
 }
 
 // guard turns a panic into an error. Its value may hold message text, so only the stack is logged.
-func (s *Service) guard(fn func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			s.log.Error("a call panicked", "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", value)
-		}
-	}()
-	return fn()
+func (s *Service) guard(fn func() error) error {
+	err := guard.Call(fn)
+	if caught, ok := errors.AsType[*guard.PanicError](err); ok {
+		s.log.Error("a call panicked", "stack", string(caught.Stack))
+	}
+	return err
 }
 
 // pong answers pings, however busy the slots are. A peer that is away stays silent, so that work waits.

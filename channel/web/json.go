@@ -29,7 +29,7 @@ func Marshal(v any) ([]byte, error) {
 }
 
 // JSON is [Marshal] for a value that always encodes: one made of strings, numbers and what was read as JSON.
-func JSON(v any) []byte {
+func JSON(v any) json.RawMessage {
 	data, _ := Marshal(v)
 	return data
 }

@@ -194,8 +194,10 @@ func (r *receiver) listen(ctx context.Context, s session) (progressed bool, err 
 			return progressed, storeError{fmt.Errorf("%s: %w", f.Type, err)}
 		}
 		r.Session.Seq, progressed = max(r.Session.Seq, f.Seq), true
+		// With RESUMED all that was missed is in, and only a new session can ask for other events.
+		outdated := f.Type == "RESUMED" && r.Session.Intents != r.intents()
 		// One commit takes whatever arrived during the last. READY's can't wait, or a fault would cost another Identify.
-		if len(g.dispatches) == 0 || len(r.unstored) >= pageSize || f.Type == "READY" {
+		if len(g.dispatches) == 0 || len(r.unstored) >= pageSize || f.Type == "READY" || outdated {
 			if err := r.commit(ctx); err != nil {
 				return progressed, storeError{err}
 			}
@@ -204,11 +206,7 @@ func (r *receiver) listen(ctx context.Context, s session) (progressed bool, err 
 		if err := r.catchUpDirect(ctx); err != nil {
 			return progressed, storeError{err}
 		}
-		if f.Type == "RESUMED" && r.Session.Intents != r.intents() {
-			// All that was missed is in, and only a new session can ask for other events.
-			if err := r.commit(ctx); err != nil {
-				return progressed, storeError{err}
-			}
+		if outdated {
 			return progressed, errSessionLost
 		}
 	}

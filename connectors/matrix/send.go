@@ -84,10 +84,10 @@ func (a *adapter) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 		}
 	}
 	c.Transaction, c.RelatesTo = sendTransaction(part), placement(part)
-	id, err := a.put(ctx, room, typeMessage, c.Transaction, c)
+	id, err := a.post(ctx, room, typeMessage, c.Transaction, c)
 	if c.RelatesTo != (relation{}) && mayRefuseRelation(err) {
 		c.RelatesTo = relation{}
-		id, err = a.put(ctx, room, typeMessage, c.Transaction, c)
+		id, err = a.post(ctx, room, typeMessage, c.Transaction, c)
 	}
 	if err != nil {
 		return channel.Result{}, err
@@ -102,11 +102,20 @@ func mayRefuseRelation(err error) bool {
 	return web.IsRejected(err) && (code == "unknown" || code == "invalid_param" || code == "not_found")
 }
 
-func (a *adapter) put(ctx context.Context, room, eventType, transaction string, body any) (eventID string, err error) {
+// putIn makes a PUT to a path below the room of a destination.
+func (a *adapter) putIn(ctx context.Context, to string, below []string, body, answer any) error {
+	room, err := a.room(ctx, to)
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, http.MethodPut, path(append([]string{"rooms", room}, below...)...), body, answer)
+}
+
+func (a *adapter) post(ctx context.Context, to, eventType, transaction string, body any) (eventID string, err error) {
 	var answer struct {
 		EventID string `json:"event_id"`
 	}
-	err = a.call(ctx, http.MethodPut, path("rooms", room, "send", eventType, transaction), body, &answer)
+	err = a.putIn(ctx, to, []string{"send", eventType, transaction}, body, &answer)
 	if err == nil && answer.EventID == "" {
 		err = channel.Unknown("unreadable_answer", errors.New("the homeserver's answer has no event_id"))
 	}
@@ -115,10 +124,6 @@ func (a *adapter) put(ctx context.Context, room, eventType, transaction string, 
 
 // Edit returns the id of the original, by which the message is still known.
 func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	room, err := a.room(ctx, part.To)
-	if err != nil {
-		return channel.Result{}, err
-	}
 	replacement := textContent(part, part.Text)
 	// The outer text is for clients that show no edits. Its mentions are the ones that notify.
 	c := replacement
@@ -127,19 +132,15 @@ func (a *adapter) Edit(ctx context.Context, part schemas.Part) (channel.Result, 
 		c.FormattedBody = "* " + c.FormattedBody
 	}
 	c.Transaction, c.RelatesTo = editTransaction(part), relation{Type: relationReplace, EventID: part.MessageID}
-	if _, err := a.put(ctx, room, typeMessage, c.Transaction, c); err != nil {
+	if _, err := a.post(ctx, part.To, typeMessage, c.Transaction, c); err != nil {
 		return channel.Result{}, err
 	}
 	return channel.Result{MessageIDs: []string{part.MessageID}, ThreadID: part.ThreadID}, nil
 }
 
 func (a *adapter) React(ctx context.Context, part schemas.Part) error {
-	room, err := a.room(ctx, part.To)
-	if err != nil {
-		return err
-	}
 	body := map[string]relation{"m.relates_to": {Type: relationAnnotation, EventID: part.MessageID, Key: part.Emoji}}
-	_, err = a.put(ctx, room, typeReaction, transaction("react", part.MessageID, part.Emoji), body)
+	_, err := a.post(ctx, part.To, typeReaction, transaction("react", part.MessageID, part.Emoji), body)
 	if web.Failure(err).Code == "duplicate_annotation" {
 		return nil
 	}
@@ -147,22 +148,14 @@ func (a *adapter) React(ctx context.Context, part schemas.Part) error {
 }
 
 func (a *adapter) Delete(ctx context.Context, part schemas.Part) error {
-	room, err := a.room(ctx, part.To)
-	if err != nil {
-		return err
-	}
-	return a.call(ctx, http.MethodPut, path("rooms", room, "redact", part.MessageID, transaction("delete", part.MessageID)), struct{}{}, nil)
+	return a.putIn(ctx, part.To, []string{"redact", part.MessageID, transaction("delete", part.MessageID)}, struct{}{}, nil)
 }
 
 func (a *adapter) Typing(ctx context.Context, typing schemas.Typing) error {
-	room, err := a.room(ctx, typing.To)
-	if err != nil {
-		return err
-	}
 	me, err := a.me(ctx)
 	if err != nil {
 		return err
 	}
 	body := web.Object{"typing": typing.Active, "timeout": (15 * time.Second).Milliseconds()}
-	return a.call(ctx, http.MethodPut, path("rooms", room, "typing", me), body, nil)
+	return a.putIn(ctx, typing.To, []string{"typing", me}, body, nil)
 }
