@@ -17,13 +17,20 @@ import (
 // ingester reads the webhooks of one phone number, or of any if it names none.
 type ingester struct{ phoneNumberID string }
 
-// Ingest also notes who has written, since that opens their window.
-func (a *adapter) Ingest(ctx context.Context, raw channel.Raw) ([]schemas.Event, error) {
-	events, err := ingester{a.PhoneNumberID}.Ingest(ctx, raw)
-	for _, event := range events {
+// Ingest also notes who has written, since that opens their window, and takes off a reaction that a new one replaces.
+func (a *adapter) Ingest(ctx context.Context, raw channel.Raw) (events []schemas.Event, _ error) {
+	read, err := ingester{a.PhoneNumberID}.Ingest(ctx, raw)
+	for _, event := range read {
 		if event.Kind != schemas.KindLifecycle {
 			a.chats.heard(event.Conversation.ID, event.ID, cmp.Or(event.Timestamp, time.Now()))
 		}
+		if replaced := a.reactions.replacedBy(event); replaced != "" {
+			removal := event
+			removal.ID += "-replaces"
+			removal.Reaction = &schemas.Reaction{Emoji: replaced, MessageID: event.Reaction.MessageID, Removed: true}
+			events = append(events, removal)
+		}
+		events = append(events, event)
 	}
 	return events, err
 }

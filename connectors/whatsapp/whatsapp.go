@@ -67,9 +67,10 @@ type options struct {
 type adapter struct {
 	options
 	web.Connections
-	account channel.Account
-	mounted *numbers
-	chats   chats
+	account   channel.Account
+	mounted   *numbers
+	chats     chats
+	reactions reactions
 }
 
 var (

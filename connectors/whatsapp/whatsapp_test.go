@@ -120,6 +120,34 @@ func TestEachTypeOfMessage(t *testing.T) {
 	}
 }
 
+func TestAChangedReactionTakesTheOldOneOff(t *testing.T) {
+	_, adapter := start(t)
+	began := time.Now()
+	for _, step := range []struct {
+		second           int
+		to, emoji, shown string
+	}{
+		{1, "a", "👍", "reaction 👍 a false"},
+		{2, "b", "🎉", "reaction 🎉 b false"},
+		{3, "a", "😢", "reaction 👍 a true, reaction 😢 a false"},
+		{3, "a", "😢", "reaction 👍 a true, reaction 😢 a false"}, // Meta repeats a webhook,
+		{1, "a", "👍", "reaction 👍 a false"},                    // or an earlier one.
+		{4, "a", "🙏", "reaction 😢 a true, reaction 🙏 a false"},
+		{5, "a", "", "reaction a true"},
+		{6, "a", "👍", "reaction 👍 a false"},
+	} {
+		fields := fmt.Sprintf(`"type":"reaction","reaction":{"message_id":%q,"emoji":%q}`, step.to, step.emoji)
+		message := messageAt(fmt.Sprint("wamid.", step.second), began.Add(time.Duration(step.second)*time.Second), fields)
+		events, err := adapter.(channel.Ingester).Ingest(t.Context(), channel.Raw{Data: hook(numberID, `"messages":[`+message+`]`)})
+		servertest.CheckEvents(t, events, err)
+		var shown []string
+		for _, event := range events {
+			shown = append(shown, describe(event))
+		}
+		want(t, message, strings.Join(shown, ", "), step.shown)
+	}
+}
+
 func describe(e schemas.Event) string {
 	words := []string{string(e.Kind), e.Text}
 	for _, item := range e.Media {

@@ -29,6 +29,7 @@ func (a *adapter) ReplyWindow() time.Duration { return window }
 func (a *adapter) Receive(ctx context.Context, _ channel.Inbox) error {
 	<-ctx.Done()
 	a.chats.byID.Clear()
+	a.reactions.latest.Clear()
 	return nil
 }
 
