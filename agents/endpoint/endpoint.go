@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
@@ -26,7 +26,7 @@ type Endpoint struct {
 	// names. So no answer can lead the headers, or chatweir, anywhere else.
 	Client *http.Client
 
-	headers map[string]string
+	header  http.Header
 	secrets []string
 	direct  *http.Client
 	files   channel.FileStore
@@ -45,12 +45,12 @@ func Open(config agents.Config) (*Endpoint, error) {
 	if !ok {
 		return nil, errors.New("url: want the agent's http or https address")
 	}
-	e := &Endpoint{URL: address, headers: options.Headers, direct: web.NewClient(), files: config.Files}
-	for _, value := range options.Headers {
-		if secret := strings.TrimPrefix(value, "Bearer "); len(secret) > 4 { // a shorter one would match ordinary words
-			e.secrets = append(e.secrets, secret)
-		}
+	header, err := web.Headers(options.Headers)
+	if err != nil {
+		return nil, err
 	}
+	secrets := web.SecretsIn(slices.Collect(maps.Values(options.Headers)))
+	e := &Endpoint{URL: address, header: header, secrets: secrets, direct: web.NewClient(), files: config.Files}
 	e.Client = &http.Client{Transport: transport{e}}
 	return e, nil
 }
@@ -78,9 +78,7 @@ var protocolStatuses = []int{http.StatusBadRequest, http.StatusNotFound, http.St
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.URL.Scheme, request.URL.Host, request.URL.User, request.Host = t.URL.Scheme, t.URL.Host, t.URL.User, ""
-	for name, value := range t.headers {
-		request.Header.Set(name, value)
-	}
+	maps.Copy(request.Header, t.header)
 	response, err := web.Stream(t.direct, request, t.secrets...)
 	if err != nil {
 		return nil, err

@@ -34,37 +34,14 @@ func newServer(client *http.Client, baseURL, apiKey string, headers map[string]s
 	case apiKey == "" && strings.HasPrefix(base, "https://api.openai.com/"):
 		return nil, errors.New("api_key: want a key for OpenAI, or a base_url of a server that needs none")
 	}
-	s := &server{client: client, base: base, secrets: secretsIn(append(slices.Collect(maps.Values(headers)), apiKey))}
-	if s.header, err = headerOf(headers); err != nil {
+	s := &server{client: client, base: base, secrets: web.SecretsIn(append(slices.Collect(maps.Values(headers)), apiKey))}
+	if s.header, err = web.Headers(headers); err != nil {
 		return nil, err
 	}
 	if apiKey != "" && s.header.Get("Authorization") == "" {
 		s.header.Set("Authorization", "Bearer "+apiKey)
 	}
 	return s, nil
-}
-
-// headerOf checks the option `headers`. A bad one would otherwise make the server look away for good.
-func headerOf(headers map[string]string) (http.Header, error) {
-	header := http.Header{}
-	for name, value := range headers {
-		value = strings.TrimSpace(value)
-		if name == "" || strings.ContainsAny(name, " :") || strings.ContainsFunc(name+value, unicode.IsControl) {
-			return nil, errors.New("headers: want names of one word, and values of one line")
-		}
-		header.Set(name, value)
-	}
-	return header, nil
-}
-
-// secretsIn leaves out values of a few letters, which are no secrets and would be found everywhere.
-func secretsIn(values []string) (secrets []string) {
-	for _, value := range values {
-		if secret := strings.TrimPrefix(strings.TrimSpace(value), "Bearer "); len(secret) > 4 {
-			secrets = append(secrets, secret)
-		}
-	}
-	return secrets
 }
 
 // call returns an answer whose status is 2xx, for the caller to close. Any other becomes a [*refusal].

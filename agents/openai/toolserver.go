@@ -81,14 +81,14 @@ func newToolServer(name string, o toolServerOptions, client *http.Client, log *s
 			return nil, fmt.Errorf("approve: %q is not in allow", toolName)
 		}
 	}
-	header, err := headerOf(o.Headers)
+	header, err := web.Headers(o.Headers)
 	if err != nil {
 		return nil, err
 	}
 	return &toolServer{
 		toolServerOptions: o, name: name, functions: map[string]string{}, log: log, connecting: make(chan struct{}, 1),
 		// The address may hold a key in its path or query.
-		secrets: secretsIn(slices.Concat(slices.Collect(maps.Values(o.Headers)), slices.Collect(maps.Values(o.Env)), []string{o.URL})),
+		secrets: web.SecretsIn(slices.Concat(slices.Collect(maps.Values(o.Headers)), slices.Collect(maps.Values(o.Env)), []string{o.URL})),
 		client:  &http.Client{Transport: toolTransport{client.Transport, header}, CheckRedirect: client.CheckRedirect},
 	}, nil
 }

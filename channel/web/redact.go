@@ -36,6 +36,17 @@ func Redact(err error, secrets ...string) error {
 	return clean
 }
 
+// SecretsIn returns what [Redact] should look for, given the values of headers and keys.
+// It leaves out values of a few letters, which are no secrets and would be found everywhere.
+func SecretsIn(values []string) (secrets []string) {
+	for _, value := range values {
+		if secret := strings.TrimPrefix(strings.TrimSpace(value), "Bearer "); len(secret) > 4 {
+			secrets = append(secrets, secret)
+		}
+	}
+	return secrets
+}
+
 type redacted struct {
 	text  string
 	cause error

@@ -121,3 +121,16 @@ func BaseURL(key, value string) (string, error) {
 	}
 	return strings.TrimRight(value, "/"), nil
 }
+
+// Headers checks the option `headers`. A bad one would otherwise make the server look away for good.
+func Headers(option map[string]string) (http.Header, error) {
+	header := http.Header{}
+	for name, value := range option {
+		value = strings.TrimSpace(value)
+		if name == "" || strings.ContainsAny(name, " :") || strings.ContainsFunc(name+value, unicode.IsControl) {
+			return nil, errors.New("headers: want names of one word, and values of one line")
+		}
+		header.Set(name, value)
+	}
+	return header, nil
+}
