@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/chatweir/chatweir/internal/testkit/natstest"
 	"github.com/chatweir/chatweir/internal/testkit/program"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
@@ -24,21 +25,37 @@ func TestMain(m *testing.M) { rig.Main(m) }
 const config = `agents: {helper: {type: nats}}
 channels: {chat: {main: {dm: {policy: open}, delivery: {capabilities: [media]}}}}`
 
-// world is a real chatweir, and the means to start one SDK's conformance program beside it.
+// world is a NATS server, and the means to start one SDK's conformance program on it.
 type world struct {
-	*rig.Node
-	start func(role string) *program.Program
+	T           *testing.T
+	Conn        *nats.Conn
+	url, script string
+	// node is the chatweir whose server it is. It is nil in a test that speaks the protocol itself.
+	node *rig.Node
+}
+
+func (w world) start(role string) *program.Program { return program.Start(w.T, w.url, w.script, role) }
+
+func onNATS(t *testing.T) world {
+	server := natstest.Start(t)
+	return world{Conn: natstest.Connect(t, server), url: server.ClientURL()}
+}
+
+func onChatweir(t *testing.T) world {
+	node := rig.Start(t, config)
+	return world{Conn: node.Conn, url: node.URL, node: node}
 }
 
 // inEachSDK runs a test once for each language.
-func inEachSDK(t *testing.T, test func(*testing.T, world)) {
+func inEachSDK(t *testing.T, newWorld func(*testing.T) world, test func(*testing.T, world)) {
 	t.Parallel()
 	for language, script := range map[string]string{"python": "python/tests/conformance.py", "typescript": "typescript/dist/test/conformance.js"} {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
 			program.Need(t, script)
-			node := rig.Start(t, config)
-			test(t, world{node, func(role string) *program.Program { return program.Start(t, node.URL, script, role) }})
+			w := newWorld(t)
+			w.T, w.script = t, script
+			test(t, w)
 		})
 	}
 }
@@ -102,7 +119,7 @@ func (c call) gets(texts ...string) call {
 }
 
 func TestAnAgentKeepsTheProtocol(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onNATS, func(t *testing.T, w world) {
 		agent := w.startAgent()
 		w.call("shout", "function", 1, "grüß 🚀").gets(`{"text":"GRÜSS 🚀"}`)
 		w.call("shout", "silence", 1, "").gets(`{}`)
@@ -137,7 +154,7 @@ func TestAnAgentKeepsTheProtocol(t *testing.T) {
 }
 
 func TestAnAgentDrainsOnSIGTERM(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onNATS, func(t *testing.T, w world) {
 		agent := w.startAgent()
 		shortText, finish := w.gate()
 		longText, _ := w.gate()
@@ -156,7 +173,7 @@ func TestAnAgentDrainsOnSIGTERM(t *testing.T) {
 }
 
 func TestAConnectorTellsTheTruth(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onNATS, func(t *testing.T, w world) {
 		connector := w.start("connector")
 		w.awaitPing("out.chat.main.ping")
 		for _, c := range []struct {
@@ -197,7 +214,7 @@ func write(connector *program.Program, event schemas.Event) {
 }
 
 func TestAChatWithQuestionsAndFiles(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onChatweir, func(t *testing.T, w world) {
 		connector := w.start("connector")
 		w.startAgent()
 		write(connector, rig.DM("m1", "ada", "ask"))
@@ -223,14 +240,14 @@ func TestAChatWithQuestionsAndFiles(t *testing.T) {
 }
 
 func TestARunAndAnEventOutliveChatweir(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onChatweir, func(t *testing.T, w world) {
 		connector, agent := w.start("connector"), w.startAgent()
 		text, open := w.gate()
 		write(connector, rig.DM("m1", "ada", text))
 		agent.Await("started " + text)
-		w.Kill()
+		w.node.Kill()
 		write(connector, rig.DM("m2", "ada", "words later"))
-		w.Start()
+		w.node.Start()
 		connector.Await("stored m2")
 		open()
 		connector.Await("text ada later")
@@ -242,7 +259,7 @@ func TestARunAndAnEventOutliveChatweir(t *testing.T) {
 
 // Without heartbeats the chat would wait for the agent's time-out of two minutes, which is longer than this test's patience.
 func TestAKilledAgentIsReplacedInMidRun(t *testing.T) {
-	inEachSDK(t, func(t *testing.T, w world) {
+	inEachSDK(t, onChatweir, func(t *testing.T, w world) {
 		connector, agent := w.start("connector"), w.startAgent()
 		text, open := w.gate()
 		write(connector, rig.DM("m1", "ada", text))

@@ -1,12 +1,15 @@
 package openai_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/chatweir/chatweir/agents/openai"
 )
 
 // TestAnswers gives each status, error code and finish reason of the servers that we know a stated result.
@@ -119,20 +122,29 @@ func TestReasoningIsNeverStreamedHoweverTheDeltasCutIt(t *testing.T) {
 	}
 	var body string
 	agent := serve(t, "", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
-	rapid.Check(t, func(rt *rapid.T) {
-		for _, answer := range answers {
+	for _, answer := range answers {
+		want := cmp.Or(answer[1], answer[0])
+		for _, pieces := range [][]string{{answer[0]}, strings.Split(answer[0], "")} {
 			body = ""
-			for rest := []rune(answer[0]); len(rest) > 0; {
-				length := rapid.IntRange(1, len(rest)).Draw(rt, "length")
-				body, rest = body+delta(string(rest[:length])), rest[length:]
+			for _, piece := range pieces {
+				body += delta(piece)
 			}
 			body += finish("stop")
-			want := answer[1]
-			if want == kept {
-				want = answer[0]
-			}
 			if got := run(t, agent, hello); got.streamed != want || got.text != want {
-				rt.Fatalf("%q is streamed as %q and ends as %q, %v", answer[0], got.streamed, got.text, got.err)
+				t.Errorf("%q is streamed as %q and ends as %q, %v", pieces, got.streamed, got.text, got.err)
+			}
+		}
+	}
+	// Only the filter sees the cuts, so the others are tried on it alone.
+	rapid.Check(t, func(rt *rapid.T) {
+		for _, answer := range answers {
+			var pieces []string
+			for rest := []rune(answer[0]); len(rest) > 0; {
+				length := rapid.IntRange(1, len(rest)).Draw(rt, "length")
+				pieces, rest = append(pieces, string(rest[:length])), rest[length:]
+			}
+			if got := openai.WithoutReasoning(pieces); got != cmp.Or(answer[1], answer[0]) {
+				rt.Fatalf("%q is streamed as %q", pieces, got)
 			}
 		}
 	})

@@ -28,6 +28,9 @@ const (
 	stuckAfter = 10 * time.Minute
 )
 
+// firstPause follows the first of the connections that fail in a row. Tests shorten it.
+var firstPause = 100 * time.Millisecond
+
 // session is what it takes to have the gateway repeat everything after Seq.
 type session struct {
 	ID  string `json:"id"`
@@ -87,7 +90,7 @@ func (a *adapter) Receive(ctx context.Context, inbox channel.Inbox) error {
 // run makes one connection after another. A session outlasts any number of
 // failed dials: a new one would miss each first direct message of the break.
 func (r *receiver) run(ctx context.Context) (err error) {
-	pauses := web.NewBackoff(100*time.Millisecond, maxPause)
+	pauses := web.NewBackoff(firstPause, maxPause)
 	var (
 		failures     int
 		failingSince time.Time
