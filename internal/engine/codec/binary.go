@@ -21,19 +21,17 @@ type Reader struct {
 }
 
 // Uint reads an unsigned varint.
-func (r *Reader) Uint() uint64 {
-	if len(r.Rest) > 0 && r.Rest[0] < 0x80 { // most are this small
-		v := r.Rest[0]
-		r.Rest = r.Rest[1:]
-		return uint64(v)
+func (r *Reader) Uint() (v uint64) {
+	// With a call of binary.Uvarint it would not be inlined, and a record has some fifty numbers.
+	for i, b := range r.Rest {
+		v |= uint64(b&0x7f) << (7 * uint(i))
+		if b < 0x80 && i < binary.MaxVarintLen64 {
+			r.Rest = r.Rest[i+1:]
+			return v
+		}
 	}
-	v, n := binary.Uvarint(r.Rest)
-	if n <= 0 {
-		r.Rest, r.Err = nil, ErrShort
-		return 0
-	}
-	r.Rest = r.Rest[n:]
-	return v
+	r.Rest, r.Err = nil, ErrShort
+	return 0
 }
 
 // Count reads a length, or a number of items that each take at least a byte.

@@ -78,9 +78,9 @@ func (r *Record) Load(data []byte) error {
 	}
 
 	fields := r.strings()
-	var lengths [len(fields)]int
+	var lengths [len(fields)]uint64
 	for i := range in.Count() {
-		if n := in.Count(); i < len(lengths) {
+		if n := in.Uint(); i < len(lengths) {
 			lengths[i] = n
 		} else if n > 0 {
 			return fmt.Errorf("a record with an unknown field: %w", ErrLaterFormat)
@@ -88,7 +88,7 @@ func (r *Record) Load(data []byte) error {
 	}
 	text := string(in.Bytes())
 	for i, n := range lengths {
-		if n > len(text) {
+		if n > uint64(len(text)) {
 			return fmt.Errorf("decode record: %w", codec.ErrShort)
 		}
 		*fields[i], text = text[:n], text[n:]

@@ -4,6 +4,7 @@ package fit
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/schemas"
@@ -18,6 +19,20 @@ func Text(text string, bytes int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:max(0, bytes)], "")
+}
+
+// JSONBytes returns how many bytes a text takes as a JSON string, or a few more.
+func JSONBytes(text string) int {
+	size := len(`""`) + len(text)
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\' || r == '\n':
+			size++
+		case r < ' ' || r == utf8.RuneError || r == '\u2028' || r == '\u2029':
+			size += worstEscape - 1
+		}
+	}
+	return size
 }
 
 // Request cuts a request until its JSON has at most limit bytes: the oldest history,

@@ -42,6 +42,19 @@ func largeRequest(history, exchanges int, text string) *schemas.Context {
 	return c
 }
 
+func TestJSONBytesIsNeverTooFewAndExactForPlainText(t *testing.T) {
+	for r := range rune(0x3000) {
+		if text := "a" + string(r); JSONBytes(text) < jsonSize(&text) {
+			t.Errorf("%q counts as %d bytes, and its JSON has %d", text, JSONBytes(text), jsonSize(&text))
+		}
+	}
+	if damaged := "a\xffb"; JSONBytes(damaged) < jsonSize(&damaged) {
+		t.Errorf("a damaged text counts as %d bytes, and its JSON has %d", JSONBytes(damaged), jsonSize(&damaged))
+	}
+	plain := "Zoë says \"hi\"\n<b>"
+	want(t, "plain text", JSONBytes(plain), jsonSize(&plain))
+}
+
 func TestOnlyARequestThatFitsIsSparedItsEncoding(t *testing.T) {
 	// Every field that is not a list or a pointer is set to its longest JSON, so that a new one can't be missed.
 	var fill func(reflect.Value, string)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/text/fit"
 )
 
 // A row starts with the time that it was written, and its format.
@@ -35,7 +36,11 @@ func openRow(data []byte) (written time.Time, format uint64, in codec.Reader, er
 	return written, format, in, err
 }
 
-const packedTextCount = 13
+const (
+	packedTextCount = 13
+	// packedFrameBytes is more than the JSON of the packed fields takes beside their texts.
+	packedFrameBytes = 352
+)
 
 // packedTexts and packedFlags are the fields of [packedFormat], in their stored order.
 func (e *Entry) packedTexts() [packedTextCount]*string {
@@ -50,7 +55,7 @@ func (e *Entry) packedFlags() [6]*bool {
 }
 
 func encodeEntry(written time.Time, e *Entry) []byte {
-	rest, size := *e, len(codec.Marshal(e))
+	rest := *e
 	var flags, millis uint64
 	for i, flag := range rest.packedFlags() {
 		if *flag {
@@ -60,18 +65,24 @@ func encodeEntry(written time.Time, e *Entry) []byte {
 	if at := e.Time.UnixMilli(); at > 0 && e.Time.Equal(time.UnixMilli(at)) {
 		millis, rest.Time = uint64(at), time.Time{}
 	}
-	row := newRow(written, packedFormat, size)
-	for _, n := range [...]uint64{uint64(size), flags, millis, e.Seq, e.Turn} {
+	rest.Seq, rest.Turn = 0, 0
+	textBytes := 0
+	for _, text := range rest.packedTexts() {
+		textBytes, *text = textBytes+fit.JSONBytes(*text), ""
+	}
+	var others []byte
+	if !reflect.ValueOf(&rest).Elem().IsZero() {
+		others = codec.Marshal(&rest)
+	}
+
+	row := newRow(written, packedFormat, 48+textBytes+len(others))
+	for _, n := range [...]uint64{uint64(packedFrameBytes + textBytes + len(others)), flags, millis, e.Seq, e.Turn} {
 		row = binary.AppendUvarint(row, n)
 	}
-	rest.Seq, rest.Turn = 0, 0
-	for _, text := range rest.packedTexts() {
-		row, *text = codec.AppendBytes(row, *text), ""
+	for _, text := range e.packedTexts() {
+		row = codec.AppendBytes(row, *text)
 	}
-	if reflect.ValueOf(&rest).Elem().IsZero() {
-		return row
-	}
-	return codec.Append(row, &rest)
+	return append(row, others...)
 }
 
 // stored is an entry with what it takes to write it again.
@@ -79,7 +90,7 @@ type stored struct {
 	*Entry
 	key     string
 	written time.Time
-	// size is that of its JSON, in which it reaches agents and operators.
+	// size is at least that of its JSON, in which it reaches agents and operators.
 	size int
 }
 

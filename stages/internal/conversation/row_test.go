@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"testing"
 	"time"
@@ -58,6 +59,15 @@ func TestEveryFieldOfAnEntryIsReadBackInBothFormats(t *testing.T) {
 		}
 	}
 	eachField(check)
+	// Every packed field at once, with the longest numbers, has the most JSON beside its texts.
+	full := &Entry{TranscriptEntry: schemas.TranscriptEntry{Seq: math.MaxUint64, Time: written.Add(time.Millisecond)}, Turn: math.MaxUint64}
+	for _, text := range full.packedTexts() {
+		*text = "x"
+	}
+	for _, flag := range full.packedFlags() {
+		*flag = true
+	}
+	check("all packed fields", full)
 	for _, at := range []time.Time{written.Add(time.Nanosecond), time.Unix(-1, 0).UTC(), time.Unix(0, 0).UTC()} {
 		check("the time "+at.String(), &Entry{TranscriptEntry: schemas.TranscriptEntry{Time: at}})
 	}
