@@ -218,14 +218,11 @@ func (a *account) free(tx step.Tx) bool {
 		until = a.nextSend
 	}
 	if until.After(tx.Now()) {
-		tx.Wake("free "+a.group, until, pumpAgain)
+		tx.Wake("free "+a.group, until, step.PumpAgain)
 		return false
 	}
 	return true
 }
-
-// pumpAgain is a wake that is only there for the Pump after it.
-func pumpAgain(step.Tx) error { return nil }
 
 // ready reports whether the platform can be given a call. Asking may start a ping or a probe.
 func (a *account) ready(tx step.Tx) bool {

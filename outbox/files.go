@@ -193,11 +193,10 @@ func classifyStoreError(err error) error {
 
 // neededFiles names the files of every delivery that is under way or can be replayed.
 func neededFiles(r step.Reader, need func([]schemas.Media)) error {
-	for key, stored := range r.Scan(bodyPrefix, step.End(bodyPrefix), step.Ascending) {
+	for id, stored := range step.Under(r, bodyPrefix) {
 		if !bytes.Contains(stored, []byte(`"media":`)) {
 			continue
 		}
-		id := key[len(bodyPrefix):]
 		d, err := parse(id, stored, r.Get(statePrefix+id))
 		switch {
 		case errors.Is(err, step.ErrLaterFormat):

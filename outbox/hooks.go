@@ -70,7 +70,7 @@ func (m *machine) pumpHooks(tx step.Tx, reloaded bool) {
 			m.lanes.Requeue(tx, d.lane())
 			if hook.Holding() && !reloaded {
 				// If this one makes no call, as when its account is paused, the next gets its turn.
-				tx.Wake(hook.Key+" next", tx.Now().Add(time.Second), pumpAgain)
+				tx.Wake(hook.Key+" next", tx.Now().Add(time.Second), step.PumpAgain)
 				break
 			}
 		}

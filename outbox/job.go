@@ -56,8 +56,7 @@ func loadJob(r step.Reader, name string) *job {
 }
 
 func (m *machine) startJobs(tx step.Tx) {
-	for key := range tx.Scan(jobPrefix, step.End(jobPrefix), step.Ascending) {
-		name := key[len(jobPrefix):]
+	for name := range step.Under(tx, jobPrefix) {
 		if j := loadJob(tx, name); j != nil {
 			m.wakeJob(tx, name, j)
 		}
@@ -65,14 +64,14 @@ func (m *machine) startJobs(tx step.Tx) {
 }
 
 func sweepJobs(tx step.Tx, before time.Time) {
-	for key, value := range tx.Scan(jobPrefix, step.End(jobPrefix), step.Ascending) {
+	for name, value := range step.Under(tx, jobPrefix) {
 		j, _ := step.Parse[job](value)
 		if j == nil {
-			joined := joinedKey(key[len(jobPrefix):], "")
+			joined := joinedKey(name, "")
 			tx.DeleteRange(joined, step.End(joined))
 		}
 		if j == nil || (j.Waiting+j.Queued == 0 && j.Updated < toMillis(before)) {
-			tx.Delete(key)
+			tx.Delete(jobPrefix + name)
 		}
 	}
 }

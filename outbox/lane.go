@@ -106,7 +106,7 @@ func (m *machine) serve(tx step.Tx, a *account) error {
 			return err
 		}
 	}
-	tx.Wake("pump", tx.Now(), pumpAgain)
+	tx.Wake("pump", tx.Now(), step.PumpAgain)
 	return nil
 }
 

@@ -249,11 +249,11 @@ func parseCause(key string, count int) *schemas.Cause {
 
 func countCauses(r step.Reader, call step.Call) (page step.Page, err error) {
 	found := map[string]int{}
-	for key, status := range r.Scan(indexPrefix, step.End(indexPrefix), step.Ascending) {
+	for id, status := range step.Under(r, indexPrefix) {
 		if !needsPerson(schemas.DeliveryStatus(status)) {
 			continue
 		}
-		d, err := read(r, key[len(indexPrefix):])
+		d, err := read(r, id)
 		if err != nil {
 			return page, err
 		}

@@ -108,20 +108,15 @@ func Unit(env Env) step.Unit {
 		Commands: map[string]step.Command{ops.Send: m.send, ops.Suspect: m.suspect},
 		Queries:  map[string]step.Query{ops.Batch: m.batch, ops.OutboxList: m.list, ops.OutboxCauses: causes, ops.ReplayList: listJobs},
 	}
-	for name, op := range map[string]operation{
+	for name, op := range map[string]step.Change{
 		ops.OutboxReplay: m.replay, ops.ReplayCancel: cancelJobs, ops.Erase: m.erase,
 		ops.OutboxResolve: m.resolve, ops.OutboxCancel: m.cancel, ops.OutboxApprove: m.approve,
 		ops.OutboxPause: m.pause, ops.OutboxResume: m.pause, ops.OutboxDeny: m.deny, ops.OutboxAllow: m.deny,
 	} {
-		unit.Commands[name] = func(tx step.Tx, call step.Call) (step.Page, error) { return op(tx, tx, tx.Now(), call) }
-		unit.Queries[name] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) { return op(r, nil, now, call) }
+		unit.AddChange(name, op)
 	}
 	return unit
 }
-
-// operation is an op that changes things. In a dry run tx is nil, and it runs
-// beside the machine, so it may then touch nothing of it but env.
-type operation func(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error)
 
 // Sent reports whether the outbox, whose state r reads, posted the platform
 // message messageID in the conversation to within the retention. Previews count.
@@ -159,7 +154,7 @@ func (m *machine) Start(tx step.Tx) error {
 	m.boot, _ = binary.Uvarint(tx.Get(bootKey))
 	m.boot++
 	tx.Set(bootKey, binary.AppendUvarint(nil, m.boot))
-	m.anyDenied, m.anyEarlyReport, m.anyTakeover = hasKeys(tx, denyPrefix), hasKeys(tx, earlyPrefix+"e"), hasKeys(tx, takeoverPrefix+"e")
+	m.anyDenied, m.anyEarlyReport, m.anyTakeover = step.HasRows(tx, denyPrefix), step.HasRows(tx, earlyPrefix+"e"), step.HasRows(tx, takeoverPrefix+"e")
 	for i, hook := range decidingHooks {
 		m.hooks[i].Peer = queue.Peer{Key: "hook " + string(hook), Log: m.env.Roster.Load().Log.With("hook", hook)}
 	}
@@ -179,11 +174,4 @@ func (m *machine) Start(tx step.Tx) error {
 	m.stopTypists(tx)
 	m.startJobs(tx)
 	return nil
-}
-
-func hasKeys(r step.Reader, prefix string) bool {
-	for range r.Scan(prefix, step.End(prefix), step.Ascending) {
-		return true
-	}
-	return false
 }

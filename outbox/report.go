@@ -22,8 +22,8 @@ func (m *machine) Report(tx step.Tx, status *schemas.Status) error {
 			all[groupOf(settings.Channel, settings.Name)] = counts{}
 		}
 	}
-	for key, value := range tx.Scan(countPrefix, step.End(countPrefix), step.Ascending) {
-		all[key[len(countPrefix):]] = parseCounts(value)
+	for group, value := range step.Under(tx, countPrefix) {
+		all[group] = parseCounts(value)
 	}
 	pauses, err := loadRules(tx, pauseKey)
 	if err != nil {
@@ -84,12 +84,12 @@ type denial struct {
 }
 
 func readDenials(r step.Reader) (denials []denial, err error) {
-	for key, value := range r.Scan(denyPrefix, step.End(denyPrefix), step.Ascending) {
+	for to, value := range step.Under(r, denyPrefix) {
 		rs, err := step.Parse[rules](value)
 		if err != nil {
 			return nil, err
 		}
-		denials = append(denials, denial{key[len(denyPrefix):], *rs})
+		denials = append(denials, denial{to, *rs})
 		if len(denials) == maxDenied {
 			break
 		}
@@ -100,9 +100,8 @@ func readDenials(r step.Reader) (denials []denial, err error) {
 // oldest returns when the delivery at the front of an account's line became
 // due, or the oldest that is retrying if that is earlier.
 func (m *machine) oldest(tx step.Tx, group string) (due millis) {
-	prefix := delayedPrefix + group + "\x00"
-	for key := range tx.Scan(prefix, step.End(prefix), step.Ascending) {
-		due = millis(step.ParseNumber(key[len(prefix):]))
+	for key := range step.Under(tx, delayedPrefix+group+"\x00") {
+		due = millis(step.ParseNumber(key))
 		break
 	}
 	for lane := range m.lanes.Line(tx, group) {

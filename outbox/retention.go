@@ -49,7 +49,7 @@ func (m *machine) startSweep(tx step.Tx) {
 		if !more {
 			m.forgetIdle(tx)
 			sweepJobs(tx, before)
-			sweepRefused(tx, before)
+			step.DeleteBefore(tx, refusedPrefix, refusedPrefix+step.FirstID(before))
 		}
 		return more, nil
 	})
@@ -105,14 +105,6 @@ func forget(tx step.Tx, ids []string) {
 		for _, id := range ids {
 			tx.Delete(prefix + id)
 		}
-	}
-}
-
-func sweepRefused(tx step.Tx, before time.Time) {
-	end := refusedPrefix + step.FirstID(before)
-	for first := range tx.Scan(refusedPrefix, end, step.Ascending) {
-		tx.DeleteRange(first, end)
-		return
 	}
 }
 

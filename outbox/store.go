@@ -149,11 +149,7 @@ func recount(tx step.Tx, group string, from, to schemas.DeliveryStatus) {
 	if i := slices.Index(counted[:], to); i >= 0 {
 		c[i]++
 	}
-	data := make([]byte, 0, 16)
-	for _, n := range c {
-		data = binary.AppendUvarint(data, n)
-	}
-	tx.Set(key, data)
+	tx.Set(key, codec.AppendUints(make([]byte, 0, 16), c[:]...))
 }
 
 func causeKey(d *delivery, f filing) string {

@@ -64,8 +64,7 @@ func (m *machine) stopTyping(tx step.Tx, ref string) {
 
 // stopTypists stops all typing, at a start and when draining. A run that is called again asks for it anew.
 func (m *machine) stopTypists(tx step.Tx) {
-	for key := range tx.Scan(typingPrefix, step.End(typingPrefix), step.Ascending) {
-		ref := key[len(typingPrefix):]
+	for ref := range step.Under(tx, typingPrefix) {
 		if m.typists[ref] == nil {
 			m.typists[ref] = &typist{shown: true}
 		}

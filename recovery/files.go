@@ -3,9 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -173,9 +171,9 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 		if state.Get(step.ErasingKey) == nil {
 			continue
 		}
-		for key := range erasedFileKeys(state) {
-			keys[stage] = append(keys[stage], key)
-			named[strings.TrimPrefix(key, step.ErasedFilePrefix)] = true
+		for id := range step.Under(state, step.ErasedFilePrefix) {
+			keys[stage] = append(keys[stage], step.ErasedFilePrefix+id)
+			named[id] = true
 		}
 	}
 	if len(named) == 0 {
@@ -194,10 +192,9 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 				for _, key := range done {
 					tx.Delete(key)
 				}
-				for range erasedFileKeys(tx) {
-					return nil // more are left, or have come since
+				if !step.HasRows(tx, step.ErasedFilePrefix) { // else more are left, or have come since
+					tx.Delete(step.ErasingKey)
 				}
-				tx.Delete(step.ErasingKey)
 				return nil
 			})
 			if err != nil {
@@ -206,10 +203,6 @@ func (k *Keeper) eraseNamedFiles(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func erasedFileKeys(state step.Reader) iter.Seq2[string, []byte] {
-	return state.Scan(step.ErasedFilePrefix, step.End(step.ErasedFilePrefix), step.Ascending)
 }
 
 func (k *Keeper) eraseFiles(ctx context.Context, chosen func(files.Entry) bool) error {

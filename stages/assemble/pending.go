@@ -2,7 +2,6 @@ package assemble
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -57,9 +56,7 @@ func parseChat(key string, data []byte) chatRow {
 
 func (c *chatRow) save(tx step.Tx, written time.Time) {
 	data := make([]byte, 0, 24)
-	for _, n := range [...]uint64{uint64(max(0, written.UnixMilli())), uint64(tx.Now().UnixMilli()), c.first, c.next} {
-		data = binary.AppendUvarint(data, n)
-	}
+	data = codec.AppendUints(data, uint64(max(0, written.UnixMilli())), uint64(tx.Now().UnixMilli()), c.first, c.next)
 	tx.Set(chatPrefix+c.key, data)
 }
 

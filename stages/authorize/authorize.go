@@ -39,8 +39,8 @@ func Unit(env machine.Env) step.Unit {
 	}
 	unit := m.WithErase(m.Unit(m), erasePairings)
 	unit.Queries[ops.PairingList] = listPairings
-	machine.AddChange(unit, ops.PairingApprove, m.approvePairings)
-	machine.AddChange(unit, ops.PairingRevoke, m.revokePairings)
+	unit.AddChange(ops.PairingApprove, m.approvePairings)
+	unit.AddChange(ops.PairingRevoke, m.revokePairings)
 	unit.Queries[journal.OpSwitches], unit.Queries[journal.OpSwitchedOn] = journal.Switches, listApprovals
 	m.OnRelive(unit, m.relive)
 	return unit

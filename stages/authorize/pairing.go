@@ -45,7 +45,7 @@ func pairingExpired(p *schemas.Pairing, now time.Time) bool {
 
 // countRequests counts the open requests whose keys start with prefix. One that is unreadable is left for the sweep.
 func countRequests(tx step.Tx, prefix string) (n int) {
-	for _, value := range tx.Scan(prefix, step.End(prefix), step.Ascending) {
+	for _, value := range step.Under(tx, prefix) {
 		if request, err := step.Parse[schemas.Pairing](value); err == nil && !pairingExpired(request, tx.Now()) {
 			n++
 		}

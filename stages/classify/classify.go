@@ -43,7 +43,7 @@ func Unit(env machine.Env) step.Unit {
 }
 
 func (m *classify) Start(tx step.Tx) error {
-	m.anyMoved = machine.HasRows(tx, formerIDPrefix)
+	m.anyMoved = step.HasRows(tx, formerIDPrefix)
 	m.SweepNotes(tx)
 	return m.Calling.Start(tx)
 }

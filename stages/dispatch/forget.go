@@ -137,7 +137,7 @@ func sameChat(a, b *record.Record) bool {
 
 // forgetFailed removes a deleted message's failed runs, and its words from the failed runs of others.
 func (f *forgetting) forgetFailed(tx step.Tx, deletion *run) {
-	for _, row := range tx.Scan(machine.FailedPrefix, step.End(machine.FailedPrefix), step.Ascending) {
+	for _, row := range step.Under(tx, machine.FailedPrefix) {
 		if !bytes.Contains(row, []byte(deletion.facts.Deleted.MessageID)) {
 			continue
 		}

@@ -213,12 +213,12 @@ func (m *dispatcher) saveProgress(tx step.Tx, run *run) {
 
 // neededFiles names the files of all waiting jobs.
 func (m *dispatcher) neededFiles(r step.Reader, need func([]schemas.Media)) error {
-	for item := range m.lanes.Items(r) {
+	for _, item := range m.lanes.Items(r) {
 		if _, event, err := splitJob(item); err == nil {
 			machine.NeedFilesOf(event, need)
 		}
 	}
-	for _, row := range r.Scan(fetchedPrefix, step.End(fetchedPrefix), step.Ascending) {
+	for _, row := range step.Under(r, fetchedPrefix) {
 		if brought, err := step.Parse[fetched](row); err == nil { // with an unreadable one, its run can't use them
 			need(brought.Files)
 		}

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"time"
@@ -88,7 +87,7 @@ func parseBudget(data []byte) budget {
 }
 
 func (b budget) save(tx step.Tx, key string) {
-	data := append(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(b.ends.UnixMilli())), b.tokens), 0)
+	data := append(codec.AppendUints(nil, uint64(b.ends.UnixMilli()), b.tokens), 0)
 	if b.told {
 		data[len(data)-1] = 1
 	}

@@ -113,7 +113,7 @@ func (m *dispatcher) pumpAgent(tx step.Tx, name string) error {
 			ended++
 		}
 	}
-	tx.Wake("pump", tx.Now(), func(step.Tx) error { return nil })
+	tx.Wake("pump", tx.Now(), step.PumpAgain)
 	return nil
 }
 

@@ -44,7 +44,7 @@ func (m *finalizer) Start(tx step.Tx) error {
 	m.callbacks.Start(tx)
 	retention := func() time.Duration { return m.Roster.Load().Config.Retention.Traces }
 	step.SweepSettled(tx, tracePrefix, retention, expireTraces)
-	m.anyDeleted = machine.HasRows(tx, machine.DeletedPrefix)
+	m.anyDeleted = step.HasRows(tx, machine.DeletedPrefix)
 	machine.ExpireStamps(tx, machine.DeletedPrefix, retention)
 	return nil
 }

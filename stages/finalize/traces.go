@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/chatweir/chatweir/internal/engine/journal"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/schemas"
@@ -17,8 +16,6 @@ import (
 const (
 	tracePrefix     = machine.TracePrefix
 	oldestRefPrefix = "o"
-	// deletedPrefix starts a row for each deleted message, which holds the time of the deletion.
-	deletedPrefix   = "d"
 	oldestRefPeriod = 5 * time.Minute
 	// refLead is how far ahead of finalize's clock a ref's own time may be.
 	refLead = time.Minute
@@ -51,8 +48,8 @@ func (o *oldestRefs) note(tx step.Tx, ref string) {
 }
 
 func expireTraces(tx step.Tx, before time.Time) (bool, error) {
-	journal.DeleteBefore(tx, tracePrefix, tracePrefix+step.FirstID(before))
-	journal.DeleteBefore(tx, oldestRefPrefix, oldestRefKey(before))
+	step.DeleteBefore(tx, tracePrefix, tracePrefix+step.FirstID(before))
+	step.DeleteBefore(tx, oldestRefPrefix, oldestRefKey(before))
 	return false, nil
 }
 

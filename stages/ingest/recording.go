@@ -14,7 +14,7 @@ import (
 func (m *ingest) Start(tx step.Tx) error {
 	m.followRetention(tx)
 	journal.Sweep(tx, m.RawRetention, func(tx step.Tx, before time.Time) {
-		if journal.DeleteBefore(tx, journal.EventPrefix, journal.TimeKey(journal.EventPrefix, before)) {
+		if step.DeleteBefore(tx, journal.EventPrefix, journal.TimeKey(journal.EventPrefix, before)) {
 			tx.Set(journal.SinceKey, []byte(journal.TimeKey("", before)))
 		}
 	})

@@ -67,7 +67,7 @@ func newBursts(f *machine.Front) *bursts {
 }
 
 func (b *bursts) start(tx step.Tx) {
-	b.used = machine.HasRows(tx, burstPrefix)
+	b.used = step.HasRows(tx, burstPrefix)
 	b.alarms.Start(tx)
 }
 
@@ -312,7 +312,7 @@ func eraseQuotes(r step.Reader, tx step.Tx, call step.Call, key string, open *bu
 
 // burstFiles names the files of the messages that wait.
 func burstFiles(r step.Reader, need func([]schemas.Media)) error {
-	for _, item := range r.Scan(burstItemPrefix, step.End(burstItemPrefix), step.Ascending) {
+	for _, item := range step.Under(r, burstItemPrefix) {
 		machine.NeedFilesOf(item, need)
 	}
 	return nil

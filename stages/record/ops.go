@@ -15,7 +15,6 @@ import (
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages/internal/conversation"
-	"github.com/chatweir/chatweir/stages/internal/machine"
 	"github.com/chatweir/chatweir/stages/internal/question"
 	"github.com/chatweir/chatweir/stages/internal/session"
 )
@@ -195,7 +194,7 @@ func (m *recorder) addChanges(unit step.Unit) {
 			},
 		},
 	} {
-		machine.AddChange(unit, op, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
+		unit.AddChange(op, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
 			return eachSession(m, r, call, func(row *session.Row) (*schemas.Change, error) { return change.to(tx, row, call) })
 		})
 	}

@@ -34,8 +34,8 @@ func (m *recorder) readFeedBatches(tx step.Tx, batches int) (err error) {
 				return err
 			}
 		}
-		if more { // every frame ends with a pump, so the wake need do nothing
-			tx.Wake("feeds", tx.Now(), func(step.Tx) error { return nil })
+		if more {
+			tx.Wake("feeds", tx.Now(), step.PumpAgain)
 		}
 	}
 	return nil

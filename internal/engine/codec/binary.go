@@ -13,6 +13,14 @@ func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 
+// AppendUints adds each number to dst as a varint.
+func AppendUints(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
+}
+
 // Reader takes varints and length-prefixed bytes off the front of Rest. After
 // the first fault it yields zeros, so that callers check Err once.
 type Reader struct {

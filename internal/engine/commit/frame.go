@@ -4,7 +4,6 @@
 package commit
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -96,9 +95,7 @@ func (f *Frame) Pieces(limit int, buffers *Buffers) [][]byte {
 		whole[1] |= flagFence
 		return [][]byte{whole}
 	}
-	for _, n := range []uint64{f.Cursor.Next, f.Cursor.Skip, f.Published, uint64(len(f.Records))} {
-		whole = binary.AppendUvarint(whole, n)
-	}
+	whole = codec.AppendUints(whole, f.Cursor.Next, f.Cursor.Skip, f.Published, uint64(len(f.Records)))
 	for _, r := range f.Records {
 		whole = codec.AppendBytes(whole, r)
 	}

@@ -198,16 +198,6 @@ func Sweep(tx step.Tx, retention func() time.Duration, trim func(tx step.Tx, bef
 // TrimNotes is for [Sweep], in a stage that keeps notes or switches.
 func TrimNotes(tx step.Tx, before time.Time) {
 	before = before.Add(-margin)
-	DeleteBefore(tx, notePrefix, notePrefix+step.FirstID(before))
-	DeleteBefore(tx, switchPrefix, TimeKey(switchPrefix, before))
-}
-
-// DeleteBefore removes the rows from a prefix up to a key, and reports whether there were any.
-// It looks first, so that an idle service writes no frames.
-func DeleteBefore(tx step.Tx, prefix, key string) bool {
-	for range tx.Scan(prefix, key, step.Ascending) {
-		tx.DeleteRange(prefix, key)
-		return true
-	}
-	return false
+	step.DeleteBefore(tx, notePrefix, notePrefix+step.FirstID(before))
+	step.DeleteBefore(tx, switchPrefix, TimeKey(switchPrefix, before))
 }

@@ -64,9 +64,8 @@ func (q *Queue) list(line string) {
 func (q *Queue) Start(r step.Reader) {
 	for group := range q.Groups(r) {
 		q.list(group)
-		parties := q.groupKey(group + partySeparator)
-		for key := range r.Scan(parties, step.End(parties), step.Ascending) {
-			q.list(strings.TrimPrefix(key, q.groupKey("")))
+		for party := range step.Under(r, q.groupKey(group+partySeparator)) {
+			q.list(lineName(group, party))
 		}
 	}
 }
@@ -152,8 +151,7 @@ func (q *Queue) front(r step.Reader, line string) (place uint64, key string, ok 
 // Line visits the lanes in a group's common line from the front, taken ones included.
 func (q *Queue) Line(r step.Reader, group string) iter.Seq[Lane] {
 	return func(yield func(Lane) bool) {
-		prefix := q.prefix + "p" + group + "\x00"
-		for _, value := range r.Scan(prefix, step.End(prefix), step.Ascending) {
+		for _, value := range step.Under(r, q.prefix+"p"+group+"\x00") {
 			if !yield(Lane{group, string(value[1:])}) {
 				return
 			}

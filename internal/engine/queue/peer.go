@@ -130,7 +130,7 @@ func (p *Peer) Ready(tx step.Tx, pinger channel.Pinger, checker channel.Checker)
 	switch {
 	case p.testing || s.probe != 0:
 	case now.Before(s.pauseEnd) && !now.Before(s.pauseFrom):
-		tx.Wake(p.Key, s.pauseEnd, func(step.Tx) error { return nil })
+		tx.Wake(p.Key, s.pauseEnd, step.PumpAgain)
 	case pinger != nil && now.Sub(p.seenAt).Abs() > pingAfter:
 		p.ping(tx, pinger)
 	case checker != nil && s.holding && !s.checked && s.code != schemas.AwayAbsent:

@@ -3,7 +3,6 @@
 package queue
 
 import (
-	"encoding/binary"
 	"iter"
 	"strings"
 
@@ -63,14 +62,7 @@ func parseGroup(data []byte) groupRow {
 }
 
 func (q *Queue) saveGroup(tx step.Tx, group string, row groupRow) {
-	tx.Set(q.groupKey(group), appendNumbers(make([]byte, 0, 16), row.places, row.items))
-}
-
-func appendNumbers(dst []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		dst = binary.AppendUvarint(dst, n)
-	}
-	return dst
+	tx.Set(q.groupKey(group), codec.AppendUints(make([]byte, 0, 16), row.places, row.items))
 }
 
 // lane returns a lane's row, and whether it has items.
@@ -84,7 +76,7 @@ func parseLane(data []byte) (laneRow, bool) {
 }
 
 func (q *Queue) saveLane(tx step.Tx, l Lane, row laneRow) {
-	tx.Set(q.laneKey(l), append(appendNumbers(make([]byte, 0, 16+len(row.party)), row.place, row.head, row.tail), row.party...))
+	tx.Set(q.laneKey(l), append(codec.AppendUints(make([]byte, 0, 16+len(row.party)), row.place, row.head, row.tail), row.party...))
 }
 
 // count changes the number of a group's items.
@@ -97,9 +89,8 @@ func (q *Queue) count(tx step.Tx, group string, items int) {
 // Groups visits each group that has items, with their number.
 func (q *Queue) Groups(r step.Reader) iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
-		prefix := q.groupKey("")
-		for key, value := range r.Scan(prefix, step.End(prefix), step.Ascending) {
-			if n := parseGroup(value).items; n > 0 && !yield(key[len(prefix):], int(n)) {
+		for group, value := range step.Under(r, q.groupKey("")) {
+			if n := parseGroup(value).items; n > 0 && !yield(group, int(n)) {
 				return
 			}
 		}
@@ -254,14 +245,5 @@ func (q *Queue) Entries(r step.Reader, l Lane) iter.Seq[Entry] {
 // Replace rewrites the item of an entry.
 func (q *Queue) Replace(tx step.Tx, e Entry, item []byte) { tx.Set(e.key, item) }
 
-// Items visits every item of the queue. Each is valid only during its visit.
-func (q *Queue) Items(r step.Reader) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		prefix := q.prefix + "i"
-		for _, item := range r.Scan(prefix, step.End(prefix), step.Ascending) {
-			if !yield(item) {
-				return
-			}
-		}
-	}
-}
+// Items visits every item of the queue, after its key. Each is valid only during its visit.
+func (q *Queue) Items(r step.Reader) iter.Seq2[string, []byte] { return step.Under(r, q.prefix+"i") }

@@ -42,13 +42,26 @@ func (m Recent) key(generation uint64, key string) string {
 	return m.Prefix + "e" + string(rune('0'+generation%2)) + key
 }
 
+// Stored returns the entry under key with the time that it was put, for [Recent.Restore], or nil.
+func (m Recent) Stored(r step.Reader, key string) []byte {
+	number, _ := m.generation(r)
+	if data := r.Get(m.key(number, key)); data != nil || number == 0 {
+		return data
+	}
+	return r.Get(m.key(number-1, key))
+}
+
+// Restore puts back what Stored returned, unless the key has an entry.
+func (m Recent) Restore(tx step.Tx, key string, stored []byte) {
+	if m.Stored(tx, key) == nil {
+		number, _ := m.generation(tx)
+		tx.Set(m.key(number, key), stored)
+	}
+}
+
 // Get returns the value that was put under key within the retention.
 func (m Recent) Get(r step.Reader, now time.Time, key string) (value []byte, ok bool) {
-	number, _ := m.generation(r)
-	data := r.Get(m.key(number, key))
-	if data == nil && number > 0 {
-		data = r.Get(m.key(number-1, key))
-	}
+	data := m.Stored(r, key)
 	in := codec.Reader{Rest: data}
 	if put := time.UnixMilli(int64(in.Uint())); data == nil || now.Sub(put) > m.Retention() {
 		return nil, false
@@ -71,7 +84,7 @@ func (m Recent) Start(tx step.Tx) {
 		}
 	}
 	begin := func(tx step.Tx, number uint64) {
-		tx.Set(m.Prefix+"g", binary.AppendUvarint(binary.AppendUvarint(nil, number), uint64(tx.Now().UnixMilli())))
+		tx.Set(m.Prefix+"g", codec.AppendUints(nil, number, uint64(tx.Now().UnixMilli())))
 		remember(tx)
 	}
 	if remember(tx); tx.Get(m.Prefix+"g") == nil {

@@ -44,6 +44,16 @@ type Command func(Tx, Call) (Page, error)
 // Query reads a stage's state.
 type Query func(r Reader, now time.Time, call Call) (Page, error)
 
+// Change makes one page of an op that changes rows. In a dry run tx is nil, and
+// it runs beside the machine, so it may then touch nothing that the machine holds in memory.
+type Change func(r Reader, tx Tx, now time.Time, call Call) (Page, error)
+
+// AddChange gives a unit an op as a command, and its dry run as a query.
+func (u Unit) AddChange(op string, change Change) {
+	u.Queries[op] = func(r Reader, now time.Time, call Call) (Page, error) { return change(r, nil, now, call) }
+	u.Commands[op] = func(tx Tx, call Call) (Page, error) { return change(tx, tx, tx.Now(), call) }
+}
+
 // What one page may cost, so that no op holds a stage up for long.
 const (
 	maxPageRows  = 500

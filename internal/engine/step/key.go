@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/chatweir/chatweir/internal/engine/codec"
 )
 
 var keyEscaper = strings.NewReplacer("\x00", "\x01\x01", "\x01", "\x01\x02")
@@ -53,24 +51,3 @@ func FirstID(t time.Time) string {
 	ms := max(0, t.UnixMilli())
 	return fmt.Sprintf("%08x-%04x", ms>>16, ms&0xffff)
 }
-
-// Load reads the JSON row at key. It returns nil if there is none.
-func Load[T any](r Reader, key string) (*T, error) {
-	data := r.Get(key)
-	if data == nil {
-		return nil, nil
-	}
-	return Parse[T](data)
-}
-
-// Parse reads a JSON row.
-func Parse[T any](data []byte) (*T, error) {
-	row := new(T)
-	if codec.Unmarshal(data, row) != nil { // the cause would quote message text
-		return nil, fmt.Errorf("a stored %T is unreadable", row)
-	}
-	return row, nil
-}
-
-// Save writes row as JSON at key.
-func Save[T any](tx Tx, key string, row *T) { tx.Set(key, codec.Marshal(row)) }

@@ -76,6 +76,9 @@ type Tx interface {
 // Step is a piece of a machine's work. Its error stops the partition, which starts again from the log; see [Isolate].
 type Step func(Tx) error
 
+// PumpAgain is the step of a wake that is only there for the Pump which ends its frame.
+func PumpAgain(Tx) error { return nil }
+
 // Effect is slow work: a call of an agent, hook or adapter. It runs on its own
 // goroutine, so it touches no machine state, and reports back through steps:
 // post returns once its step is committed, and the returned step (if any) is the last.

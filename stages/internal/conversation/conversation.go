@@ -145,9 +145,7 @@ func SessionKeyOf(r step.Reader, rowKey string) string {
 
 func (w *Writer) saveHead() {
 	data := newRow(w.tx.Now(), plainFormat, 32+len(w.sessionKey)+len(w.partner))
-	for _, n := range [...]uint64{w.counter, w.rings[0].first, w.rings[0].next, w.rings[1].first, w.rings[1].next} {
-		data = binary.AppendUvarint(data, n)
-	}
+	data = codec.AppendUints(data, w.counter, w.rings[0].first, w.rings[0].next, w.rings[1].first, w.rings[1].next)
 	w.tx.Set(headKey(w.sessionID), append(codec.AppendBytes(data, w.sessionKey), w.partner...))
 }
 

@@ -76,9 +76,7 @@ func encodeEntry(written time.Time, e *Entry) []byte {
 	}
 
 	row := newRow(written, packedFormat, 48+textBytes+len(others))
-	for _, n := range [...]uint64{uint64(packedFrameBytes + textBytes + len(others)), flags, millis, e.Seq, e.Turn} {
-		row = binary.AppendUvarint(row, n)
-	}
+	row = codec.AppendUints(row, uint64(packedFrameBytes+textBytes+len(others)), flags, millis, e.Seq, e.Turn)
 	for _, text := range e.packedTexts() {
 		row = codec.AppendBytes(row, *text)
 	}

@@ -253,14 +253,8 @@ func (c *Callbacks) endErased(tx step.Tx, r *record.Record) {
 
 // NeededFiles names the files of the records that wait.
 func (c *Callbacks) NeededFiles(r step.Reader, need func([]schemas.Media)) error {
-	for call := (step.Call{}); ; {
-		page, err := queue.Paged(c.queue, r, call, func(e queue.Entry) (*struct{}, error) {
-			NeedFilesOf(e.Item, need)
-			return nil, nil
-		})
-		if err != nil || page.Next == nil {
-			return err
-		}
-		call.After = string(page.Next)
+	for _, item := range c.queue.Items(r) {
+		NeedFilesOf(item, need)
 	}
+	return nil
 }

@@ -21,7 +21,7 @@ type Eraser func(r step.Reader, tx step.Tx, call step.Call) (step.Page, error)
 func (b *Base) WithErase(unit step.Unit, erasers ...Eraser) step.Unit {
 	erasers = append([]Eraser{b.eraseFailed}, erasers...)
 	// The cursor is the number of the eraser, then its own.
-	erase := func(r step.Reader, tx step.Tx, call step.Call) (step.Page, error) {
+	unit.AddChange(ops.Erase, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
 		at := 0
 		if call.After != "" {
 			at, call.After = min(int(call.After[0]), len(erasers)-1), call.After[1:]
@@ -33,9 +33,7 @@ func (b *Base) WithErase(unit step.Unit, erasers ...Eraser) step.Unit {
 			page.Next = []byte{byte(at + 1)}
 		}
 		return page, err
-	}
-	unit.Queries[ops.Erase] = func(r step.Reader, _ time.Time, call step.Call) (step.Page, error) { return erase(r, nil, call) }
-	unit.Commands[ops.Erase] = func(tx step.Tx, call step.Call) (step.Page, error) { return erase(tx, tx, call) }
+	})
 	return unit
 }
 

@@ -96,11 +96,3 @@ func deleteIf(expired func([]byte, time.Time) bool) func(step.Tx, string, []byte
 		return true
 	}
 }
-
-// HasRows reports whether any key starts with prefix.
-func HasRows(r step.Reader, prefix string) bool {
-	for range r.Scan(prefix, step.End(prefix), step.Ascending) {
-		return true
-	}
-	return false
-}

@@ -86,11 +86,11 @@ func (b *Base) makeRoom(tx step.Tx) {
 	}
 	const mostAtOnce = 4096
 	forgotten := 0
-	for key := range tx.Scan(FailedPrefix, step.End(FailedPrefix), step.Ascending) {
+	for ref := range step.Under(tx, FailedPrefix) {
 		if readCounter(tx, failedBytesKey) < share-share/10 || forgotten == mostAtOnce {
 			break
 		}
-		ForgetFailed(tx, key[len(FailedPrefix):])
+		ForgetFailed(tx, ref)
 		forgotten++
 	}
 	if tx.Now().Sub(b.warnedOfRoom) >= time.Minute {
@@ -150,7 +150,7 @@ func (b *Base) Unit(m step.Machine, needs ...func(step.Reader, func([]schemas.Me
 		Stage: b.Stage, Machine: m,
 		Queries: map[string]step.Query{ops.InboundList: b.listFailed}, Commands: map[string]step.Command{},
 	}
-	AddChange(unit, ops.InboundRetry, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
+	unit.AddChange(ops.InboundRetry, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
 		return EachFailed(b, r, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
 			change := failedChange(kept, "retry")
 			if tx == nil || change.Action == schemas.ActionSkip {
@@ -159,7 +159,7 @@ func (b *Base) Unit(m step.Machine, needs ...func(step.Reader, func([]schemas.Me
 			return change, retry(tx, m, kept)
 		})
 	})
-	AddChange(unit, ops.InboundDiscard, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
+	unit.AddChange(ops.InboundDiscard, func(r step.Reader, tx step.Tx, _ time.Time, call step.Call) (step.Page, error) {
 		return EachFailed(b, r, call, func(kept *record.Record, _ time.Time) (*schemas.Change, error) {
 			if tx != nil {
 				ForgetFailed(tx, kept.Ref)
@@ -168,7 +168,7 @@ func (b *Base) Unit(m step.Machine, needs ...func(step.Reader, func([]schemas.Me
 		})
 	})
 	unit.NeededFiles = func(r step.Reader, need func([]schemas.Media)) (err error) {
-		for _, row := range r.Scan(FailedPrefix, step.End(FailedPrefix), step.Ascending) {
+		for _, row := range step.Under(r, FailedPrefix) {
 			NeedFilesOf(row, need)
 		}
 		for _, more := range needs {
@@ -177,17 +177,6 @@ func (b *Base) Unit(m step.Machine, needs ...func(step.Reader, func([]schemas.Me
 		return err
 	}
 	return unit
-}
-
-// Change makes one page of an op that changes rows. tx is nil in a dry run.
-type Change func(r step.Reader, tx step.Tx, now time.Time, call step.Call) (step.Page, error)
-
-// AddChange gives a unit an op as a command, and its dry run as a query.
-func AddChange(unit step.Unit, op string, change Change) {
-	unit.Queries[op] = func(r step.Reader, now time.Time, call step.Call) (step.Page, error) {
-		return change(r, nil, now, call)
-	}
-	unit.Commands[op] = func(tx step.Tx, call step.Call) (step.Page, error) { return change(tx, tx, tx.Now(), call) }
 }
 
 // NeedFilesOf names the files of a stored record. An unreadable one can never run, so it needs none.

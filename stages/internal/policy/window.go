@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"encoding/binary"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
@@ -21,11 +20,11 @@ func Count(window []byte, at time.Time, limit int) (next []byte, ok bool) {
 		if total += runs; then/1000 == now/1000 {
 			thisSecond, latest = thisSecond+runs, max(latest, then)
 		} else {
-			next = binary.AppendUvarint(binary.AppendUvarint(next, uint64(then)), runs)
+			next = codec.AppendUints(next, uint64(then), runs)
 		}
 	}
 	if total >= uint64(limit) {
 		return nil, false
 	}
-	return binary.AppendUvarint(binary.AppendUvarint(next, uint64(latest)), thisSecond), true
+	return codec.AppendUints(next, uint64(latest), thisSecond), true
 }

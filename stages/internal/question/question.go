@@ -115,7 +115,7 @@ func Paged[T any](r step.Reader, call step.Call, visit func(*Row) (*T, error)) (
 // OfSession returns the delivery ids of a session's open questions, oldest first.
 func OfSession(r step.Reader, sessionKey string) (ids []string) {
 	prefix := sessionPrefix + step.Key(sessionKey)
-	for _, id := range r.Scan(prefix, step.End(prefix), step.Ascending) {
+	for _, id := range step.Under(r, prefix) {
 		ids = append(ids, string(id))
 	}
 	return ids

@@ -96,8 +96,8 @@ func Counts(r step.Reader) (needsHuman, unread int) {
 
 // WaitingSince returns when the session that has needed a person longest began to, or the zero time.
 func WaitingSince(r step.Reader) time.Time {
-	for key := range r.Scan(waitingIndex, step.End(waitingIndex), step.Ascending) {
-		return time.UnixMicro(int64(step.ParseNumber(key[len(waitingIndex):]))).UTC()
+	for key := range step.Under(r, waitingIndex) {
+		return time.UnixMicro(int64(step.ParseNumber(key))).UTC()
 	}
 	return time.Time{}
 }

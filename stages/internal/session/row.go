@@ -68,7 +68,7 @@ func (s *Row) laterTexts() [4]*string {
 // Save writes the row, and keeps the indexes true of it.
 func (s *Row) Save(tx step.Tx) {
 	data := append(make([]byte, 0, 192), byte(slices.Index(states, s.State)))
-	data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(s.Created)), uint64(s.Updated))
+	data = codec.AppendUints(data, uint64(s.Created), uint64(s.Updated))
 	for _, text := range s.firstTexts() {
 		data = codec.AppendBytes(data, *text)
 	}
