@@ -56,7 +56,23 @@ func TestTheReviewOfALongBacklogYieldsToSends(t *testing.T) {
 	if failed := w.count("failed"); w.count("sent") != 100 || failed == 0 || failed > waiting-500 {
 		t.Errorf("%d are sent and %d rejected; want all sends first, and the review part of the way", w.count("sent"), failed)
 	}
-	w.Advance(time.Second)
+
+	rejectedDuring := func(sendsPerTenth int) int {
+		before := w.count("failed")
+		for range 20 {
+			backlog = backlog[:0]
+			for range sendsPerTenth {
+				backlog = append(backlog, w.reply("c2", "b"))
+			}
+			w.write(backlog...)
+			w.Advance(100 * time.Millisecond)
+		}
+		return w.count("failed") - before
+	}
+	if light, heavy := rejectedDuring(1), rejectedDuring(50); light < 10*64 || heavy < 64 || heavy > 4*64 {
+		t.Errorf("in two seconds %d are rejected beside light traffic and %d beside heavy; want some twenty pages, and then a few", light, heavy)
+	}
+	w.Advance(2 * time.Second)
 	w.want("rejected, once nothing is sent", w.count("failed"), waiting-1)
 }
 

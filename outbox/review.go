@@ -13,9 +13,12 @@ const (
 	reviewKey = "review"
 	// restPerRow spaces the passes that only look for expiry, so that they take a fixed share of the time however long the backlog is.
 	restPerRow = 2 * time.Millisecond
-	// A page of reviewRows holds the outbox up for a few milliseconds. Past shortBacklog rows, the next
-	// waits for reviewRest if a call was made meanwhile, so that the review takes little from live work.
-	reviewRows, shortBacklog, reviewRest = 64, 2048, 100 * time.Millisecond
+	// A page of reviewRows holds the outbox up for some milliseconds, since the rows of a long backlog are read from disk.
+	reviewRows = 64
+	// Past shortBacklog rows the review takes little from live work: if calls were made since the page
+	// before, the next waits restPerCall for each of them, within the two bounds.
+	shortBacklog                           = 512
+	restPerCall, shortestRest, longestRest = 5 * time.Millisecond, 100 * time.Millisecond, time.Second
 )
 
 // review puts every delivery that is under way to [machine.check], a page a
@@ -87,8 +90,8 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	if v.after != "" || !v.inIndex {
 		v.inIndex = v.inIndex || v.after == ""
 		next := tx.Now()
-		if v.visited > shortBacklog && v.effects != m.effects {
-			next = next.Add(reviewRest)
+		if calls := time.Duration(m.effects - v.effects); v.visited > shortBacklog && calls > 0 {
+			next = next.Add(min(max(calls*restPerCall, shortestRest), longestRest))
 		}
 		v.effects = m.effects
 		tx.Wake(reviewKey, next, m.reviewPage)
