@@ -63,7 +63,7 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 		// Named, so that a newer Pebble doesn't rewrite the folder unasked.
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		MemTableSize:          memtableBytes,
-		L0CompactionThreshold: 4,
+		L0CompactionThreshold: 8,
 		L0StopWritesThreshold: 1000,
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) { s.fail(pebble.ErrCorruption) },
@@ -71,6 +71,9 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 	}
 	// The levels below inherit both. Most blocks are read by compactions and snapshots, which large ones suit.
 	options.Levels[0].FilterPolicy, options.Levels[0].BlockSize = bloom.FilterPolicy(10), 16<<10
+	// A few live rows lie before and behind those of a backlog. With small tables at the top,
+	// Pebble cuts a flush around the backlog, and doesn't rewrite all of that to merge the few.
+	copy(options.TargetFileSizes[:], []int64{512 << 10, 1 << 20, 4 << 20})
 	options.Experimental.SpanPolicyFunc = tablePerPrefix
 	var err error
 	if s.DB, err = pebble.Open(dir, options); err != nil {
