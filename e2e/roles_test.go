@@ -136,14 +136,15 @@ func refused(t *testing.T, conn *nats.Conn, action string) bool {
 func TestRolesAreRefusedAllButTheirOwn(t *testing.T) {
 	g := startGuarded(t)
 	allowed := map[string][]string{
-		"connector": {"pub chatweir.raw.demo.main", "sub chatweir.out.demo.main.*", "pub chatweir.answer.a.b"},
+		"connector": {"pub chatweir.raw.demo.main", "pub chatweir.upload.demo.main", "sub chatweir.out.demo.main.*", "pub chatweir.answer.a.b"},
 		"agent":     {"sub chatweir.agent.helper", "sub chatweir.ping.helper", "sub chatweir.cancel.helper", "pub chatweir.answer.a.b"},
 		"hook":      {"sub chatweir.hook.message_sending", "pub chatweir.answer.a.b"},
-		"sender":    {"pub chatweir.send.demo.main"},
+		"sender":    {"pub chatweir.send.demo.main", "pub chatweir.upload.demo.main"},
 		"dashboard": {"sub chatweir.events.>", "pub $JS.API.STREAM.INFO.CHATWEIR_EVENTS"},
 	}
 	actions := []string{
-		"pub chatweir.raw.demo.second", "pub chatweir.send.demo.second", "sub chatweir.out.demo.second.send", "sub chatweir.out.>", "sub chatweir.agent.other",
+		"pub chatweir.raw.demo.second", "pub chatweir.send.demo.second", "pub chatweir.upload.demo.second",
+		"sub chatweir.out.demo.second.send", "sub chatweir.out.>", "sub chatweir.agent.other",
 		"sub chatweir.raw.demo.main", "sub chatweir.send.demo.main", "pub chatweir.out.demo.main.send", "pub chatweir.agent.helper", "pub chatweir.hook.message_sent",
 		"sub >", "sub _INBOX.>", "sub _INBOX_operator.>", "pub _INBOX_operator.x", "sub chatweir.answer.>", "pub chatweir.events.finalize.demo.main",
 		"sub chatweir.log.>", "pub " + g.stream("CHATWEIR_LOG_0_OUTBOX").Config.Subjects[0], "sub $O.>", "pub $O.CHATWEIR_SNAPSHOTS_0.M.x",

@@ -33,7 +33,8 @@ func permissions(space names.Space, user config.User) *server.Permissions {
 		return nil
 	case config.RoleConnector:
 		for _, account := range user.Accounts {
-			publish, subscribe = append(publish, space.Subject("raw", account)), append(subscribe, space.Subject("out", account, "*"))
+			publish = append(publish, space.Subject("raw", account), space.Subject("upload", account))
+			subscribe = append(subscribe, space.Subject("out", account, "*"))
 		}
 		answers = &server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute}
 	case config.RoleSender:
