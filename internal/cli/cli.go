@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -73,8 +74,9 @@ const (
 	exitUsage   = 2
 )
 
-func newParser(cli *commands, builtins Builtins) *kong.Kong {
-	return kong.Must(cli, kong.Name("chatweir"),
+// newParser returns the parser for a command line that starts with the word first, which may be empty.
+func newParser(cli *commands, builtins Builtins, first string) *kong.Kong {
+	return kong.Must(cli, kong.Name("chatweir"), onlyCommand(first),
 		kong.Vars{"platforms": namesOf(builtins.platformStarters()), "agents": namesOf(builtins.agentStarters())},
 		kong.Description("chatweir sits between chat platforms and the agents that answer on them. Start with `chatweir demo`."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true}),
@@ -85,6 +87,22 @@ func newParser(cli *commands, builtins Builtins) *kong.Kong {
 			}
 			return kong.DefaultHelpPrinter(options, parsed)
 		}))
+}
+
+// onlyCommand leaves all other commands out of a parser, if name is that of one.
+// Reading the flags of them all would take over a third of a short command's time.
+func onlyCommand(name string) kong.Option {
+	var all []string
+	for field := range reflect.TypeFor[commands]().Fields() {
+		if _, isCommand := field.Tag.Lookup("cmd"); isCommand {
+			all = append(all, field.Name)
+		}
+	}
+	others := slices.DeleteFunc(slices.Clone(all), func(field string) bool { return strings.ToLower(field) == name })
+	if len(others) == len(all) {
+		return kong.IgnoreFields()
+	}
+	return kong.IgnoreFields(`^commands\.(` + strings.Join(others, "|") + `)$`)
 }
 
 // applies reports whether a flag means anything to a command.
@@ -102,24 +120,38 @@ func Run(args []string, builtins Builtins) int {
 	signals, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangups, syscall.SIGHUP)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() { // it ends with the process
+		awaitSignals(signals, cancel)
+		fmt.Fprintln(os.Stderr, "chatweir: stopped at once by a second signal")
+		os.Exit(exitFailure)
+	}()
 
-	switch {
-	case len(args) > 1 && args[0] == completeCommand:
+	if len(args) > 1 && args[0] == completeCommand {
 		fmt.Print(strings.Join(append(Completer(builtins)(args[1:]), ""), "\n"))
 		return 0
+	}
+	a := &app{Screen: screen.Standard(), builtins: builtins, hangups: hangups}
+	return a.execute(ctx, args)
+}
+
+// execute parses a command line, runs its command, reports any error, and returns the exit code.
+func (a *app) execute(ctx context.Context, args []string) int {
+	switch {
 	case len(args) == 0 || args[0] == "help":
 		args = append(args[min(1, len(args)):], "--help")
 	case slices.Equal(args, []string{"--version"}):
 		args = []string{"version"}
 	}
 	var cli commands
-	parsed, err := newParser(&cli, builtins).Parse(args)
+	parsed, err := newParser(&cli, a.builtins, args[0]).Parse(args)
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
 		parsed, err = wrong.Context, step.UsageError(err.Error()+configAdvice(wrong))
 	}
-	a := &app{Screen: screen.Standard(cli.JSON), target: &cli.Target, builtins: builtins, hangups: hangups}
+	a.JSON, a.target = cli.JSON, &cli.Target
 	if err == nil {
-		err = a.run(parsed, signals)
+		err = a.run(ctx, parsed)
 	}
 	if err == nil {
 		return 0
@@ -159,7 +191,7 @@ func commandPath(command *kong.Node) []string {
 	return append(commandPath(command.Parent), command.Name)
 }
 
-func (a *app) run(parsed *kong.Context, signals <-chan os.Signal) error {
+func (a *app) run(ctx context.Context, parsed *kong.Context) error {
 	for _, element := range parsed.Path {
 		if flag := element.Flag; flag != nil && !applies(flag, parsed.Selected()) {
 			return usagef("--%s is for commands that reach a running service", flag.Name)
@@ -174,14 +206,9 @@ func (a *app) run(parsed *kong.Context, signals <-chan os.Signal) error {
 	if !parsed.Selected().Tag.Has("reloads") {
 		signal.Stop(a.hangups)
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	a.forbidden = cancel
-	go func() { // it ends with the process
-		awaitSignals(signals, func() { cancel(nil) })
-		fmt.Fprintln(os.Stderr, "chatweir: stopped at once by a second signal")
-		os.Exit(exitFailure)
-	}()
 	defer a.disconnect()
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	err := parsed.Run(a)

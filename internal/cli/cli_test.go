@@ -4,16 +4,19 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
@@ -25,11 +28,24 @@ const openToAll = "agents: {echo: {type: echo}}\nchannels: {demo: {main: {dm: {p
 
 var onMain = []string{"--channel", "demo", "--account", "main"}
 
-// shell runs the binary as a user would, in a node's folder and aimed at its NATS.
+// shell runs commands as a user would, in a node's folder and aimed at its NATS.
 type shell struct {
 	*rig.Node
 	stdin string
 	env   []string
+	// onlyProcesses starts the binary even for the [natsCommands].
+	onlyProcesses bool
+}
+
+// natsCommands need nothing but a service's NATS: no file, no variable and no built-in connector.
+// So they can run in the test's own process, which costs a fraction of starting the binary.
+var natsCommands = []string{"actions", "connector", "events", "inbound", "log", "outbox", "pairing", "reload", "send", "sessions", "status", "trace"}
+
+// runHere runs one of the [natsCommands] in this process, and returns its exit code. A --server among args overrides server.
+func runHere(ctx context.Context, on *screen.Screen, server string, args []string) int {
+	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	return (&app{Screen: on}).execute(ctx, slices.Insert(slices.Clone(args), 1, "--server="+server))
 }
 
 // offline returns a shell with a config and no service.
@@ -56,6 +72,20 @@ func (s shell) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// run runs a command, and returns its exit code.
+func (s shell) run(args []string, stdout, stderr io.Writer) int {
+	s.T.Helper()
+	if len(args) > 0 && slices.Contains(natsCommands, args[0]) && s.env == nil && !s.onlyProcesses {
+		return runHere(s.T.Context(), screen.New(strings.NewReader(s.stdin), stdout, stderr), s.URL, args)
+	}
+	cmd := s.command(args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(s.stdin), stdout, stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		s.T.Fatal(err)
+	}
+	return cmd.ProcessState.ExitCode()
+}
+
 type result struct {
 	t              testing.TB
 	stdout, stderr string
@@ -65,10 +95,8 @@ type result struct {
 func (s shell) exits(code int, words string, more ...string) result {
 	s.T.Helper()
 	var stdout, stderr strings.Builder
-	cmd := s.command(append(strings.Fields(words), more...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(s.stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code {
-		s.T.Fatalf("chatweir %s %v: %v, want exit code %d\n%s%s", words, more, err, code, &stdout, &stderr)
+	if got := s.run(append(strings.Fields(words), more...), &stdout, &stderr); got != code {
+		s.T.Fatalf("chatweir %s %v: exit code %d, want %d\n%s%s", words, more, got, code, &stdout, &stderr)
 	}
 	if strings.ContainsAny(stdout.String()+stderr.String(), "\x1b\a\r\u009b") {
 		s.T.Errorf("chatweir %s printed a control character: %q", words, stdout.String()+stderr.String())
@@ -179,10 +207,24 @@ func TestVersionAndHelp(t *testing.T) {
 	want(t, "serve offers --server", strings.Contains(s.ok("serve --help").stdout, "--server"), "false")
 }
 
+func TestAParserHasOnlyTheCommandThatIsNamed(t *testing.T) {
+	commandsOf := func(first string) (names []string) {
+		for _, command := range newParser(new(commands), Builtins{}, first).Model.Children {
+			names = append(names, command.Name)
+		}
+		return names
+	}
+	all := commandsOf("")
+	for _, name := range all {
+		want(t, "the commands for "+name, commandsOf(name), "["+name+"]")
+	}
+	want(t, "the commands for a flag", commandsOf("--json"), fmt.Sprint(all))
+}
+
 func TestEveryCommandAndFlagIsExplained(t *testing.T) {
 	page, err := os.ReadFile("../../docs/cli.md")
 	rig.Must(t, err)
-	for _, command := range newParser(new(commands), Builtins{}).Model.Leaves(true) {
+	for _, command := range newParser(new(commands), Builtins{}, "").Model.Leaves(true) {
 		if path := strings.Join(commandPath(command)[1:], " "); !strings.Contains(string(page), "`"+path) {
 			t.Errorf("docs/cli.md lacks `%s`", path)
 		}
@@ -201,7 +243,7 @@ func TestEveryCommandAndFlagIsExplained(t *testing.T) {
 func TestAnEmptyServerIsTheDefault(t *testing.T) {
 	t.Setenv("NATS_URL", "")
 	var cli commands
-	_, err := newParser(&cli, Builtins{}).Parse([]string{"status"})
+	_, err := newParser(&cli, Builtins{}, "").Parse([]string{"status"})
 	rig.Must(t, err)
 	want(t, "the server", cli.Target.where(), "127.0.0.1:4222")
 }
@@ -221,7 +263,7 @@ func TestParseTime(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	root := newParser(new(commands), Builtins{}).Model.Node
+	root := newParser(new(commands), Builtins{}, "").Model.Node
 	for line, choices := range map[string]string{
 		"out": "[outbox]", "outbox re": "[replay resolve resume]", "outbox replay --inc": "[--include-expired --include-unknown]",
 		"--server status outbox sh": "[show]", "outbox list --status f": "[failed]", "outbox list --status=f": "[--status=failed]",

@@ -62,7 +62,7 @@ func (c *completionCmd) Run(a *app) error {
 // Completer returns the function behind shell completion. It takes the words of a command line, less
 // the program's name, and returns what the last one can become.
 func Completer(builtins Builtins) func(words []string) []string {
-	root := newParser(new(commands), builtins).Model.Node
+	root := newParser(new(commands), builtins, "").Model.Node
 	return func(words []string) []string { return complete(root, words) }
 }
 

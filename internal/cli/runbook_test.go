@@ -18,6 +18,7 @@ import (
 func TestRunbook(t *testing.T) {
 	replies := rig.Volume(3000, 300)
 	s, platform := online(t, "agents: {echo: {type: echo}}\nchannels: {support: {main: {dm: {policy: open}}}}")
+	s.onlyProcesses = true
 	platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {
 		if part.To == "doubt" {
 			platform.Post(part)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,14 +12,16 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/testkit/rig"
 	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// TestScripts runs each file of testdata/script, with the real binary as `chatweir`. Beside testscript's own commands there are:
+// TestScripts runs each file of testdata/script, in which `exec chatweir` starts the real binary. Beside testscript's own commands there are:
 //
 //	serve                      starts a service on the script's chatweir.yaml, and a platform that refuses the destinations named blocked*
+//	chatweir ARGS…             runs one of the natsCommands in the test's own process
 //	await PATTERN ARGS…        runs chatweir ARGS… until its output matches
 //	keep NAME PATTERN          sets $NAME to the pattern's first group in the last stdout
 //	request SUBJECT JSON       makes a NATS request, and prints its answer or fails with its error
@@ -33,7 +36,7 @@ func TestScripts(t *testing.T) {
 			testscript.Run(t, testscript.Params{
 				Files: []string{file}, Setup: world.setUp, RequireExplicitExec: true,
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"serve": world.serve, "await": world.await, "keep": keep, "request": world.request, "shown": world.shown, "fill": fill,
+					"serve": world.serve, "chatweir": world.chatweir, "await": world.await, "keep": keep, "request": world.request, "shown": world.shown, "fill": fill,
 				},
 			})
 		})
@@ -77,12 +80,25 @@ type scriptTB struct {
 
 func (s scriptTB) Fatalf(format string, args ...any) { s.script.Fatalf(format, args...) }
 
+func (w *scriptWorld) run(ts *testscript.TestScript, args []string, stdout, stderr io.Writer) (exitCode int) {
+	return runHere(w.t.Context(), screen.New(strings.NewReader(""), stdout, stderr), ts.Getenv("NATS_URL"), args)
+}
+
+func (w *scriptWorld) chatweir(ts *testscript.TestScript, wantFailure bool, args []string) {
+	if code := w.run(ts, args, ts.Stdout(), ts.Stderr()); (code != 0) != wantFailure {
+		ts.Fatalf("the exit code is %d", code)
+	}
+}
+
 func (w *scriptWorld) await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
+	var stdout strings.Builder
 	wait.Until(scriptTB{w.t, ts}, args[0], func() bool {
-		_ = ts.Exec("chatweir", args[1:]...) // what it looks for may not be there yet
-		return pattern.MatchString(ts.ReadFile("stdout"))
+		stdout.Reset()
+		w.run(ts, args[1:], &stdout, io.Discard) // it may fail, since what it looks for may not be there yet
+		return pattern.MatchString(stdout.String())
 	})
+	_, _ = io.WriteString(ts.Stdout(), stdout.String()) // it is a buffer
 }
 
 func fill(ts *testscript.TestScript, _ bool, args []string) {

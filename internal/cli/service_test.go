@@ -237,8 +237,9 @@ func TestConnectorCheck(t *testing.T) {
 	s, platform := online(t, openToAll)
 	s.ok("connector check --to lab --capabilities reconcile", onMain...).says("Sending real messages to lab", "^ok +ping", `^(ok|unverified) +reconcile`)
 	want(t, "something was sent", len(platform.Texts("lab")) > 0, "true")
+	offered := s.ok(completeCommand+" connector check --capabilities", "")
 	for _, capability := range schemas.Capabilities() {
-		s.ok(completeCommand+" connector check --capabilities", "").says("^" + string(capability) + "$")
+		offered.says("^" + string(capability) + "$")
 	}
 	s.ok("connector check --to lab --capabilities buttons,mention,template --person ada --template hello:en", onMain...).
 		says(`^(ok|unverified) +buttons`, `^(ok|unverified) +mention`, `^(ok|unverified) +template`)

@@ -38,9 +38,9 @@ func New(in io.Reader, out, err io.Writer) *Screen {
 }
 
 // Standard returns the process's own screen.
-func Standard(json bool) *Screen {
+func Standard() *Screen {
 	s := New(os.Stdin, os.Stdout, os.Stderr)
-	s.JSON, s.Watched = json, term.IsTerminal(int(os.Stderr.Fd()))
+	s.Watched = term.IsTerminal(int(os.Stderr.Fd()))
 	s.Interactive = s.Watched && term.IsTerminal(int(os.Stdin.Fd()))
 	s.Width, _, _ = term.GetSize(int(os.Stdout.Fd())) // it is 0 without a terminal
 	s.Colour = s.Width > 0 && WantsColour()
