@@ -95,12 +95,12 @@ func TestAcceptKeepsPayloadsWholeAndQuarantinesAHugeOne(t *testing.T) {
 
 func TestPayloadsThatShareAWriteKeepTheirOrderAndMetaAndFailAlone(t *testing.T) {
 	t.Parallel()
-	const count, broken = 600, 7
+	const count, broken = 300, 7 // the first desk has more bytes than one write takes
 	var raws []channel.Raw
 	var want []string
 	for i := range count {
 		text := fmt.Sprint("page ", i, "\n[", strings.Repeat("é", i*4), "]")
-		desk := fmt.Sprint("desk", i/400)
+		desk := fmt.Sprint("desk", i/280)
 		raws = append(raws, channel.Raw{Data: fmt.Appendf(nil, "m%d|ada|%s", i, text), Meta: map[string]string{"desk": desk}})
 		if i == broken {
 			raws = append(raws, channel.Raw{Data: []byte("no bars"), Meta: raws[i].Meta}, channel.Raw{Meta: raws[i].Meta})

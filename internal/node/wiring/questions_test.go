@@ -42,7 +42,8 @@ func TestTheFirstClickOfTheOneAskedWins(t *testing.T) {
 	w.ends(winner, "dispatch")
 	w.ends(winner, "drop duplicate")
 	w.ends(w.click(inGroup("ana", "", false), 0), "drop question_closed")
-	w.Advance(48 * time.Hour)
+	w.Now = w.Now.Add(48 * time.Hour) // past the time at which it would have expired
+	w.Advance(time.Minute)
 
 	run, asked := w.lastRequest(), w.platform.posts[0].DeliveryID
 	want(t, "runs", len(w.requests), 2)

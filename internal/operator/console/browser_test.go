@@ -18,7 +18,7 @@ func TestReplayAFailedDelivery(t *testing.T) {
 	w.await(2, schemas.Failed)
 	w.acceptsAll.Store(true)
 
-	w.Open("")
+	w.visit("")
 	w.See(".flow [data-stage=outbox]", "2 rejected")
 	w.Click(".concern", "2 failed deliveries")
 	w.See(".card tr", "rejected", "forbidden", "telegram.support", "2")
@@ -41,35 +41,37 @@ func TestReplayAFailedDelivery(t *testing.T) {
 
 	w.Click(".drawer .facts a", "m1")
 	w.See(".drawer .timeline", "ingest", "authorize", "finalize", "outbox", "receipt")
-	w.Open("actions")
+	w.visit("actions")
 	w.See("tr", "outbox.replay", "console:operator")
 }
 
 func TestReplayAllMatchesAndCancel(t *testing.T) {
 	w := newWorld(t)
-	w.node.Publish("telegram.support", many(620, "blocked-")...) // more than one page of an op
-	w.await(620, schemas.Failed)
+	for i := range 520 { // more than one page of an op
+		rig.Must(t, w.node.Conn.Publish("chatweir.send.telegram.support", fmt.Appendf(nil, `{"to":"blocked-%d","text":"hello"}`, i)))
+	}
+	w.await(520, schemas.Failed)
 	w.acceptsAll.Store(true)
 
-	w.Open("outbox?status=failed")
+	w.visit("outbox?status=failed")
 	w.Click(".list footer button", "Next")
 	w.See(".list footer", "Page 2 · 50 shown")
 	w.Click(".list thead input")
 	w.Click(".selection button", "Select all matches")
 	w.Click(".selection button", "Replay")
-	w.See(".dialog .groups", "620")
+	w.See(".dialog .groups", "520")
 	w.node.Publish("telegram.support", rig.DM("late", "lost-late", "not previewed"))
 	w.Write("input[name=rate]", "0.01")
-	w.confirm("Replay 620 deliveries")
-	w.See(".jobs", "running", "1 of 620 sent")
+	w.confirm("Replay 520 deliveries")
+	w.See(".jobs", "running", "1 of 520 sent")
 	w.Click(".jobs button", "Cancel replay")
 	w.confirm("Cancel 1 replay")
-	w.See(".jobs", "1 of 620 sent", "619 not replayed")
-	w.Open("actions")
-	w.See("tr", "outbox.replay", "0.01 a second", "and 618 more", "620")
+	w.See(".jobs", "1 of 520 sent", "519 not replayed")
+	w.visit("actions")
+	w.See("tr", "outbox.replay", "0.01 a second", "and 518 more", "520")
 	w.SeeCount(2, ".list tbody tr") // the replay and its cancel
 	w.Click("tr a", "blocked-")
-	w.See(".drawer", "re:hello")
+	w.See(".drawer blockquote", "hello")
 	if n := len(w.platform.Posts()); n != 1 {
 		t.Errorf("%d posts, want 1", n)
 	}
@@ -83,7 +85,7 @@ func TestDecisions(t *testing.T) {
 	w.await(1, schemas.Unknown)
 	w.await(2, schemas.Held)
 
-	w.Open("outbox?status=unknown&status=held")
+	w.visit("outbox?status=unknown&status=held")
 	for text, steps := range map[string][3]string{
 		"re:where": {"Resolve as sent", "Resolve 1 delivery", "sent"},
 		"re:good":  {"Approve", "Approve 1 delivery", "sent"},
@@ -124,13 +126,13 @@ func TestDecisions(t *testing.T) {
 		t.Errorf("a message to a paused session ended as %+v", outcome)
 	}
 
-	w.Open("quarantine")
+	w.visit("quarantine")
 	w.Click("tr", "invalid")
 	w.See(".drawer blockquote", `"broken"`)
 	w.Click(".drawer button", "Discard")
 	w.confirm("Discard 1 event")
 	w.See(".empty", "Nothing is in quarantine")
-	w.Open("messages?status=error&status=drop&reason=invalid")
+	w.visit("messages?status=error&status=drop&reason=invalid")
 	w.Click(".list tbody tr")
 	w.See(".drawer .timeline")
 	w.SeeNo(".drawer a", "Retry")
@@ -152,7 +154,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		{"pairings", "", "td.wide", ""},
 		{"inbox", ".conversations a", ".bubble", ""},
 	} {
-		if w.Open(place.page); place.click != "" {
+		if w.visit(place.page); place.click != "" {
 			w.Click(place.click)
 		}
 		w.See(place.selector, place.before+script)
@@ -206,7 +208,7 @@ func TestTryAPolicy(t *testing.T) {
 	w := newWorld(t)
 	heard, err := w.node.Conn.SubscribeSync("chatweir.>")
 	rig.Must(t, err)
-	w.Open("try")
+	w.visit("try")
 	w.See("select[name=address]")
 	browsertest.Run(w.Browser, chromedp.Focus("select[name=address]"))
 	w.Press("telegram.p")
@@ -225,7 +227,7 @@ func TestTryAPolicy(t *testing.T) {
 	if message, err := heard.NextMsg(0); err == nil {
 		t.Errorf("the real service's NATS carried %s", message.Subject)
 	}
-	w.Open("pairings?status=approved")
+	w.visit("pairings?status=approved")
 	w.See(".empty", "Nobody has been approved")
 }
 
@@ -235,7 +237,7 @@ func TestAnAgentThatIsAway(t *testing.T) {
 	node := rig.Start(t, accounts)
 	b := asOperator(t, node)
 	node.Publish("telegram.support", rig.DM("m1", "ada", "anyone?"))
-	b.Open("")
+	b.visit("")
 	b.Click("a.concern", "1 agent is away", "helper", "runs wait since")
 	b.Click(".list tr", "anyone?")
 	b.See(".drawer .notice", "has been away")

@@ -18,31 +18,31 @@ func TestAChangeCoversExactlyWhatIsShown(t *testing.T) {
 	w.acceptsAll.Store(true)
 
 	// A cause that has no code doesn't stand for every code.
-	w.Open("outbox?status=failed")
+	w.visit("outbox?status=failed")
 	w.Click(".card:not(.list) tr:not(:has(.id)) button", "Replay")
 	w.confirm("Replay 2 deliveries")
 	w.await(2, schemas.Sent)
 
 	// A cause's row is narrowed by every filter of the page.
-	w.Open("outbox?to=blocked-1")
+	w.visit("outbox?to=blocked-1")
 	w.Click(".card:not(.list) tr button", "Replay")
 	w.confirm("Replay 1 delivery")
 	w.await(3, schemas.Sent)
 	w.wantPosts("blocked-1", "re:hello")
 
 	// Resolving leaves a failed row of the selection alone.
-	w.Open("outbox?status=failed&status=unknown")
+	w.visit("outbox?status=failed&status=unknown")
 	w.Click(".list thead input")
 	w.See(".selection", "4 selected")
 	w.Click(".selection button", "Resolve as sent")
 	w.See(".dialog .groups li", "3", "skip", "not unknown")
 	w.confirm("Resolve 1 delivery")
 	w.SeeCount(3, ".list tbody tr")
-	w.Open("actions")
+	w.visit("actions")
 	w.Click("tr", "outbox.resolve", "as sent", "lost on slack.team")
 
 	// A pause takes an account as tables show it, and refuses a typo.
-	w.Open("outbox?account=telegram.helpdesk")
+	w.visit("outbox?account=telegram.helpdesk")
 	w.Click("button", "Pause sending")
 	w.See(".dialog .notice", "helpdesk")
 	w.See(".dialog button:disabled", "Pause")
@@ -52,14 +52,14 @@ func TestAChangeCoversExactlyWhatIsShown(t *testing.T) {
 	w.See(".notice", "Sending is paused on telegram.support.")
 	w.node.Publish("telegram.support", rig.DM("m2", "ada", "paused?"))
 	w.node.Publish("slack.team", rig.DM("m3", "bob", "and here?"))
-	w.Open("messages")
+	w.visit("messages")
 	w.See("tr", "paused?", "not seen yet", "sending is paused")
 	w.See("tr:has(.good)", "and here?", "done")
 	w.See("tr", "blocked-2", "nothing seen", "reply failed")
 	w.wantPosts("ada")
 
 	// The service makes the change, and its answer is lost.
-	w.Open("outbox?to=blocked-2")
+	w.visit("outbox?to=blocked-2")
 	w.Click(".card:not(.list) tr button", "Replay")
 	w.Script(`const real = fetch;
 		window.fetch = async (url, options) => {
@@ -81,7 +81,7 @@ func TestPairings(t *testing.T) {
 		w.node.Publish("telegram.private", named("m-"+name, "id-"+name, name, "hi"))
 		w.node.Outcome("m-" + name)
 	}
-	w.Open("pairings")
+	w.visit("pairings")
 	w.SeeCount(4, ".list tbody tr")
 
 	// A colleague approves Ada while the dialog that refuses her is open.
@@ -94,10 +94,10 @@ func TestPairings(t *testing.T) {
 	w.Click(".dialog footer button", "Refuse 1 sender")
 	w.See(".dialog .outcome", "Nothing was changed", "approved")
 
-	w.Open("pairings?sender=id-Dee")
+	w.visit("pairings?sender=id-Dee")
 	w.Click("tr button", "Approve")
 	w.confirm("Approve 1 sender")
-	w.Open("pairings?status=approved")
+	w.visit("pairings?status=approved")
 	w.See("tr", "Ada")
 	w.See("tr", "Dee")
 }

@@ -74,6 +74,7 @@ type Console struct {
 func New(options Options) *Console {
 	c := &Console{Options: options, space: names.Space(options.Config().Namespace), feedSlots: make(chan struct{}, maxFeeds)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.watcher.recallBytes = defaultRecallBytes
 	c.chats.byID = map[string]*chat{}
 	c.tickets.first = map[string]time.Time{}
 

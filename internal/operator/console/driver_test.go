@@ -50,6 +50,15 @@ func withToken(t *testing.T, node *rig.Node, token string) browser {
 	return b
 }
 
+// visit follows a link to a page. Unlike Open it doesn't load the console's files again, which is most of what a page costs.
+func (b browser) visit(page string) {
+	b.T.Helper()
+	b.Script(fmt.Sprintf(`const link = document.body.appendChild(document.createElement("a"));
+		link.setAttribute("href", %q);
+		link.click();
+		link.remove()`, "./"+page))
+}
+
 // confirm applies the change that is being previewed.
 func (b browser) confirm(label string) {
 	b.T.Helper()

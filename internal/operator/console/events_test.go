@@ -188,8 +188,10 @@ func TestActivityJoinsThePastAndThePresent(t *testing.T) {
 
 func TestActivitySaysWhereALargePastStarts(t *testing.T) {
 	b := newBus(t, "")
-	for range recallBytes/(512<<10) + 8 {
-		b.publish(schemas.StageEvent{Stage: "ingest", Event: "done", Time: time.Now(), MessageID: strings.Repeat("x", 512<<10)}, 1)
+	const eventBytes, affordable = 8 << 10, 128
+	b.watcher.recallBytes = affordable * eventBytes
+	for range affordable + 8 {
+		b.publish(schemas.StageEvent{Stage: "ingest", Event: "done", Time: time.Now(), MessageID: strings.Repeat("x", eventBytes)}, 1)
 	}
 	b.activity()
 	<-b.watcher.current.recalled

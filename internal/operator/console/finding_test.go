@@ -39,7 +39,7 @@ func TestFindingWhatHappened(t *testing.T) {
 	}
 
 	// Filters take what the screen shows: a name, a reason with its spaces, an account and a clock time.
-	w.Open("messages")
+	w.visit("messages")
 	w.See("tr", "Ada Lovelace")
 	w.Until("the offered values", `["missing mention", "slack.team"].every((value) => document.querySelector("option[value='" + value + "']"))`)
 	minute := browsertest.Run(w.Browser, chromedp.Evaluate[string](w.Element("tr", "Ada Lovelace")+`.querySelector("time").textContent.slice(0, 5)`))
@@ -52,7 +52,7 @@ func TestFindingWhatHappened(t *testing.T) {
 	w.Open("messages?since=yesterday")
 	w.See(".notice", "“yesterday” is not a time")
 
-	w.Open("messages?sender=omar")
+	w.visit("messages?sender=omar")
 	w.Until("the first word of a long Arabic text to be in view", `((text) => {
 		const range = new Range();
 		range.setStart(text.firstChild, 0);
@@ -65,7 +65,7 @@ func TestFindingWhatHappened(t *testing.T) {
 	w.acceptsAll.Store(false)
 	w.node.Publish("telegram.support", many(50, "mute-")...)
 	w.await(53, schemas.Failed)
-	w.Open("outbox?status=failed")
+	w.visit("outbox?status=failed")
 	w.Click(".list tbody tr:last-child input")
 	w.Script(`window.chosen = document.activeElement; window.placed = chosen.getBoundingClientRect().top`)
 	w.node.Publish("telegram.support", many(5, "blocked-late-")...)

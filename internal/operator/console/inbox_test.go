@@ -155,7 +155,7 @@ func TestATakeoverOutlivesARestart(t *testing.T) {
 	}
 
 	operator := withToken(t, d.node, deskOperator)
-	operator.Open("actions")
+	operator.visit("actions")
 	operator.See("tr", "sessions.reply", "console:Maya")
 	operator.See("tr", "sessions.assign", "to Tom", "console:Maya")
 	operator.See("tr", "sessions.resume", "console:Tom")
@@ -231,14 +231,14 @@ func TestFilesAndQuestionsInAThread(t *testing.T) {
 	operator.Click(".thread .about")
 	operator.See(".drawer .facts", "telegram.support")
 	operator.CheckLooks("inbox-details")
-	maya.Open("inbox")
+	maya.visit("inbox")
 	maya.See(".conversations")
 	maya.CheckLooks("inbox-list")
 
-	operator.Open("outbox?search=refunded")
+	operator.visit("outbox?search=refunded")
 	operator.Click(".list tbody tr")
 	operator.See(".drawer a.file", "credit <note>.txt")
-	operator.Open("outbox?search=What+would+you+like&status=sent")
+	operator.visit("outbox?search=What+would+you+like&status=sent")
 	operator.Click(".list tbody tr:last-child")
 	operator.See(".drawer .timeline", "question", "answered", "chose Refund it")
 }

@@ -24,7 +24,7 @@ channels:
 	node.Outcome("m2")
 	b := asOperator(t, node)
 
-	b.Open("try")
+	b.visit("try")
 	for account, choice := range map[string]string{"shop.buttons": "Tea", "shop.plain": "Coffee"} {
 		b.Choose("select[name=address]", account)
 		b.See(".composer button:enabled")

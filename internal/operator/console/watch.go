@@ -16,13 +16,16 @@ const (
 	// watchIdle is how long stage events are still counted after the last request for activity.
 	watchIdle = 30 * time.Second
 	// What reading the past back may cost.
-	recallBytes, recallMessages, recallTime = 64 << 20, 100_000, 5 * time.Second
+	defaultRecallBytes, recallMessages, recallTime = 64 << 20, 100_000, 5 * time.Second
 	// recallWait is how long the first request waits for the past, so that a chart rarely starts empty.
 	recallWait = 500 * time.Millisecond
 )
 
 // watcher holds the watch while someone asks for activity. At other times stage events cost the console nothing.
 type watcher struct {
+	// recallBytes is how much of the past a watch may read back.
+	recallBytes int
+
 	mu      sync.Mutex
 	current *watch
 }
@@ -70,7 +73,7 @@ func (c *Console) watch() (_ *watch, err error) {
 	w.idle, c.watcher.current = time.AfterFunc(watchIdle, func() { w.tap.end(nil) }), w
 	c.work.Go(func() {
 		defer w.tap.close()
-		_ = w.recall(c.space.EventStream()) // the figures then start later, and say so in From
+		_ = w.recall(c.space.EventStream(), c.watcher.recallBytes) // the figures then start later, and say so in From
 		close(w.recalled)
 		select { // what was read back may still be on its way through the subscription
 		case <-w.tap.ctx.Done():
@@ -85,8 +88,8 @@ func (c *Console) watch() (_ *watch, err error) {
 	return w, nil
 }
 
-// recall counts the stream's recent past.
-func (w *watch) recall(name string) error {
+// recall counts the stream's recent past, up to a budget of bytes.
+func (w *watch) recall(name string, budget int) error {
 	ctx, cancel := context.WithTimeout(w.tap.ctx, recallTime)
 	defer cancel()
 	js, err := jetstream.New(w.tap.conn)
@@ -98,7 +101,7 @@ func (w *watch) recall(name string) error {
 		return err
 	}
 	state := stream.CachedInfo().State
-	if err := w.recallUpTo(ctx, stream, state); err != nil {
+	if err := w.recallUpTo(ctx, stream, state, budget); err != nil {
 		return err
 	}
 	// A message that passed just before the subscription may have been stored only after that first look.
@@ -106,15 +109,15 @@ func (w *watch) recall(name string) error {
 	if err != nil || later.State.LastSeq == state.LastSeq {
 		return err
 	}
-	_, _, err = w.readBack(ctx, stream, state.LastSeq+1, later.State.LastSeq, recallBytes/8)
+	_, _, err = w.readBack(ctx, stream, state.LastSeq+1, later.State.LastSeq, budget/8)
 	return err
 }
 
 // recallUpTo counts back from the end of the stream as it was in state. It goes in growing
 // stretches, so that when its budget ends, what it has is the newest and has no hole.
-func (w *watch) recallUpTo(ctx context.Context, stream jetstream.Stream, state jetstream.StreamState) (err error) {
+func (w *watch) recallUpTo(ctx context.Context, stream jetstream.Stream, state jetstream.StreamState, budget int) (err error) {
 	horizon := time.Now().Add(-maxWindow * time.Second)
-	last, count, budget := state.LastSeq, uint64(32), recallBytes
+	last, count := state.LastSeq, uint64(32)
 	for oldest := state.LastTime; last >= max(state.FirstSeq, 1) && oldest.After(horizon); {
 		count = min(count, last-state.FirstSeq+1, recallMessages-(state.LastSeq-last))
 		if count == 0 {

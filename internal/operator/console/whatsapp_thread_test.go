@@ -81,7 +81,7 @@ channels: {whatsapp: {main: {connector: whatsapp, dm: {policy: open}, delivery: 
 
 	write("in1", `"type":"audio","audio":{"id":"9","mime_type":"audio/wav"}`)
 	b := asOperator(t, node)
-	b.Open("inbox")
+	b.visit("inbox")
 	b.Click(".conversations a", "Ada")
 	b.See(".banners", "The window for replies closes")
 	b.Until("a second of audio", b.Element("audio")+"?.duration === 1")
