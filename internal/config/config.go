@@ -31,6 +31,9 @@ type Config struct {
 	Session      Session           `yaml:"session"`
 	// Channels holds the accounts by channel and name. Named ones have inherited from AnyAccount.
 	Channels map[string]map[string]*Account `yaml:"channels"`
+
+	// root is the config as it was written.
+	root *node
 }
 
 // AnyAccount stands for every account of a channel that has no entry of its own.

@@ -57,6 +57,7 @@ func parseConfig(name string, data []byte, readScalar scalarReader) (*Config, er
 		Limits:    Limits{Disk: 10 << 30, Events: 1 << 30, Cache: 32 << 20, Media: 5 << 30, File: 50 << 20},
 		Retention: Retention{Dedupe: 96 * time.Hour, Settled: 168 * time.Hour, Traces: 168 * time.Hour, Sessions: 2160 * time.Hour, Media: 168 * time.Hour},
 		Session:   Session{Scope: ScopePerAccountChannelPeer, Keep: 200},
+		root:      root,
 	}
 	if err := decode(root, reflect.ValueOf(cfg)); err != nil {
 		return nil, err

@@ -17,6 +17,17 @@ func Written(o channel.Options) map[string]string {
 	return values
 }
 
+// WrittenGlobally is [Written] for the keys that belong to no account and no agent.
+func (c *Config) WrittenGlobally() map[string]string {
+	values := map[string]string{}
+	for i, key := range c.root.keys {
+		if key != "agents" && key != "channels" {
+			c.root.items[i].flatten(key, values)
+		}
+	}
+	return values
+}
+
 func (n *node) flatten(path string, into map[string]string) {
 	switch n.kind {
 	case null:

@@ -277,6 +277,28 @@ func TestWhatIfNamesTheChangedKeysThatItDoesNotPlay(t *testing.T) {
 	}
 }
 
+func TestWhatIfNamesTheChangedGlobalKeysThatItDoesNotPlay(t *testing.T) {
+	const limits, token = "limits: {file: 1MiB}", "http: {tokens: {operator: a-token-that-is-long}}"
+	w := start(t, open, recorded, limits, token)
+	w.publish(dm("ana", "hi"))
+	for name, tc := range map[string]struct {
+		config  string
+		options whatif.Options
+		want    string
+	}{
+		"only keys that are played": {config: configOf(open, limits, token, "session: {scope: main, identity_links: {ana: [demo:ana]}}", "retention: {dedupe: 1h}")},
+		"changed, removed and added": {
+			config: configOf(open, "limits: {file: 2MiB}", "session: {keep: 4}"), want: "http.tokens.operator, limits.file and session.keep",
+		},
+		"an unset variable": {config: configOf(open, limits, strings.Replace(token, "a-token", "a-stand-in", 1)), options: whatif.Options{StandIns: []string{"a-stand-in"}}},
+		"an edited policy":  {config: configOf(open, "session: {keep: 4}"), options: whatif.Options{OnlyPolicy: true}, want: "session.keep"},
+	} {
+		_, summary := w.whatIf(w.parse(tc.config), tc.options)
+		named, _, _ := strings.Cut(strings.TrimPrefix(strings.Join(summary.Caveats, "\n"), "The change to "), " is not played: ")
+		want(t, name, named, tc.want)
+	}
+}
+
 func TestWhatIfPlaysEventsThatTheOldConfigRefused(t *testing.T) {
 	w := start(t, open, recorded)
 	w.Publish("demo", "sales", []byte(`{"id":"s1","text":"hi","sender":{"id":"ana"},"conversation":{"kind":"direct","id":"c"}}`))

@@ -19,6 +19,7 @@ const (
 	dependsOnRuns = "the effect depends on what agents answer, and when"
 	needsAgents   = "no agent was called; `chatweir whatif --agents` does that"
 	needsPlatform = "events are played as the connector read them then, no hook is called, and nothing is sent"
+	notPolicy     = "of the keys outside accounts and agents, only routing and retention.dedupe are"
 )
 
 const (
@@ -30,7 +31,12 @@ const (
 
 // noteUnplayedChanges adds caveats for the keys that differ from the service's, and whose effect the outcomes can't show.
 func (r *report) noteUnplayedChanges(ctx context.Context, from reader) error {
-	paths := map[string][]string{}
+	global := r.describe("", "", unplayedGlobalValues(r.Config))
+	globalKeys, err := one[[]string](ctx, from, record.Ingest, step.Call{Op: OpChangedGlobalKeys, Body: codec.Marshal(&global)})
+	if err != nil {
+		return err
+	}
+	paths := map[string][]string{notPolicy: *globalKeys}
 	for some := range slices.Chunk(r.settings(), settingsPerCall) {
 		changed, err := one[[]journal.ChangedKey](ctx, from, record.Ingest, step.Call{Op: journal.OpChangedKeys, Body: codec.Marshal(&some)})
 		if err != nil {
@@ -42,7 +48,7 @@ func (r *report) noteUnplayedChanges(ctx context.Context, from reader) error {
 			}
 		}
 	}
-	for _, why := range []string{needsPlatform, needsAgents, dependsOnRuns} {
+	for _, why := range []string{needsPlatform, needsAgents, dependsOnRuns, notPolicy} {
 		if len(paths[why]) > 0 {
 			r.caveat("The change to %s is not played: %s.", nameSome(paths[why]), why)
 		}
@@ -50,17 +56,22 @@ func (r *report) noteUnplayedChanges(ctx context.Context, from reader) error {
 	return nil
 }
 
+// describe puts digests in the place of values, and none for a value with a stand-in.
+func (r *report) describe(channel, name string, values map[string]string) journal.Settings {
+	digests := map[string]string{}
+	for key, value := range values {
+		digests[key] = ""
+		if !slices.ContainsFunc(r.StandIns, func(standIn string) bool { return strings.Contains(value, standIn) }) {
+			digests[key] = journal.Digest(value)
+		}
+	}
+	return journal.Settings{Channel: channel, Name: name, Digests: digests, Partial: r.OnlyPolicy}
+}
+
 // settings describes the config's agents, and those of its accounts that the filter selects.
 func (r *report) settings() (all []journal.Settings) {
 	add := func(channel, name string) {
-		digests := journal.UnplayedValues(r.Config, channel, name)
-		for key, value := range digests {
-			digests[key] = ""
-			if !slices.ContainsFunc(r.StandIns, func(standIn string) bool { return strings.Contains(value, standIn) }) {
-				digests[key] = journal.Digest(value)
-			}
-		}
-		all = append(all, journal.Settings{Channel: channel, Name: name, Digests: digests, Partial: r.OnlyPolicy})
+		all = append(all, r.describe(channel, name, journal.UnplayedValues(r.Config, channel, name)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Config.Agents)) {
 		add("", name)
