@@ -95,6 +95,7 @@ type mute interface {
 	channel.Profiler
 	channel.Editor
 	channel.Deleter
+	channel.Reactor
 	channel.Typer
 	channel.Reconciler
 }
@@ -116,8 +117,6 @@ func (r recorder) Send(ctx context.Context, part schemas.Part) (channel.Result, 
 	r.platform.parts[part.DeliveryID] = append(r.platform.parts[part.DeliveryID], part)
 	return r.mute.Send(ctx, part)
 }
-
-func (recorder) React(context.Context, schemas.Part) error { return nil }
 
 // counter reads raw events as a connector does, and counts them.
 type counter struct {

@@ -93,4 +93,5 @@ func (mute) Edit(_ context.Context, part schemas.Part) (channel.Result, error) {
 }
 
 func (mute) Delete(context.Context, schemas.Part) error   { return nil }
+func (mute) React(context.Context, schemas.Part) error    { return nil }
 func (mute) Typing(context.Context, schemas.Typing) error { return nil }

@@ -82,8 +82,12 @@ func TestReloadReadsTheCertificateAgain(t *testing.T) {
 // realPlatform counts every call that could reach the outside, or disturb a live account.
 type realPlatform struct{ calls, receivers atomic.Int32 }
 
-func (p *realPlatform) Profile() channel.Profile { return channel.Profile{MaxLength: 8} }
-func (p *realPlatform) Close() error             { p.calls.Add(1); return nil }
+func (p *realPlatform) Profile() channel.Profile {
+	return channel.Profile{MaxLength: 8, Capabilities: []schemas.Capability{schemas.CanReact}}
+}
+
+func (p *realPlatform) Close() error                              { p.calls.Add(1); return nil }
+func (p *realPlatform) React(context.Context, schemas.Part) error { p.calls.Add(1); return nil }
 
 func (p *realPlatform) Send(context.Context, schemas.Part) (channel.Result, error) {
 	p.calls.Add(1)
