@@ -46,6 +46,7 @@ func TestConfigCheckReadsCertificatesAndCredentials(t *testing.T) {
 	s.write("text.pem", "no certificate")
 	for keys, fault := range map[string]string{
 		"http: {tls: {cert: absent.pem, key: absent.key}}": "http.tls: open absent.pem",
+		"ingress: {tls: {cert: absent.pem, key: a.key}}":   "ingress.tls: open absent.pem",
 		"nats: {tls: {cert: text.pem, key: text.pem}}":     "nats.tls: .*PEM",
 		"nats: {url: 127.0.0.1, tls: {ca: absent.pem}}":    "nats.tls: open absent.pem",
 		"nats: {url: 127.0.0.1, creds: absent.creds}":      "nats.creds: open absent.creds",
@@ -53,6 +54,8 @@ func TestConfigCheckReadsCertificatesAndCredentials(t *testing.T) {
 		s.Configure(openToAll + "\n" + keys)
 		s.exits(1, "config check").says("chatweir.yaml: " + fault)
 	}
+	s.Configure(openToAll + "\ningress: {tls: {cert: text.pem, key: text.pem}}")
+	s.exits(1, "serve").says("^chatweir: ingress.tls: ")
 }
 
 func TestTryOffersNoCodeToApprove(t *testing.T) {

@@ -109,7 +109,8 @@ func checkFiles(cfg *config.Config) error {
 		return cmp.Or(err, readable(files.CA))
 	}
 	for _, fault := range []*config.Error{
-		{Key: "nats.creds", Err: readable(cfg.NATS.Creds)}, {Key: "nats.tls", Err: loadable(cfg.NATS.TLS)}, {Key: "http.tls", Err: loadable(cfg.HTTP.TLS)},
+		{Key: "nats.creds", Err: readable(cfg.NATS.Creds)}, {Key: "nats.tls", Err: loadable(cfg.NATS.TLS)},
+		{Key: "http.tls", Err: loadable(cfg.HTTP.TLS)}, {Key: "ingress.tls", Err: loadable(cfg.Ingress.TLS)},
 	} {
 		fault.File = cfg.Path
 		if fault.Err != nil {

@@ -18,7 +18,7 @@ import (
 // serveHTTP serves the console, its API, the metrics and the health checks at http.listen, until the returned function is called.
 func (n *Node) serveHTTP() (stop func(), err error) {
 	settings := n.config().HTTP
-	secure, err := console.ServerTLS(settings.TLS)
+	secure, err := serverTLS("http.tls", settings.TLS)
 	if err != nil {
 		return nil, err
 	}

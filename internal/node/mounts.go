@@ -15,7 +15,6 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/node/ingress"
-	"github.com/chatweir/chatweir/internal/operator/console"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -33,9 +32,9 @@ func (n *Node) openIngress() (closeIngress func(), err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	settings := n.config().Ingress
-	secure, err := console.ServerTLS(settings.TLS)
+	secure, err := serverTLS("ingress.tls", settings.TLS)
 	if err != nil {
-		return nil, fmt.Errorf("ingress: %w", err)
+		return nil, err
 	}
 	n.ingressTLS.Store(secure)
 	server := &ingress.Server{Listen: settings.Listen, Limits: ingress.DefaultLimits, Log: n.log}

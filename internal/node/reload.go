@@ -2,11 +2,9 @@ package node
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/config/roster"
-	"github.com/chatweir/chatweir/internal/operator/console"
 )
 
 // Reload reads the config file again, with its secrets. If the new config is bad, the old one stays.
@@ -42,13 +40,13 @@ func (n *Node) reload() error {
 	if err := old.Config.Frozen(cfg); err != nil {
 		return err
 	}
-	secure, err := console.ServerTLS(cfg.HTTP.TLS)
+	secure, err := serverTLS("http.tls", cfg.HTTP.TLS)
 	if err != nil {
 		return err
 	}
-	ingressTLS, err := console.ServerTLS(cfg.Ingress.TLS)
+	ingressTLS, err := serverTLS("ingress.tls", cfg.Ingress.TLS)
 	if err != nil {
-		return fmt.Errorf("ingress: %w", err)
+		return err
 	}
 	next, err := roster.New(cfg, old.Registry, old)
 	if err != nil {
