@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -122,9 +123,7 @@ func (c change) apply(ctx context.Context, a *app) (made tally, err error) {
 	err = each(ctx, a, c.op, c.request, func(row *schemas.Change, raw json.RawMessage) error {
 		made.add(row)
 		delete(missing, row.ID)
-		if !a.JSON {
-			table.Add(row.ID, row.Action, address(row.Channel, row.Account), row.To, join(": ", row.Reason, row.Detail), row.Text)
-		}
+		table.Add(row.ID, row.Action, address(row.Channel, row.Account), row.To, join(": ", row.Reason, row.Detail), row.Text)
 		return a.Object(raw)
 	})
 	table.Flush()
@@ -137,10 +136,7 @@ func (c change) apply(ctx context.Context, a *app) (made tally, err error) {
 	default:
 		a.Notef("%s.", made.describe(c.done, c.kind))
 	}
-	if err != nil {
-		return made, err
-	}
-	return made, missing.err(c.kind)
+	return made, cmp.Or(err, missing.err(c.kind))
 }
 
 // confirm counts what the change would touch, and asks. If that is nothing, it
@@ -175,8 +171,5 @@ func show[Row any](ctx context.Context, a *app, op string, kind rowKind, ids []s
 		describe(row)
 		return a.Object(raw)
 	})
-	if err != nil {
-		return err
-	}
-	return missing.err(kind)
+	return cmp.Or(err, missing.err(kind))
 }

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/chatweir/chatweir"
 	"github.com/chatweir/chatweir/agents"
@@ -47,18 +46,23 @@ func (c configFlag) load() (*chatweir.Config, error) {
 	return cfg, explainConfig(err)
 }
 
+// wholeSettings reads the config as serve would, with every secret.
+func (c configFlag) wholeSettings() (*config.Config, error) {
+	if c.absent() {
+		return config.Parse("config", []byte(config.Demo))
+	}
+	settings, err := config.Load(c.path())
+	return settings, explainConfig(err)
+}
+
 // settings reads the config for a command that needs none of its secrets. Each
 // variable that is not set gets a stand-in, and is named in unset.
 func (c configFlag) settings() (settings *config.Config, unset []string, err error) {
-	if c.absent() {
-		settings, err = config.Parse("config", []byte(config.Demo))
-		return settings, nil, err
-	}
 	for {
-		settings, err = config.Load(c.path())
+		settings, err = c.wholeSettings()
 		variable, isUnset := errors.AsType[config.UnsetError](err)
 		if !isUnset || os.Setenv(string(variable), standin.Secret(string(variable))) != nil {
-			return settings, unset, explainConfig(err)
+			return settings, unset, err
 		}
 		unset = append(unset, string(variable))
 	}
@@ -87,6 +91,11 @@ func (a *app) openConfig(path string, log *slog.Logger) (*roster.Roster, error) 
 	if err != nil {
 		return nil, err
 	}
+	return a.openRoster(cfg, peers, log)
+}
+
+// openRoster opens a config's connectors and agents with no service around them.
+func (a *app) openRoster(cfg *config.Config, peers *remote.Remote, log *slog.Logger) (*roster.Roster, error) {
 	registry := roster.Registry{Connectors: map[string]channel.Connector{}, Agents: map[string]agents.Type{}, Log: log}
 	for _, option := range a.builtins.options(chatweir.WithConnectors(peers.Connector()), chatweir.WithAgentTypes(peers.AgentType(), echo.Type())) {
 		option(&registry)
@@ -167,13 +176,9 @@ func (c *configCheckCmd) Run(a *app) error {
 		checked.Agents = append(checked.Agents, agent)
 		a.Printf("  agent %s: %s%s\n", name, agent.Type, map[bool]string{true: ", the default"}[agent.Default])
 	}
-	for _, channelName := range slices.Sorted(maps.Keys(cfg.Channels)) {
-		for _, name := range slices.Sorted(maps.Keys(cfg.Channels[channelName])) {
-			account := cfg.Channels[channelName][name]
-			checked.Accounts = append(checked.Accounts, checkedAccount{channelName, name, account.Connector, account.DM.Policy, account.Groups.Policy})
-			a.Printf("  account %s: %s\n", address(channelName, name),
-				screen.Safe(strings.Join([]string{account.Connector, "dm " + string(account.DM.Policy), "groups " + string(account.Groups.Policy)}, ", ")))
-		}
+	for _, account := range cfg.Entries("", "") {
+		checked.Accounts = append(checked.Accounts, checkedAccount{account.Channel, account.Name, account.Connector, account.DM.Policy, account.Groups.Policy})
+		a.Printf("  account %s: %s, dm %s, groups %s\n", account.Address(), screen.Safe(account.Connector), account.DM.Policy, account.Groups.Policy)
 	}
 	return a.Object(checked)
 }

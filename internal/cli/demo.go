@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir"
-	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/console"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -196,26 +196,16 @@ func (c terminalChat) exchange(ctx context.Context, id, text string) error {
 		return err
 	}
 	c.printStages(&trace)
-	// A reply comes at once, unless someone has paused or denied it from another terminal.
+	deliveries, err := admin.AwaitDeliveries(ctx, c.target, trace.Deliveries)
+	if err != nil {
+		return err
+	}
 	last := map[string]*schemas.StageEvent{}
-	for began, ended := time.Now(), 0; ended < len(trace.Deliveries) && time.Since(began) < 5*time.Second; {
-		if err := web.Sleep(ctx, 2*time.Millisecond+time.Since(began)/4); err != nil {
-			return err
-		}
-		rows, err := c.deliveriesOf(ctx, &trace)
-		if err != nil {
-			return err
-		}
-		ended = 0
-		for _, id := range trace.Deliveries {
-			last[id] = &schemas.StageEvent{Event: string(schemas.Failed), Reason: schemas.ReasonAdmissionRejected} // which leaves no row
-			if d := rows[id]; d != nil {
-				last[id] = &schemas.StageEvent{Event: string(d.Status), Reason: d.Reason, Code: d.Code}
-				if d.Status.Ended() {
-					ended++
-				}
-			}
-		}
+	for _, id := range trace.Deliveries {
+		last[id] = &schemas.StageEvent{Event: string(schemas.Failed), Reason: schemas.ReasonAdmissionRejected} // which leaves no row
+	}
+	for _, d := range deliveries {
+		last[d.ID] = &schemas.StageEvent{Event: string(d.Status), Reason: d.Reason, Code: d.Code}
 	}
 	result := outcomeOf(&trace, c.platform, last)
 	for _, r := range result.Replies {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +10,7 @@ import (
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/doctor"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -22,11 +22,7 @@ func (doctorCmd) Help() string {
 }
 
 func (c *doctorCmd) Run(ctx context.Context, a *app) error {
-	var findings []schemas.Finding
-	err := each(ctx, a, ops.Doctor, schemas.OpRequest{}, func(finding *schemas.Finding, _ json.RawMessage) error {
-		findings = append(findings, *finding)
-		return nil
-	})
+	findings, err := admin.All[schemas.Finding](ctx, a, ops.Doctor, schemas.OpRequest{})
 	if _, usage := errors.AsType[step.UsageError](err); usage || ctx.Err() != nil {
 		return err
 	} else if err != nil {

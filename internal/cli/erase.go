@@ -8,6 +8,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -34,9 +35,7 @@ func (c *eraseCmd) Run(ctx context.Context, a *app) error {
 	table, rows := a.Table(screen.Column{Title: "ID"}, screen.Column{Title: "ACTION", Word: true}, screen.Column{Title: "WHAT"}), 0
 	err := each(ctx, a, ops.Erase, request, func(row *schemas.Change, raw json.RawMessage) error {
 		rows++
-		if !a.JSON {
-			table.Add(row.ID, row.Action, row.Reason)
-		}
+		table.Add(row.ID, row.Action, row.Reason)
 		return a.Object(raw)
 	})
 	table.Flush()
@@ -56,12 +55,12 @@ func confirmErase(ctx context.Context, a *app, request schemas.OpRequest, whose 
 	if !a.Interactive {
 		return usagef("erase can't be undone, and there is no terminal to ask on\nLook first with --dry-run, then add --yes")
 	}
-	rows := 0
 	request.DryRun = true
-	if err := each(ctx, a, ops.Erase, request, func(*schemas.Change, json.RawMessage) error { rows++; return nil }); err != nil {
+	rows, err := admin.All[struct{}](ctx, a, ops.Erase, request)
+	if err != nil {
 		return err
 	}
-	if !a.Confirm(ctx, fmt.Sprintf("Erase the text of %s, in %s, for good?", whose, count(rows, "row"))) {
+	if !a.Confirm(ctx, fmt.Sprintf("Erase the text of %s, in %s, for good?", whose, count(len(rows), "row"))) {
 		return errors.New("nothing was changed; --dry-run shows the rows")
 	}
 	return nil

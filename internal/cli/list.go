@@ -14,6 +14,7 @@ import (
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
 )
@@ -23,15 +24,7 @@ var errEnough = streams.ErrEnough
 
 // each visits an op's rows, a page at a time. A row comes also as the service wrote it, with any fields of a later release.
 func each[Row any](ctx context.Context, a *app, op string, request schemas.OpRequest, visit func(*Row, json.RawMessage) error) error {
-	if !request.Until.IsZero() && request.Until.Before(request.Since) {
-		return usagef("--until is before --since, so nothing can match")
-	}
-	api, err := a.connect()
-	if err != nil {
-		return err
-	}
-	request.Actor = actor()
-	for raw, err := range admin.Rows[json.RawMessage](ctx, api, op, request) {
+	for raw, err := range admin.Rows[json.RawMessage](ctx, a, op, request) {
 		if err != nil {
 			return err
 		}
@@ -60,9 +53,7 @@ type view[Row any] struct {
 func (v view[Row]) list(ctx context.Context, a *app, op string, request schemas.OpRequest) error {
 	table, rows := a.Table(slices.Clone(v.columns)...), 0
 	err := each(ctx, a, op, request, func(row *Row, raw json.RawMessage) error {
-		if cells := v.cells(row); !a.JSON {
-			table.Add(cells...)
-		}
+		table.Add(v.cells(row)...)
 		if err := a.Object(raw); err != nil {
 			return err
 		}
@@ -98,9 +89,7 @@ func clock(at time.Time) string {
 }
 
 // join joins the parts that are not empty.
-func join(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), separator)
-}
+var join = fit.Join
 
 func address(channel, account string) string { return join(".", channel, account) }
 

@@ -2,11 +2,11 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -123,15 +123,15 @@ type rule struct {
 func (r rule) set(ctx context.Context, a *app, op, to, state string) error {
 	request := schemas.OpRequest{Filter: r.filter(), DryRun: r.DryRun}
 	request.To = to
-	var outcome schemas.Change
-	err := each(ctx, a, op, request, func(row *schemas.Change, _ json.RawMessage) error {
-		if outcome.Action == "" || row.Action != schemas.ActionSkip {
-			outcome = *row
-		}
-		return nil
-	})
+	rows, err := admin.All[schemas.Change](ctx, a, op, request)
 	if err != nil {
 		return err
+	}
+	var outcome schemas.Change
+	for _, row := range rows {
+		if outcome.Action == "" || row.Action != schemas.ActionSkip {
+			outcome = row
+		}
 	}
 	subject, verb := "Sending", "is now"
 	if to != "" {

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -13,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -92,16 +93,15 @@ func (a *app) watchJob(ctx context.Context, id string) (job schemas.ReplayJob, _
 	bar := a.Progress(1)
 	defer func() { _ = bar.Clear() }() // a bar's errors are those of stderr, here and below
 	for moved, ended, warned := time.Now(), 0, false; ; {
-		missing := unanswered{id: true}
-		err := each(ctx, a, ops.ReplayList, schemas.OpRequest{IDs: []string{id}}, func(row *schemas.ReplayJob, _ json.RawMessage) error {
-			job, missing = *row, nil
-			return nil
-		})
+		rows, err := admin.All[schemas.ReplayJob](ctx, a, ops.ReplayList, schemas.OpRequest{IDs: []string{id}})
+		if len(rows) > 0 {
+			job = rows[0]
+		}
 		switch {
-		case err != nil && job.ID == "":
+		case err == nil && len(rows) == 0:
+			return job, unanswered{id: true}.err(jobRows)
+		case err == nil && job.Status != "running", err != nil && job.ID == "":
 			return job, err
-		case err == nil && (missing != nil || job.Status != "running"):
-			return job, missing.err(jobRows)
 		}
 		if now := job.Total - job.Waiting - job.Queued; now != ended {
 			moved, ended = time.Now(), now
@@ -159,13 +159,7 @@ func (c *jobsListCmd) Run(ctx context.Context, a *app) error {
 			return append(cells, j.Actor)
 		},
 	}.list(ctx, a, ops.ReplayList, schemas.OpRequest{IDs: ids, Filter: schemas.Filter{Status: c.Status}})
-	switch {
-	case waitErr != nil:
-		return waitErr
-	case err != nil:
-		return err
-	}
-	return missing.err(jobRows)
+	return cmp.Or(waitErr, err, missing.err(jobRows))
 }
 
 type jobsCancelCmd struct {

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/recovery"
 )
 
@@ -49,13 +48,4 @@ func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	a.Notef("The outbox is paused, because replies sent after the backup would be sent again.\n" +
 		"Start the service, look at `chatweir outbox list --status queued`, cancel what went out already, then run `chatweir outbox resume`.")
 	return a.Object(restored)
-}
-
-// wholeSettings reads the config as serve would, with every secret.
-func (c *restoreCmd) wholeSettings() (*config.Config, error) {
-	if c.absent() {
-		return config.Parse("config", []byte(config.Demo))
-	}
-	cfg, err := config.Load(c.path())
-	return cfg, explainConfig(err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -161,14 +162,11 @@ func (c *sessionsReplyCmd) Run(ctx context.Context, a *app) error {
 	if strings.TrimSpace(request.Text) == "" && len(c.Media) == 0 {
 		return usagef("there is nothing to send: give a text, - for stdin, or --media")
 	}
-	var session *schemas.Session
-	err = each(ctx, a, ops.SessionsList, schemas.OpRequest{IDs: request.IDs}, func(found *schemas.Session, _ json.RawMessage) error {
-		session = found
-		return nil
-	})
-	if session == nil {
+	found, err := admin.All[schemas.Session](ctx, a, ops.SessionsList, schemas.OpRequest{IDs: request.IDs})
+	if len(found) == 0 {
 		return cmp.Or(err, unanswered{c.Key: true}.err(sessionRows))
 	}
+	session := found[0]
 	if request.Media, err = c.media(ctx, a, oneAccount{accountName(session.Channel), accountName(session.Account)}); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/operator/admin"
+	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -112,6 +113,19 @@ func (t *target) connect() (admin.Client, error) {
 		return api, fmt.Errorf("the NATS server at %s refused the login\nPut a user and its password in the URL (nats://USER:PASSWORD@HOST:PORT), or pass --creds", t.where())
 	}
 	return api, fmt.Errorf("connect to %s: %w\nCheck --server, --creds and the --tls flags", t.where(), err)
+}
+
+// Do implements [admin.Doer], in the name of whoever runs the command.
+func (t *target) Do(ctx context.Context, op string, request schemas.OpRequest) (schemas.OpPage, error) {
+	if !request.Until.IsZero() && request.Until.Before(request.Since) {
+		return schemas.OpPage{}, usagef("--until is before --since, so nothing can match")
+	}
+	api, err := t.connect()
+	if err != nil {
+		return schemas.OpPage{}, err
+	}
+	request.Actor = actor()
+	return api.Do(ctx, op, request)
 }
 
 func (t *target) disconnect() { t.conn.Close() }

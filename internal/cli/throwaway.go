@@ -45,8 +45,8 @@ func (a *app) throwaway(ctx context.Context, configure func(dir string) (*chatwe
 		return service, nil
 	}
 	service, err := start()
-	// Another program can take a port between the look at it and the start. NATS says so only in words.
-	for retries := 0; retries < 3 && err != nil && strings.Contains(err.Error(), syscall.EADDRINUSE.Error()); retries++ {
+	// Another program can take a port between the look at it and the start.
+	for retries := 0; retries < 3 && portInUse(err); retries++ {
 		service, err = start()
 	}
 	if err != nil {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -41,12 +43,10 @@ func (c *traceCmd) Run(ctx context.Context, a *app) error {
 		if a.JSON {
 			return a.Object(raw)
 		}
-		deliveries, err := a.deliveriesOf(ctx, trace)
 		if shown > 1 {
 			a.Printf("\n")
 		}
-		a.printTrace(trace, deliveries)
-		return err
+		return a.printTrace(ctx, trace)
 	})
 	const why = "It may not have been accepted, may still wait in a debounce or a backlog, or may be older than retention.traces"
 	switch id := cmp.Or(c.MessageID, c.Ref); {
@@ -59,18 +59,6 @@ func (c *traceCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-// deliveriesOf returns the rows of an event's replies, by id.
-func (a *app) deliveriesOf(ctx context.Context, trace *schemas.Trace) (map[string]*schemas.Delivery, error) {
-	rows := map[string]*schemas.Delivery{}
-	if len(trace.Deliveries) == 0 {
-		return rows, nil
-	}
-	return rows, each(ctx, a, ops.OutboxList, schemas.OpRequest{IDs: trace.Deliveries}, func(d *schemas.Delivery, _ json.RawMessage) error {
-		rows[d.ID] = d
-		return nil
-	})
-}
-
 // verdict is how an event ended, in a few words.
 func (a *app) verdict(trace *schemas.Trace) string {
 	word := trace.Event
@@ -80,7 +68,11 @@ func (a *app) verdict(trace *schemas.Trace) string {
 	return join(": ", a.Word(word), screen.Safe(trace.Reason))
 }
 
-func (a *app) printTrace(trace *schemas.Trace, deliveries map[string]*schemas.Delivery) {
+func (a *app) printTrace(ctx context.Context, trace *schemas.Trace) (err error) {
+	var deliveries []schemas.Delivery
+	if len(trace.Deliveries) > 0 { // with no ids, the op would list all
+		deliveries, err = admin.All[schemas.Delivery](ctx, a, ops.OutboxList, schemas.OpRequest{IDs: trace.Deliveries})
+	}
 	a.Printf("%s  %s\n", a.Paint(screen.Bold, screen.Fit(cmp.Or(trace.MessageID, "(no id)"), 200)), a.verdict(trace))
 	from := trace.SenderID
 	if trace.SenderName != "" {
@@ -101,12 +93,13 @@ func (a *app) printTrace(trace *schemas.Trace, deliveries map[string]*schemas.De
 	a.printStages(trace)
 	next := []string{trace.Hint}
 	for _, id := range trace.Deliveries {
-		d := deliveries[id]
-		if d == nil {
+		i := slices.IndexFunc(deliveries, func(d schemas.Delivery) bool { return d.ID == id })
+		if i < 0 {
 			a.Printf("  · %s %s\n", screen.Pad("delivery", 9), screen.Safe(id)+" has no row: admission rejected it, it is about to be queued, or its retention is over")
 			next = append(next, "To see which: chatweir events --stage outbox --ref "+trace.Ref)
 			continue
 		}
+		d := &deliveries[i]
 		facts := join(": ", d.Reason, d.Code, d.Error)
 		if d.Receipt != nil {
 			facts = join(", ", facts, "receipt "+receiptOf(d.Receipt))
@@ -119,6 +112,7 @@ func (a *app) printTrace(trace *schemas.Trace, deliveries map[string]*schemas.De
 	for _, advice := range next {
 		a.printNext("  ", advice)
 	}
+	return err
 }
 
 // describeRun sums up a run's attempts, its fallback and its tokens.

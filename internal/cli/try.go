@@ -16,6 +16,7 @@ import (
 	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams/names"
 )
@@ -87,17 +88,18 @@ func (c *tryCmd) answerQuestions(ctx context.Context, a *app, client *chatweir.C
 		if number, err := strconv.Atoi(c.Choose); choice < 0 && err == nil && number <= len(asker.Labels) {
 			choice = number - 1
 		}
-		var shown []schemas.Part
 		asked := schemas.Filter{MessageID: asker.MessageID, Conversation: asker.Conversation.ID}
-		err := each(ctx, a, ops.Trace, schemas.OpRequest{Filter: asked}, func(trace *schemas.Trace, _ json.RawMessage) error {
+		traces, err := admin.All[schemas.Trace](ctx, a, ops.Trace, schemas.OpRequest{Filter: asked})
+		if err != nil {
+			return answers, err
+		}
+		var shown []schemas.Part
+		for _, trace := range traces {
 			for _, id := range trace.Deliveries {
 				shown = append(shown, platform.Parts(id)...)
 			}
-			return nil
-		})
-		if err != nil {
-			return answers, err
-		} else if choice < 0 || len(shown) == 0 {
+		}
+		if choice < 0 || len(shown) == 0 {
 			a.Notef("The question after %s stays open: it was not shown, or has no choice %s.", screen.Safe(asker.MessageID), screen.Safe(c.Choose))
 			continue
 		}
@@ -120,18 +122,16 @@ func (c *tryCmd) choose(settings *config.Config) (oneAccount, error) {
 	}
 	var all []string
 	var left []oneAccount
-	for channel, accounts := range settings.Channels {
-		for account := range accounts {
-			all = append(all, address(channel, account))
-			if account == config.AnyAccount && len(accounts) == 1 {
-				account = cmp.Or(string(c.Account), "main")
-			}
-			if account != config.AnyAccount && cmp.Or(string(c.Channel), channel) == channel && cmp.Or(string(c.Account), account) == account {
-				left = append(left, oneAccount{accountName(channel), accountName(account)})
-			}
+	for _, entry := range settings.Entries("", "") {
+		all = append(all, entry.Address())
+		channel, account := entry.Channel, entry.Name
+		if account == config.AnyAccount && len(settings.Channels[channel]) == 1 {
+			account = cmp.Or(string(c.Account), "main")
+		}
+		if account != config.AnyAccount && cmp.Or(string(c.Channel), channel) == channel && cmp.Or(string(c.Account), account) == account {
+			left = append(left, oneAccount{accountName(channel), accountName(account)})
 		}
 	}
-	slices.Sort(all)
 	if len(left) != 1 {
 		return oneAccount{}, usagef("choose one of the config's accounts with --channel and --account: %s", strings.Join(all, ", "))
 	}

@@ -16,13 +16,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/chatweir/chatweir"
-	"github.com/chatweir/chatweir/agents"
-	"github.com/chatweir/chatweir/agents/echo"
 	"github.com/chatweir/chatweir/internal/cli/screen"
 	"github.com/chatweir/chatweir/internal/cli/standin"
 	"github.com/chatweir/chatweir/internal/config"
-	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/operator/whatif"
 	"github.com/chatweir/chatweir/schemas"
@@ -126,7 +122,6 @@ func (a *app) sayf(format string, args ...any) {
 }
 
 func (a *app) printWhatIfSummary(s *schemas.WhatIfSummary) {
-	clock := func(at time.Time) string { return at.Local().Format("2006-01-02 15:04:05") }
 	switch {
 	case s.Since.IsZero():
 		a.sayf("No recorded event matches. The recording holds what came in since retention.raw was set, for as long as it says.")
@@ -180,11 +175,9 @@ func (c *whatifCmd) askAgents(ctx context.Context, a *app, api admin.Client, set
 		return err
 	}
 	defer peers.Close()
-	registry := roster.Registry{Agents: map[string]agents.Type{}, Log: a.logger(slog.LevelError)}
-	chatweir.WithAgentTypes(append([]agents.Type{peers.AgentType(), echo.Type()}, a.builtins.Agents...)...)(&registry)
 	onlyAgents := *settings
 	onlyAgents.Channels, onlyAgents.Bindings = nil, nil
-	opened, err := roster.New(&onlyAgents, registry, nil)
+	opened, err := a.openRoster(&onlyAgents, peers, a.logger(slog.LevelError))
 	if err != nil {
 		return explainConfig(err)
 	}
@@ -217,9 +210,7 @@ func (a *app) printWhatIfRows(spool io.ReadSeeker, samples []*whatif.Sample) (ro
 		if before == after {
 			before, after = row.Before.SessionKey, row.After.SessionKey
 		}
-		if !a.JSON {
-			table.Add(row.Ref, row.MessageID, cmp.Or(row.SenderName, row.SenderID), before, after, row.Preview)
-		}
+		table.Add(row.Ref, row.MessageID, cmp.Or(row.SenderName, row.SenderID), before, after, row.Preview)
 		if sampled[row.Ref] { // it comes below, with its replies
 			continue
 		}

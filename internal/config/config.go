@@ -3,6 +3,8 @@
 package config
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -45,6 +47,27 @@ func (c *Config) Account(channel, name string) *Account {
 		return account
 	}
 	return c.Channels[channel][AnyAccount]
+}
+
+// Entry is an account's settings with their place in the config. Name may be [AnyAccount].
+type Entry struct {
+	*Account
+	Channel, Name string
+}
+
+// Address returns CHANNEL.ACCOUNT.
+func (e Entry) Address() string { return e.Channel + "." + e.Name }
+
+// Entries returns, in order, the accounts that have this channel and this name. An empty one stands for all.
+func (c *Config) Entries(channel, name string) (entries []Entry) {
+	for _, ofChannel := range slices.Sorted(maps.Keys(c.Channels)) {
+		for _, ofName := range slices.Sorted(maps.Keys(c.Channels[ofChannel])) {
+			if cmp.Or(channel, ofChannel) == ofChannel && cmp.Or(name, ofName) == ofName {
+				entries = append(entries, Entry{c.Channels[ofChannel][ofName], ofChannel, ofName})
+			}
+		}
+	}
+	return entries
 }
 
 // NATS is the embedded server, or the way to an outside one.

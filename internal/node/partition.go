@@ -186,13 +186,8 @@ func (n *Node) runPartition(held context.Context, lease *streams.Lease, rebuild 
 
 // longestSend returns the longest time-out that any account gives a send.
 func (n *Node) longestSend() (longest time.Duration) {
-	for _, account := range n.roster.Load().Named() {
+	for _, account := range n.config().Entries("", "") {
 		longest = max(longest, account.Delivery.Timeout)
-	}
-	for _, accounts := range n.config().Channels {
-		if shared := accounts[config.AnyAccount]; shared != nil {
-			longest = max(longest, shared.Delivery.Timeout)
-		}
 	}
 	return longest
 }

@@ -48,8 +48,7 @@ func (n *Node) openSandbox(ctx context.Context, settings *config.Config) (consol
 		ownFiles := r.Files
 		*r = n.roster.Load().Registry
 		r.Files, r.Log = ownFiles, slog.New(slog.DiscardHandler)
-		sandbox.Disarm(sandbox.Native)(r)
-		questions.Register(r)
+		questions.World().Replace(r)
 	}})
 	if err != nil {
 		return nil, err

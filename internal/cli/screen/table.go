@@ -36,8 +36,11 @@ const (
 // Table starts a table. One with no rows prints nothing.
 func (s *Screen) Table(columns ...Column) *Table { return &Table{screen: s, columns: columns} }
 
-// Add takes a row of texts, which need not be safe.
+// Add takes a row of texts, which need not be safe. It does nothing when stdout is for JSON.
 func (t *Table) Add(cells ...string) {
+	if t.screen.JSON {
+		return
+	}
 	for i, column := range t.columns {
 		if column.Max > 0 {
 			cells[i] = Fit(cells[i], column.Max)

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/node/sandbox"
@@ -36,36 +35,16 @@ type Platform struct {
 // Replace is a service's last option. It cuts the service off from the world, and sends it to p.
 func (p *Platform) Replace(registry *roster.Registry) {
 	live, hasLive := registry.Connectors[p.Live]
-	sandbox.Disarm(sandbox.AsConfigured)(registry)
-	for name, kind := range registry.Agents {
-		kind.Open = func(agents.Config) (agents.Agent, error) { return echoAgent{p}, nil }
-		registry.Agents[name] = kind
-	}
-	for name, disarmed := range registry.Connectors {
-		connector := disarmed
+	for name, connector := range registry.Connectors {
+		open := connector.Open
 		connector.Open = func(account channel.Account) (channel.Adapter, error) {
-			account.Options = withSecrets{account.Options, disarmed.Starter.Samples}
-			opened, err := disarmed.Open(account)
-			if err != nil {
-				return nil, err
-			}
-			sender := recorder{opened.(mute), p}
-			if reads, ok := opened.(channel.Ingester); ok {
-				return struct {
-					recorder
-					counter
-				}{sender, counter{reads, p}}, nil
-			}
-			return sender, nil
-		}
-		if disarmed.Format != nil {
-			connector.Format = func(account channel.Account) (channel.Ingester, error) {
-				reads, err := disarmed.Format(account)
-				return counter{reads, p}, err
-			}
+			account.Options = withSecrets{account.Options, connector.Starter.Samples}
+			return open(account)
 		}
 		registry.Connectors[name] = connector
 	}
+	counting := func(reads channel.Ingester) channel.Ingester { return counter{reads, p} }
+	sandbox.World{Agent: echoAgent{p}, Sent: p.record, Read: counting}.Replace(registry)
 	if hasLive {
 		registry.Connectors[p.Live] = live
 	}
@@ -89,33 +68,16 @@ func (p *Platform) Sent() []string {
 // Each is counted before it can have an outcome.
 func (p *Platform) ExtraEvents() int { return int(p.extra.Load()) }
 
-// mute is an adapter of package sandbox.
-type mute interface {
-	channel.Adapter
-	channel.Profiler
-	channel.Editor
-	channel.Deleter
-	channel.Reactor
-	channel.Typer
-	channel.Reconciler
-}
-
-type recorder struct {
-	mute
-	platform *Platform
-}
-
-func (r recorder) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	r.platform.mu.Lock()
-	defer r.platform.mu.Unlock()
-	if r.platform.parts == nil {
-		r.platform.parts = map[string][]schemas.Part{}
+func (p *Platform) record(part schemas.Part) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.parts == nil {
+		p.parts = map[string][]schemas.Part{}
 	}
-	if r.platform.parts[part.DeliveryID] == nil {
-		r.platform.sent = append(r.platform.sent, part.DeliveryID)
+	if p.parts[part.DeliveryID] == nil {
+		p.sent = append(p.sent, part.DeliveryID)
 	}
-	r.platform.parts[part.DeliveryID] = append(r.platform.parts[part.DeliveryID], part)
-	return r.mute.Send(ctx, part)
+	p.parts[part.DeliveryID] = append(p.parts[part.DeliveryID], part)
 }
 
 // counter reads raw events as a connector does, and counts them.

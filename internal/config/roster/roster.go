@@ -75,19 +75,17 @@ func New(cfg *config.Config, registry Registry, before *Roster) (*Roster, error)
 	for name, d := range registry.Dispatchers {
 		r.agents[DispatcherName(name)] = &Agent{Agent: config.DefaultAgent(), Name: DispatcherName(name), Runner: d.Agent, runs: new(runs), OnPreDispatchFailure: d.OnPreDispatchFailure}
 	}
-	for _, channelName := range slices.Sorted(maps.Keys(cfg.Channels)) {
-		for _, name := range slices.Sorted(maps.Keys(cfg.Channels[channelName])) {
-			address, settings := Address{channelName, name}, cfg.Channels[channelName][name]
-			if name == config.AnyAccount && settings.Connector != config.OverNATS && len(cfg.Channels[channelName]) > 1 {
-				continue // it may be only what the named accounts share, and lack their credentials
-			}
-			account, err := r.openAccount(address, settings, before)
-			if err != nil {
-				r.Close(before)
-				return nil, config.At(settings.Options, err)
-			}
-			r.named[address] = account
+	for _, entry := range cfg.Entries("", "") {
+		if entry.Name == config.AnyAccount && entry.Connector != config.OverNATS && len(cfg.Channels[entry.Channel]) > 1 {
+			continue // it may be only what the named accounts share, and lack their credentials
 		}
+		address := Address{entry.Channel, entry.Name}
+		account, err := r.openAccount(address, entry.Account, before)
+		if err != nil {
+			r.Close(before)
+			return nil, config.At(entry.Options, err)
+		}
+		r.named[address] = account
 	}
 	r.carryOver(before)
 	r.warnOfIdleBindings()

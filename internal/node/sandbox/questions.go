@@ -7,8 +7,6 @@ import (
 	"sync"
 
 	"github.com/chatweir/chatweir/agents"
-	"github.com/chatweir/chatweir/channel"
-	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -50,22 +48,14 @@ type Questions struct {
 	buttons    []schemas.PartButton
 }
 
-// Register makes the agents answer with [Echo], and notes the buttons that are sent. It follows [Disarm] with [Native].
-func (q *Questions) Register(r *roster.Registry) {
-	for name, kind := range r.Agents {
-		kind.Open = func(agents.Config) (agents.Agent, error) { return echoAgent{}, nil }
-		r.Agents[name] = kind
-	}
-	for name, connector := range r.Connectors {
-		open := connector.Open
-		connector.Open = func(account channel.Account) (channel.Adapter, error) {
-			adapter, err := open(account)
-			if quiet, ok := adapter.(mute); ok {
-				return noting{quiet, q}, nil
-			}
-			return adapter, err
-		}
-		r.Connectors[name] = connector
+// World returns one whose agents answer with [Echo], and in which q notes the buttons that are sent.
+func (q *Questions) World() World { return World{Agent: echoAgent{}, Sent: q.note} }
+
+func (q *Questions) note(part schemas.Part) {
+	if len(part.Buttons) > 0 {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.deliveryID, q.buttons = part.DeliveryID, part.Buttons
 	}
 }
 
@@ -77,18 +67,4 @@ func (q *Questions) Buttons(deliveryID string) []schemas.PartButton {
 		return nil
 	}
 	return q.buttons
-}
-
-type noting struct {
-	mute
-	questions *Questions
-}
-
-func (n noting) Send(ctx context.Context, part schemas.Part) (channel.Result, error) {
-	if q := n.questions; len(part.Buttons) > 0 {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.deliveryID, q.buttons = part.DeliveryID, part.Buttons
-	}
-	return n.mute.Send(ctx, part)
 }

@@ -1,10 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/chatweir/chatweir/internal/config"
@@ -19,28 +18,16 @@ const maxSuggested = 10
 // checkAccount refuses a pause or a denial that would hold for no account. Such
 // a rule needs no row to match, so a misspelt name would otherwise look like success.
 func (s *Server) checkAccount(ctx context.Context, channel, account string) error {
-	if channel == "" && account == "" {
+	cfg := s.Config()
+	// An account that only "*" covers may not have written yet, so any name on that very channel is good.
+	if len(cfg.Entries(channel, account)) > 0 || (config.ValidName(account) && cfg.Account(channel, account) != nil) {
 		return nil
-	}
-	selected := func(ofChannel, name string) bool {
-		return (channel == "" || channel == ofChannel) && (account == "" || account == name)
-	}
-	known := map[string]bool{}
-	for ofChannel, accounts := range s.Config().Channels {
-		for name := range accounts {
-			// An account that only "*" covers may not have written yet, so any name on that very channel is good.
-			covered := name == config.AnyAccount && channel == ofChannel && config.ValidName(account)
-			if selected(ofChannel, name) || covered {
-				return nil
-			}
-			known[ofChannel+"."+name] = true
-		}
 	}
 	// The status also has the accounts under "*", and those that have left the config with work waiting.
 	partitions, err := All[schemas.Status](ctx, s, ops.Status, schemas.OpRequest{})
 	for _, partition := range partitions {
 		for _, active := range partition.Accounts {
-			if selected(active.Channel, active.Account) {
+			if cmp.Or(channel, active.Channel) == active.Channel && cmp.Or(account, active.Account) == active.Account {
 				return nil
 			}
 		}
@@ -48,7 +35,10 @@ func (s *Server) checkAccount(ctx context.Context, channel, account string) erro
 	if err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(known))
+	var names []string
+	for _, known := range cfg.Entries("", "") {
+		names = append(names, known.Address())
+	}
 	if len(names) > maxSuggested {
 		names = append(names[:maxSuggested], "…")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -137,6 +138,21 @@ func All[Row any](ctx context.Context, api Doer, op string, request schemas.OpRe
 			return rows, err
 		}
 		rows = append(rows, *row)
+	}
+	return rows, nil
+}
+
+// AwaitDeliveries returns an event's deliveries once they have all ended. The outbox reads the same log as finalize, at its
+// own pace. After five seconds, as when a rate or a pause holds one back, it returns them as they stand.
+func AwaitDeliveries(ctx context.Context, api Doer, ids []string) (rows []schemas.Delivery, err error) {
+	underWay := func(d schemas.Delivery) bool { return !d.Status.Ended() }
+	for began := time.Now(); (len(rows) < len(ids) || slices.ContainsFunc(rows, underWay)) && time.Since(began) < 5*time.Second; {
+		if err := web.Sleep(ctx, 2*time.Millisecond+time.Since(began)/4); err != nil {
+			return nil, err
+		}
+		if rows, err = All[schemas.Delivery](ctx, api, ops.OutboxList, schemas.OpRequest{IDs: ids}); err != nil {
+			return nil, err
+		}
 	}
 	return rows, nil
 }

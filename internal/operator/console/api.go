@@ -143,14 +143,9 @@ func (c *Console) serveInfo(w http.ResponseWriter, _ *http.Request, who caller) 
 	if who.role == person {
 		return writeJSON(w, info)
 	}
-	for channel, accounts := range cfg.Channels {
-		for name, account := range accounts {
-			info.Accounts = append(info.Accounts, AccountPolicy{channel, name, account.DM.Policy, account.Groups.Policy, account.Groups.RequireMention})
-		}
+	for _, account := range cfg.Entries("", "") {
+		info.Accounts = append(info.Accounts, AccountPolicy{account.Channel, account.Name, account.DM.Policy, account.Groups.Policy, account.Groups.RequireMention})
 	}
-	slices.SortFunc(info.Accounts, func(a, b AccountPolicy) int {
-		return cmp.Or(cmp.Compare(a.Channel, b.Channel), cmp.Compare(a.Account, b.Account))
-	})
 	return writeJSON(w, info)
 }
 

@@ -311,6 +311,8 @@ func (idleSandbox) Run(context.Context, string, string, []byte) (schemas.Trace, 
 	return schemas.Trace{Event: schemas.EventDrop}, nil
 }
 
+func (idleSandbox) Buttons(string) []schemas.PartButton { return nil }
+
 func (s idleSandbox) Close() { s.open.Add(-1) }
 
 func TestChatsAreBoundedAndEnd(t *testing.T) {

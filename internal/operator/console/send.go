@@ -100,18 +100,11 @@ func (c *Console) findAccount(who caller, channelName, account string) (string, 
 	cfg := c.Config()
 	mayUse := who.accounts(cfg)
 	if channelName == "" || account == "" {
-		var fitting [][2]string
-		for ofChannel, accounts := range cfg.Channels {
-			for ofAccount := range accounts {
-				if cmp.Or(channelName, ofChannel) == ofChannel && cmp.Or(account, ofAccount) == ofAccount && mayUse(ofChannel, ofAccount) {
-					fitting = append(fitting, [2]string{ofChannel, ofAccount})
-				}
-			}
-		}
-		if len(fitting) != 1 || fitting[0][1] == "*" {
+		fitting := slices.DeleteFunc(cfg.Entries(channelName, account), func(e config.Entry) bool { return !mayUse(e.Channel, e.Name) })
+		if len(fitting) != 1 || fitting[0].Name == config.AnyAccount {
 			return "", "", refuse(http.StatusBadRequest, "account: want one of the config's accounts, as CHANNEL.ACCOUNT")
 		}
-		channelName, account = fitting[0][0], fitting[0][1]
+		channelName, account = fitting[0].Channel, fitting[0].Name
 	}
 	if !mayUse(channelName, account) {
 		return "", "", refuse(http.StatusForbidden, "this token's accounts don't include %s.%s", channelName, account)
@@ -148,9 +141,6 @@ func (c *Console) filesOf(r *http.Request, who caller) (channel.Files, error) {
 	channelName, account, err := c.findAccount(who, r.URL.Query().Get("channel"), r.URL.Query().Get("account"))
 	if err != nil {
 		return nil, err
-	}
-	if c.Files == nil {
-		return nil, refuse(http.StatusServiceUnavailable, "this node has no store of files")
 	}
 	return c.Files.For(channelName, account), nil
 }

@@ -21,8 +21,6 @@ const (
 	chatIdle = 5 * time.Minute
 	// tryTimeout bounds one message, with the start of its service and the account's debounce.
 	tryTimeout = time.Minute
-	// replyWait is how long an answer waits for its deliveries to end. One that a rate holds back is shown as it stands.
-	replyWait = 5 * time.Second
 )
 
 // Sandbox is a throw-away service: its agents echo, and it reaches no platform and none of the real state.
@@ -30,13 +28,10 @@ type Sandbox interface {
 	admin.Doer
 	// Run publishes an event in chatweir's own format and waits for its outcome.
 	Run(ctx context.Context, channel, account string, event []byte) (schemas.Trace, error)
+	// Buttons returns those of the delivery that it has just sent.
+	Buttons(deliveryID string) []schemas.PartButton
 	// Close stops the service and removes its data.
 	Close()
-}
-
-// buttonKeeper is a [Sandbox] that remembers the buttons of the delivery that it has just sent.
-type buttonKeeper interface {
-	Buttons(deliveryID string) []schemas.PartButton
 }
 
 // TryRequest is one step in a chat with a throw-away service.
@@ -170,34 +165,19 @@ func (c *chat) say(ctx context.Context, request TryRequest) (answer TryAnswer, e
 	if answer.Trace, err = c.sandbox.Run(ctx, request.Channel, request.Account, request.Event); err != nil {
 		return answer, err
 	}
-	// The outbox reads the same log as finalize, at its own pace.
-	for began, ids := time.Now(), answer.Trace.Deliveries; !allEnded(answer.Deliveries, len(ids)) && time.Since(began) < replyWait; {
-		time.Sleep(5*time.Millisecond + time.Since(began)/4)
-		rows, err := admin.All[schemas.Delivery](ctx, c.sandbox, ops.OutboxList, schemas.OpRequest{IDs: ids})
-		if err != nil {
-			return answer, err
-		}
-		answer.Deliveries = append(answer.Deliveries[:0], rows...)
+	deliveries, err := admin.AwaitDeliveries(ctx, c.sandbox, answer.Trace.Deliveries)
+	if err != nil {
+		return answer, err
 	}
-	if platform, ok := c.sandbox.(buttonKeeper); ok {
-		for _, delivery := range answer.Deliveries {
-			if buttons := platform.Buttons(delivery.ID); len(buttons) > 0 {
-				answer.Buttons[delivery.ID] = buttons
-			}
+	for _, delivery := range deliveries {
+		answer.Deliveries = append(answer.Deliveries, delivery)
+		if buttons := c.sandbox.Buttons(delivery.ID); len(buttons) > 0 {
+			answer.Buttons[delivery.ID] = buttons
 		}
 	}
 	pending, err := admin.All[schemas.Pairing](ctx, c.sandbox, ops.PairingList, schemas.OpRequest{})
 	answer.Pairings = append([]schemas.Pairing{}, pending...)
 	return answer, err
-}
-
-func allEnded(deliveries []schemas.Delivery, want int) bool {
-	for _, delivery := range deliveries {
-		if delivery.Status.Ended() {
-			want--
-		}
-	}
-	return want == 0
 }
 
 // endChat answers once the chat's place is free for another.

@@ -109,21 +109,16 @@ type tool struct {
 	caller Caller
 }
 
-// accounts lists those of the config that the caller may use. A name may end in "*".
-func (t tool) accounts() (names []string) {
-	for channel, accounts := range t.cfg.Channels {
-		for account := range accounts {
-			if t.caller.MayUse(channel, account) {
-				names = append(names, channel+"."+account)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
+// accounts is [config.Config.Entries], less those that the caller may not use.
+func (t tool) accounts(channel, name string) []config.Entry {
+	return slices.DeleteFunc(t.cfg.Entries(channel, name), func(e config.Entry) bool { return !t.caller.MayUse(e.Channel, e.Name) })
 }
 
 func (t tool) listAccounts() string {
-	names := t.accounts()
+	var names []string
+	for _, account := range t.accounts("", "") {
+		names = append(names, account.Address())
+	}
 	return strings.Join(names[:min(len(names), maxListed)], ", ")
 }
 
@@ -137,12 +132,8 @@ func (t tool) account(in input) (channel, account string, err error) {
 	if channel, account, err = ops.SplitAccount(in.Channel, in.Account); err != nil {
 		return "", "", err
 	}
-	fitting := slices.DeleteFunc(t.accounts(), func(name string) bool {
-		ofChannel, ofAccount, _ := strings.Cut(name, ".")
-		return cmp.Or(channel, ofChannel) != ofChannel || cmp.Or(account, ofAccount) != ofAccount
-	})
-	if len(fitting) == 1 {
-		channel, account, _ = strings.Cut(fitting[0], ".")
+	if fitting := t.accounts(channel, account); len(fitting) == 1 {
+		channel, account = fitting[0].Channel, fitting[0].Name
 	}
 	if !config.ValidName(account) || !t.caller.MayUse(channel, account) || t.cfg.Account(channel, account) == nil {
 		return "", "", errors.New("account must be one of yours: " + t.listAccounts())

@@ -70,17 +70,12 @@ func (r *report) describe(channel, name string, values map[string]string) journa
 
 // settings describes the config's agents, and those of its accounts that the filter selects.
 func (r *report) settings() (all []journal.Settings) {
-	add := func(channel, name string) {
-		all = append(all, r.describe(channel, name, journal.UnplayedValues(r.Config, channel, name)))
-	}
 	for _, name := range slices.Sorted(maps.Keys(r.Config.Agents)) {
-		add("", name)
+		all = append(all, r.describe("", name, journal.UnplayedValues(r.Config, "", name)))
 	}
-	for _, channel := range slices.Sorted(maps.Keys(r.Config.Channels)) {
-		for _, name := range slices.Sorted(maps.Keys(r.Config.Channels[channel])) {
-			if f := r.Filter; (f.Channel == "" || f.Channel == channel) && (f.Account == "" || f.Account == name || name == config.AnyAccount) {
-				add(channel, name)
-			}
+	for _, e := range r.Config.Entries(r.Filter.Channel, "") {
+		if r.Filter.Account == "" || e.Name == r.Filter.Account || e.Name == config.AnyAccount {
+			all = append(all, r.describe(e.Channel, e.Name, journal.UnplayedValues(r.Config, e.Channel, e.Name)))
 		}
 	}
 	return all

@@ -137,12 +137,10 @@ func playPartition(ctx context.Context, from reader, report *report, progress fu
 // memory returns how long an event can bear on the outcomes of later ones through a config's bursts and rates.
 func memory(cfg *config.Config) (bursts, rates time.Duration) {
 	const longestBurstInWindows = 5
-	for _, accounts := range cfg.Channels {
-		for _, account := range accounts {
-			bursts = max(bursts, longestBurstInWindows*account.Debounce)
-			if account.SenderRate > 0 || account.AllowBots {
-				rates = time.Minute
-			}
+	for _, account := range cfg.Entries("", "") {
+		bursts = max(bursts, longestBurstInWindows*account.Debounce)
+		if account.SenderRate > 0 || account.AllowBots {
+			rates = time.Minute
 		}
 	}
 	return bursts, rates
