@@ -17,31 +17,30 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-func words[T ~string](values ...T) (reflect.Type, []string) {
-	var names []string
+func words[T ~string](values ...T) (names []string) {
 	for _, value := range values {
 		names = append(names, string(value))
 	}
-	return reflect.TypeFor[T](), names
+	return names
 }
 
 // choices lists the values of each type that is a choice. They are read in any letter case.
-var choices = maps.Collect(func(yield func(reflect.Type, []string) bool) {
-	_ = yield(words(Pairing, Allowlist, Open, Disabled)) &&
-		yield(words(BusyQueue, BusyMerge, BusyInterrupt)) &&
-		yield(words(ScopeMain, ScopePerPeer, ScopePerChannelPeer, ScopePerAccountChannelPeer)) &&
-		yield(words(VisibleAll, VisibleAllowlist, VisibleAllowlistQuote)) &&
-		yield(words(Park, Resend)) &&
-		yield(words(SyncVerified, SyncAssumed)) &&
-		yield(words(EditsRerun, EditsUpdate, EditsIgnore)) &&
-		yield(words(OnReaction)) &&
-		yield(words(StreamOff, StreamBlocks, StreamPreview)) &&
-		yield(words(RoleOperator, RoleConnector, RoleAgent, RoleHook, RoleSender, RoleDashboard)) &&
-		yield(words(schemas.Direct, schemas.Group, schemas.Channel)) &&
-		yield(words(schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent)) &&
-		yield(words(schemas.Capabilities()...)) &&
-		yield(words(markup.Dialects()...))
-})
+var choices = map[reflect.Type][]string{
+	reflect.TypeFor[Policy]():                   words(Pairing, Allowlist, Open, Disabled),
+	reflect.TypeFor[Busy]():                     words(BusyQueue, BusyMerge, BusyInterrupt),
+	reflect.TypeFor[Scope]():                    words(ScopeMain, ScopePerPeer, ScopePerChannelPeer, ScopePerAccountChannelPeer),
+	reflect.TypeFor[Visibility]():               words(VisibleAll, VisibleAllowlist, VisibleAllowlistQuote),
+	reflect.TypeFor[OnUnknown]():                words(Park, Resend),
+	reflect.TypeFor[Sync]():                     words(SyncVerified, SyncAssumed),
+	reflect.TypeFor[Edits]():                    words(EditsRerun, EditsUpdate, EditsIgnore),
+	reflect.TypeFor[Trigger]():                  words(OnReaction),
+	reflect.TypeFor[Streaming]():                words(StreamOff, StreamBlocks, StreamPreview),
+	reflect.TypeFor[Role]():                     words(RoleOperator, RoleConnector, RoleAgent, RoleHook, RoleSender, RoleDashboard),
+	reflect.TypeFor[schemas.ConversationKind](): words(schemas.Direct, schemas.Group, schemas.Channel),
+	reflect.TypeFor[schemas.Hook]():             words(schemas.HookReplyPayloadSending, schemas.HookMessageSending, schemas.HookMessageSent),
+	reflect.TypeFor[schemas.Capability]():       words(schemas.Capabilities()...),
+	reflect.TypeFor[markup.Dialect]():           words(markup.Dialects()...),
+}
 
 // decode writes n into v, leaving what n doesn't mention as it is.
 func decode(n *node, v reflect.Value) error {

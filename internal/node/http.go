@@ -28,13 +28,14 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 	if err := os.RemoveAll(n.sandboxDir()); err != nil { // what a crash left of the console's chats
 		return nil, err
 	}
-	if n.listener, err = net.Listen("tcp", settings.Listen); err != nil {
+	listener, err := net.Listen("tcp", settings.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("http.listen: %w", err)
 	}
-	n.httpAddr.Store(n.listener.Addr().(*net.TCPAddr))
+	n.httpAddr.Store(listener.Addr().(*net.TCPAddr))
 	n.httpTLS.Store(secure)
 	if settings.TLS != (config.TLS{}) {
-		n.listener = tls.NewListener(n.listener, &tls.Config{
+		listener = tls.NewListener(listener, &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.httpTLS.Load(), nil },
 		})
 	}
@@ -50,7 +51,7 @@ func (n *Node) serveHTTP() (stop func(), err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := server.Serve(n.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			n.stop(fmt.Errorf("http.listen: %w", err))
 		}
 	}()

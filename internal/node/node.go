@@ -52,7 +52,6 @@ type Node struct {
 	cache               *pebble.Cache
 	metrics             *telemetry.Metrics
 	tracing             *telemetry.Tracing // nil when it is off
-	listener            net.Listener
 	httpAddr            atomic.Pointer[net.TCPAddr]
 	ingress             atomic.Pointer[ingress.Server]
 	httpTLS, ingressTLS atomic.Pointer[tls.Config]
@@ -313,7 +312,7 @@ func (n *Node) nodes(ctx context.Context) ([]string, error) {
 func (n *Node) NATSURL() string { return n.bus.URL() }
 
 // HTTPAddr returns the host and port of a started service's console, metrics and health checks.
-func (n *Node) HTTPAddr() string { return n.listener.Addr().String() }
+func (n *Node) HTTPAddr() string { return n.httpAddr.Load().String() }
 
 // Client returns a client of a started service, on the service's own connection.
 func (n *Node) Client() *client.Client {

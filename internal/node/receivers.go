@@ -19,7 +19,6 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 	"github.com/chatweir/chatweir/internal/guard"
 	"github.com/chatweir/chatweir/internal/node/client"
-	"github.com/chatweir/chatweir/internal/operator/admin"
 	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/streams"
@@ -121,7 +120,8 @@ func (r *receivers) receive(ctx context.Context, adapter channel.Receiver, in in
 		}
 		r.setFault(in.Address, fault)
 		r.log.Warn("a connector stopped receiving, and starts again", "channel", in.Channel, "account", in.Account, "in", pause, "error", err)
-		in.warnOutbox(ctx)
+		// The outbox tests the platform before it sends there again. If this call fails, the first sends find out.
+		_, _ = in.call(ctx, record.Outbox, ops.Suspect, nil)
 		if web.Sleep(ctx, pause) != nil {
 			return
 		}
@@ -169,31 +169,24 @@ func (in inbox) Accept(ctx context.Context, checkpoint []byte, events ...channel
 	if checkpoint == nil {
 		return nil
 	}
-	_, err := in.call(ctx, ops.SetCheckpoint, codec.Marshal(&ops.Checkpoint{Data: checkpoint}))
+	_, err := in.call(ctx, record.Ingest, ops.SetCheckpoint, codec.Marshal(&ops.Checkpoint{Data: checkpoint}))
 	return err
 }
 
 func (in inbox) Checkpoint(ctx context.Context) ([]byte, error) {
-	page, err := in.call(ctx, ops.GetCheckpoint, nil)
+	page, err := in.call(ctx, record.Ingest, ops.GetCheckpoint, nil)
 	if err != nil || len(page.Rows) == 0 {
 		return nil, err
 	}
-	checkpoint, err := admin.OnlyRow[ops.Checkpoint](page, nil)
+	checkpoint, err := step.Parse[ops.Checkpoint](page.Rows[0].Value)
 	if err != nil {
 		return nil, err
 	}
 	return checkpoint.Data, nil
 }
 
-func (in inbox) call(ctx context.Context, op string, body []byte) (step.Page, error) {
+func (in inbox) call(ctx context.Context, stage record.Stage, op string, body []byte) (step.Page, error) {
 	call := step.Call{Op: op, Body: body}
 	call.Channel, call.Account = in.Channel, in.Account
-	return in.partition.Call(ctx, record.Ingest, call)
-}
-
-// warnOutbox has the outbox test the account's platform before it sends to it again.
-func (in inbox) warnOutbox(ctx context.Context) {
-	call := step.Call{Op: ops.Suspect}
-	call.Channel, call.Account = in.Channel, in.Account
-	_, _ = in.partition.Call(ctx, record.Outbox, call) // without it, the first sends find out
+	return in.partition.Call(ctx, stage, call)
 }

@@ -51,7 +51,7 @@ func (s *Server) storeFiles(ctx context.Context, channelName, account string, bo
 
 // filesOf returns nil for an account that the config lacks.
 func (s *Server) filesOf(channelName, account string) channel.Files {
-	if s.Files == nil || s.Config().Account(channelName, account) == nil {
+	if s.Config().Account(channelName, account) == nil {
 		return nil
 	}
 	return s.Files.For(channelName, account)
@@ -93,7 +93,7 @@ func storeMedia(ctx context.Context, files channel.Files, payload jsonObject, pa
 
 // serveUpload tells a sender where to put a file that doesn't fit a NATS message.
 func (s *Server) serveUpload(message *nats.Msg) {
-	if !strings.HasPrefix(message.Subject, s.Space.Subject("upload", "")) || !s.asked("", "", message.Reply) {
+	if !strings.HasPrefix(message.Subject, s.Space.Subject("upload", "")) || !s.mayAnswer(message.Reply) {
 		return
 	}
 	answer := schemas.UploadAnswer{Error: "the config has no such account"}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/codec"
-	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -26,14 +25,6 @@ func mergeShares[Row any](rows []json.RawMessage, id func(*Row) string, add func
 		merged = append(merged, share)
 	}
 	return pageOf(merged).Rows
-}
-
-func mergeActions(rows []json.RawMessage) []json.RawMessage {
-	return mergeShares(rows, func(action *schemas.OperatorAction) string { return action.ID }, ops.AddShare)
-}
-
-func mergeJobs(rows []json.RawMessage) []json.RawMessage {
-	return mergeShares(rows, func(job *schemas.ReplayJob) string { return job.ID }, addJobShare)
 }
 
 func addJobShare(job *schemas.ReplayJob, share schemas.ReplayJob) {

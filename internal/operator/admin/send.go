@@ -22,7 +22,7 @@ import (
 const maxWait = 10 * time.Minute
 
 func (s *Server) serveSend(message *nats.Msg) {
-	if !strings.HasPrefix(message.Subject, s.Space.Subject("send", "")) || (message.Reply != "" && !s.asked("", "", message.Reply)) {
+	if !strings.HasPrefix(message.Subject, s.Space.Subject("send", "")) || (message.Reply != "" && !s.mayAnswer(message.Reply)) {
 		return
 	}
 	s.handle(s.sendSlots, func(release func()) {
@@ -118,18 +118,13 @@ func idempotencyKey(body []byte) string {
 
 func (s *Server) askOutbox(ctx context.Context, call step.Call) (*schemas.SendAnswer, error) {
 	page, err := s.ask(ctx, names.Partition(call.Channel, call.Account, s.Partitions), record.Outbox, call, ownerWait)
-	return OnlyRow[schemas.SendAnswer](page, err)
-}
-
-// OnlyRow returns the one row that answers an internal op.
-func OnlyRow[T any](page step.Page, err error) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
 	if len(page.Rows) != 1 {
 		return nil, errors.New("the answer is not one row")
 	}
-	return step.Parse[T](page.Rows[0].Value)
+	return step.Parse[schemas.SendAnswer](page.Rows[0].Value)
 }
 
 // awaitIfAsked polls a batch until it has ended, if its request says wait. Polling

@@ -168,7 +168,12 @@ func (s *Server) handle(slots chan struct{}, fn func(release func())) {
 // client choose where its answers go, so one that may not publish on an
 // operator's subject could still have an acknowledgement or a stored message land there.
 func (s *Server) asked(subject, want, reply string) bool {
-	return subject == want && reply != "" && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, string(s.Space)+".")
+	return subject == want && s.mayAnswer(reply)
+}
+
+// mayAnswer is false for a reply subject that is missing, or that is NATS's or chatweir's own.
+func (s *Server) mayAnswer(reply string) bool {
+	return reply != "" && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, string(s.Space)+".")
 }
 
 // serveOp answers the op whose name follows prefix in the request's subject.
@@ -240,9 +245,9 @@ func (s *Server) Do(ctx context.Context, name string, request schemas.OpRequest)
 	page, err := s.fanOut(ctx, step.Call{Op: name, OpRequest: request})
 	switch name {
 	case ops.ReplayList:
-		page.Rows = mergeJobs(page.Rows)
+		page.Rows = mergeShares(page.Rows, func(job *schemas.ReplayJob) string { return job.ID }, addJobShare)
 	case ops.ActionsList:
-		page.Rows = mergeActions(page.Rows)
+		page.Rows = mergeShares(page.Rows, func(action *schemas.OperatorAction) string { return action.ID }, ops.AddShare)
 	}
 	return page, err
 }

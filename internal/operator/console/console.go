@@ -37,13 +37,13 @@ type Options struct {
 	Node string
 	// OpenAPI is the description of the API that is served.
 	OpenAPI []byte
-	// Metrics, if set, answers GET /metrics.
+	// Metrics answers GET /metrics.
 	Metrics http.Handler
 	// Files is the store that /api/v1/media reads and writes.
 	Files channel.FileStore
-	// SignedFiles, if set, answers all under /files/: the download and upload addresses that agents are given.
+	// SignedFiles answers all under /files/: the download and upload addresses that agents are given.
 	SignedFiles http.Handler
-	// ReplyWindow, if set, returns how long after someone's last message an account's platform takes free-form replies, or 0 for always.
+	// ReplyWindow returns how long after someone's last message an account's platform takes free-form replies, or 0 for always.
 	ReplyWindow func(channel, account string) time.Duration
 	// OpenSandbox starts a throw-away service with the accounts of a config.
 	OpenSandbox func(context.Context, *config.Config) (Sandbox, error)
@@ -86,7 +86,7 @@ func New(options Options) *Console {
 	for pattern, handle := range c.routes() {
 		site.Handle(pattern, handle)
 	}
-	site.Handle("GET /debug/pprof/{name...}", c.profiles())
+	site.Handle("GET /debug/pprof/{name...}", c.allow(serveProfile, operator))
 	site.Handle("/api/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "there is no %s %s; /api/v1/openapi.json lists what there is", r.Method, r.URL.Path)
 	}))
@@ -102,9 +102,7 @@ func New(options Options) *Console {
 		fmt.Fprintln(w, "ready")
 	})
 	// A signed address is its own permission, whichever name the agent knows this node by.
-	if c.SignedFiles != nil {
-		mux.Handle("/files/", c.SignedFiles)
-	}
+	mux.Handle("/files/", c.SignedFiles)
 	mux.Handle("/mcp", handler(c.serveMCP))
 	mux.Handle("/", c.guard(site))
 	c.handler = mux
@@ -113,7 +111,7 @@ func New(options Options) *Console {
 
 // routes returns the API by pattern.
 func (c *Console) routes() map[string]handler {
-	routes := map[string]handler{
+	return map[string]handler{
 		"GET /sign-in":              c.followLink,
 		"POST /api/v1/sign-in":      c.signIn,
 		"POST /api/v1/sign-out":     signOut,
@@ -132,11 +130,8 @@ func (c *Console) routes() map[string]handler {
 		"POST /api/v1/whatif":       c.allow(c.serveWhatIf, operator),
 		"POST /api/v1/try":          c.allow(c.serveTry, operator, readOnly),
 		"DELETE /api/v1/try/{chat}": c.allow(c.endChat, operator, readOnly),
+		"GET /metrics":              c.serveMetrics,
 	}
-	if c.Metrics != nil {
-		routes["GET /metrics"] = c.serveMetrics
-	}
-	return routes
 }
 
 // serveMetrics asks for a token only once http.tokens has one. Until then the

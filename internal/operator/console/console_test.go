@@ -48,7 +48,7 @@ func newSite(t *testing.T, yaml string, prepare ...func(*Console)) *site {
 	s := &site{t: t, dir: t.TempDir()}
 	s.configure(yaml)
 	s.Console = New(Options{
-		API: s, Config: s.cfg.Load, NotReady: func() string { return "" }, OpenAPI: []byte("{}"),
+		API: s, Config: s.cfg.Load, NotReady: func() string { return "" }, OpenAPI: []byte("{}"), SignedFiles: http.NotFoundHandler(),
 		Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1") }),
 	})
 	for _, fn := range prepare {

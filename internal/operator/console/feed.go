@@ -26,8 +26,7 @@ const (
 	// What waits for one client. Beyond it, events are dropped and counted.
 	feedMessages, feedBytes = 4096, 4 << 20
 	// feedPulse is how often a quiet feed shows that it is alive, and has its token checked again.
-	feedPulse        = 10 * time.Second
-	feedWriteTimeout = 30 * time.Second
+	feedPulse = 10 * time.Second
 )
 
 // feedFields are the feed's filters, each with the field that it tests.
@@ -140,17 +139,10 @@ func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ caller) er
 	defer tap.close()
 
 	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no")
-	connection := http.NewResponseController(w)
-	send := func(data []byte) bool {
-		_ = connection.SetWriteDeadline(time.Now().Add(feedWriteTimeout)) // if the connection is closed, the write says so
-		_, err := w.Write(data)
-		return err == nil && connection.Flush() == nil
-	}
 	pulse := time.NewTicker(feedPulse)
 	defer pulse.Stop()
 	checked := c.Config()
-	for out := []byte(": open\n\n"); r.Method == http.MethodGet && (len(out) == 0 || send(out)); {
+	for out := []byte(": open\n\n"); r.Method == http.MethodGet && (len(out) == 0 || writeNow(w, out)); {
 		var ended error
 		select {
 		case <-tap.ctx.Done():
@@ -168,7 +160,7 @@ func (c *Console) serveFeed(w http.ResponseWriter, r *http.Request, _ caller) er
 			}
 		}
 		if ended != nil {
-			send(fmt.Appendf(nil, "event: end\ndata: %s\n\n", codec.Marshal(&Problem{Error: ended.Error()})))
+			writeNow(w, fmt.Appendf(nil, "event: end\ndata: %s\n\n", codec.Marshal(&Problem{Error: ended.Error()})))
 			break
 		}
 		if n := waiting.dropped.Swap(0); n > 0 {

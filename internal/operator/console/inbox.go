@@ -61,10 +61,8 @@ func (c *Console) serveThread(w http.ResponseWriter, r *http.Request, _ caller) 
 		return err
 	}
 	thread := Thread{Session: session, Deliveries: []schemas.Delivery{}}
-	if c.ReplyWindow != nil && !session.LastInboundAt.IsZero() {
-		if window := c.ReplyWindow(session.Channel, session.Account); window > 0 {
-			thread.ReplyBy = session.LastInboundAt.Add(window)
-		}
+	if window := c.ReplyWindow(session.Channel, session.Account); window > 0 && !session.LastInboundAt.IsZero() {
+		thread.ReplyBy = session.LastInboundAt.Add(window)
 	}
 
 	var request schemas.OpRequest

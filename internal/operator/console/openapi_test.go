@@ -240,7 +240,7 @@ func TestOpenAPI(t *testing.T) {
 		t.Errorf("%s is out of date; run go test ./internal/operator/console -run OpenAPI -update (-want +got):\n%s", file, diff)
 	}
 
-	for route := range (&Console{Options: Options{Metrics: http.NotFoundHandler()}}).routes() {
+	for route := range new(Console).routes() {
 		method, path, _ := strings.Cut(strings.Replace(route, "{op}", ops.Status, 1), " ")
 		if paths[path][strings.ToLower(method)] == nil {
 			t.Errorf("%s is served and not described", route)

@@ -17,25 +17,22 @@ import (
 
 const maxProfileSeconds = 300
 
-// profiles is the handler of GET /debug/pprof/{name...}.
-func (c *Console) profiles() handler {
-	return c.allow(func(w http.ResponseWriter, r *http.Request, _ caller) error {
-		switch name := r.PathValue("name"); {
-		case name == "":
-			fmt.Fprintln(w, "profile")
-			for _, profile := range pprof.Profiles() {
-				fmt.Fprintln(w, profile.Name())
-			}
-			return nil
-		case name == "profile":
-			return serveCPUProfile(w, r)
-		case pprof.Lookup(name) == nil:
-			return refuse(http.StatusNotFound, "there is no such profile; /debug/pprof/ lists them")
-		default:
-			asText, _ := strconv.Atoi(r.FormValue("debug")) // without it, the profile is for `go tool pprof`
-			return pprof.Lookup(name).WriteTo(w, asText)
+func serveProfile(w http.ResponseWriter, r *http.Request, _ caller) error {
+	switch name := r.PathValue("name"); {
+	case name == "":
+		fmt.Fprintln(w, "profile")
+		for _, profile := range pprof.Profiles() {
+			fmt.Fprintln(w, profile.Name())
 		}
-	}, operator)
+		return nil
+	case name == "profile":
+		return serveCPUProfile(w, r)
+	case pprof.Lookup(name) == nil:
+		return refuse(http.StatusNotFound, "there is no such profile; /debug/pprof/ lists them")
+	default:
+		asText, _ := strconv.Atoi(r.FormValue("debug")) // without it, the profile is for `go tool pprof`
+		return pprof.Lookup(name).WriteTo(w, asText)
+	}
 }
 
 func serveCPUProfile(w http.ResponseWriter, r *http.Request) error {

@@ -56,7 +56,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(problem) // the client has gone
 }
 
-func writeJSON[T any](w http.ResponseWriter, value T) error {
+func writeJSON(w http.ResponseWriter, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -64,6 +64,15 @@ func writeJSON[T any](w http.ResponseWriter, value T) error {
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write(append(data, '\n')) // the client has gone
 	return nil
+}
+
+// writeNow sends a piece of an answer that is streamed, and reports whether the client took it in time.
+func writeNow(w http.ResponseWriter, data []byte) bool {
+	w.Header().Set("X-Accel-Buffering", "no")
+	connection := http.NewResponseController(w)
+	_ = connection.SetWriteDeadline(time.Now().Add(30 * time.Second)) // if the connection is closed, the write says so
+	_, err := w.Write(data)
+	return err == nil && connection.Flush() == nil
 }
 
 const (

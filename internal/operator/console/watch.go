@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"math"
 	"net/http"
 	"strconv"
 	"sync"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/chatweir/chatweir/streams"
 )
 
 const (
@@ -100,22 +103,18 @@ func (w *watch) recall(name string, budget int) error {
 	if err != nil {
 		return err
 	}
-	state := stream.CachedInfo().State
-	if err := w.recallUpTo(ctx, stream, state, budget); err != nil {
+	reader, state := streams.Reader{JS: js, Stream: name}, stream.CachedInfo().State
+	if err := w.recallUpTo(ctx, reader, state, budget); err != nil {
 		return err
 	}
 	// A message that passed just before the subscription may have been stored only after that first look.
-	later, err := stream.Info(ctx)
-	if err != nil || later.State.LastSeq == state.LastSeq {
-		return err
-	}
-	_, _, err = w.readBack(ctx, stream, state.LastSeq+1, later.State.LastSeq, budget/8)
+	_, _, err = w.readBack(ctx, reader, state.LastSeq+1, math.MaxUint64, budget/8)
 	return err
 }
 
 // recallUpTo counts back from the end of the stream as it was in state. It goes in growing
 // stretches, so that when its budget ends, what it has is the newest and has no hole.
-func (w *watch) recallUpTo(ctx context.Context, stream jetstream.Stream, state jetstream.StreamState, budget int) (err error) {
+func (w *watch) recallUpTo(ctx context.Context, reader streams.Reader, state jetstream.StreamState, budget int) (err error) {
 	horizon := time.Now().Add(-maxWindow * time.Second)
 	last, count := state.LastSeq, uint64(32)
 	for oldest := state.LastTime; last >= max(state.FirstSeq, 1) && oldest.After(horizon); {
@@ -124,7 +123,7 @@ func (w *watch) recallUpTo(ctx context.Context, stream jetstream.Stream, state j
 			return nil
 		}
 		var size int
-		if oldest, size, err = w.readBack(ctx, stream, last-count+1, last, budget); err != nil || size > budget {
+		if oldest, size, err = w.readBack(ctx, reader, last-count+1, last, budget); err != nil || size > budget {
 			return err
 		}
 		w.reach(oldest.Add(time.Second))
@@ -145,34 +144,15 @@ func (t *tally) reach(since time.Time) {
 }
 
 // readBack counts a stretch of the stream, and returns when it began and its size. It gives up once that is over budget.
-func (w *watch) readBack(ctx context.Context, stream jetstream.Stream, first, last uint64, budget int) (began time.Time, size int, _ error) {
-	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: recallTime,
-	})
-	if err != nil {
-		return began, 0, err
-	}
-	defer func() { _ = stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) }() // else it expires
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(4 << 20))
-	if err != nil {
-		return began, 0, err
-	}
-	defer messages.Stop()
-	for sequence := uint64(0); sequence < last && size <= budget; {
-		message, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return began, size, err
-		}
-		meta, err := message.Metadata()
-		if err != nil {
-			return began, size, err
-		}
-		if sequence == 0 {
-			began = meta.Timestamp
-		}
-		sequence, size = meta.Sequence.Stream, size+len(message.Data())
+func (w *watch) readBack(ctx context.Context, reader streams.Reader, first, last uint64, budget int) (began time.Time, size int, err error) {
+	reader.From = first
+	err = reader.Each(ctx, func(message jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		began, size = cmp.Or(began, meta.Timestamp), size+len(message.Data())
 		w.add(message.Subject(), message.Data(), time.Now())
-	}
-	return began, size, nil
+		if meta.Sequence.Stream >= last || size > budget {
+			return streams.ErrEnough
+		}
+		return nil
+	})
+	return began, size, err
 }

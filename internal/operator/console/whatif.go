@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/config"
@@ -77,10 +76,22 @@ func (c *Console) serveWhatIf(w http.ResponseWriter, r *http.Request, _ caller) 
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	lines := &lineWriter{w: w, gone: cancel}
+	var written time.Time
+	write := func(line WhatIfLine) {
+		written = time.Now()
+		w.Header().Set("Content-Type", "application/jsonl")
+		if !writeNow(w, append(codec.Marshal(&line), '\n')) {
+			cancel()
+		}
+	}
 	last := WhatIfLine{Progress: 1}
 	last.Summary, err = whatif.Run(ctx, whatif.Options{
-		Source: admin.Client{Conn: conn, Space: c.space}, Config: edited, OnlyPolicy: true, Dir: dir, Filter: request.Filter, Progress: lines.progress,
+		Source: admin.Client{Conn: conn, Space: c.space}, Config: edited, OnlyPolicy: true, Dir: dir, Filter: request.Filter,
+		Progress: func(share float64) {
+			if time.Since(written) > 200*time.Millisecond {
+				write(WhatIfLine{Progress: share})
+			}
+		},
 		Row: func(row *schemas.WhatIfRow) error {
 			if len(last.Rows) < maxWhatIfRows {
 				last.Rows = append(last.Rows, *row)
@@ -90,50 +101,13 @@ func (c *Console) serveWhatIf(w http.ResponseWriter, r *http.Request, _ caller) 
 	})
 	switch {
 	case err == nil:
-	case lines.started():
+	case !written.IsZero():
 		last = WhatIfLine{Error: err.Error()}
 	case errors.Is(err, whatif.ErrNoRecording):
 		return refuse(http.StatusConflict, "%v", err)
 	default:
 		return err
 	}
-	lines.write(last)
+	write(last)
 	return nil
-}
-
-// lineWriter streams a what-if's answer, and calls gone if the client no longer takes it.
-type lineWriter struct {
-	w    http.ResponseWriter
-	gone func()
-
-	mu      sync.Mutex
-	written time.Time
-}
-
-func (l *lineWriter) started() bool { return !l.lastWritten().IsZero() }
-
-func (l *lineWriter) lastWritten() time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.written
-}
-
-func (l *lineWriter) progress(share float64) {
-	if time.Since(l.lastWritten()) > 200*time.Millisecond {
-		l.write(WhatIfLine{Progress: share})
-	}
-}
-
-func (l *lineWriter) write(line WhatIfLine) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.written = time.Now()
-	l.w.Header().Set("Content-Type", "application/jsonl")
-	l.w.Header().Set("X-Accel-Buffering", "no")
-	connection := http.NewResponseController(l.w)
-	_ = connection.SetWriteDeadline(time.Now().Add(feedWriteTimeout)) // if the connection is closed, the write says so
-	_, err := l.w.Write(append(codec.Marshal(&line), '\n'))
-	if err != nil || connection.Flush() != nil {
-		l.gone()
-	}
 }

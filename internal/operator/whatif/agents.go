@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
@@ -75,23 +76,19 @@ const parallelCalls = 4
 // Every request is marked observe_only, which keeps the built-in agent from calling its tools and tells other agents to do the same.
 // An agent's error goes into its row; an error that is returned means that the service could not be read.
 func Ask(ctx context.Context, with *roster.Roster, samples []*Sample, done func()) error {
-	var running sync.WaitGroup
-	var mu sync.Mutex
-	var failure error
-	slots := make(chan struct{}, parallelCalls)
+	var calls errgroup.Group
+	calls.SetLimit(parallelCalls)
+	var telling sync.Mutex
 	for _, sample := range samples {
-		slots <- struct{}{}
-		running.Go(func() {
-			defer func() { <-slots }()
+		calls.Go(func() error {
 			err := cmp.Or(context.Cause(ctx), sample.ask(ctx, with))
-			mu.Lock()
-			defer mu.Unlock()
-			failure = cmp.Or(failure, err)
+			telling.Lock()
+			defer telling.Unlock()
 			done()
+			return err
 		})
 	}
-	running.Wait()
-	return failure
+	return calls.Wait()
 }
 
 func (s *Sample) ask(ctx context.Context, with *roster.Roster) error {

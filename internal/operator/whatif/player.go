@@ -186,8 +186,8 @@ func (p *player) finish(ctx context.Context) error {
 			return err
 		}
 		last := s.now.UnixMicro()
-		for _, waiting := range s.queue {
-			last = max(last, waiting.at)
+		if len(s.queue) > 0 {
+			last = max(last, s.queue[len(s.queue)-1].at)
 		}
 		bursts, _ := memory(p.report.Config)
 		if err := s.runUntil(ctx, last+(bursts+time.Minute).Microseconds()); err != nil {

@@ -1,10 +1,11 @@
 package whatif
 
 import (
-	"container/heap"
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -25,7 +26,8 @@ type stage struct {
 	now     time.Time
 	horizon int64
 
-	queue  inputQueue
+	// queue holds the inputs that wait: earliest first, and in their order within one instant.
+	queue  []input
 	pushed uint64
 	// latest holds the times of the last inputs that it was given. There are several, since one that was retried may lie far ahead.
 	latest [32]int64
@@ -50,7 +52,8 @@ func startStage(p *player, unit step.Unit) (s *stage, err error) {
 func (s *stage) push(e *event, data []byte, at int64) {
 	s.pushed++
 	s.latest[s.pushed%uint64(len(s.latest))] = at
-	heap.Push(&s.queue, input{event: e, data: data, at: at, order: s.pushed})
+	place := sort.Search(len(s.queue), func(i int) bool { return s.queue[i].at > at })
+	s.queue = slices.Insert(s.queue, place, input{event: e, data: data, at: at})
 }
 
 // wakeIsNext returns the time of the stage's next wake, if that comes before its next input and the horizon.
@@ -89,7 +92,8 @@ func (s *stage) Input(next uint64) (*commit.Input, error) {
 	if _, wakeFirst := s.wakeIsNext(); wakeFirst || !s.hasInput() {
 		return nil, nil
 	}
-	in := heap.Pop(&s.queue).(input)
+	in := s.queue[0]
+	s.queue = s.queue[1:]
 	s.now = later(s.now, time.UnixMicro(in.at))
 	for len(s.switches) > 0 && s.switches[0].Time < in.at {
 		if err := s.relive(&journal.Moment{Switch: s.switches[0]}); err != nil {
@@ -138,25 +142,6 @@ type input struct {
 	event *event
 	data  []byte
 	at    int64
-	order uint64
-}
-
-// inputQueue is a heap: earliest first, and in their order within one instant.
-type inputQueue []input
-
-func (q inputQueue) Len() int      { return len(q) }
-func (q inputQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *inputQueue) Push(x any)   { *q = append(*q, x.(input)) }
-
-func (q inputQueue) Less(i, j int) bool {
-	return q[i].at < q[j].at || (q[i].at == q[j].at && q[i].order < q[j].order)
-}
-
-func (q *inputQueue) Pop() any {
-	last := len(*q) - 1
-	in := (*q)[last]
-	(*q)[last], *q = input{}, (*q)[:last]
-	return in
 }
 
 // noLog takes every frame and keeps none: nothing that is played needs to outlive a crash.
