@@ -286,7 +286,7 @@ func TestWhatIfNamesTheChangedGlobalKeysThatItDoesNotPlay(t *testing.T) {
 		options whatif.Options
 		want    string
 	}{
-		"only keys that are played": {config: configOf(open, limits, token, "session: {scope: main, identity_links: {ana: [demo:ana]}}", "retention: {dedupe: 1h}")},
+		"only keys that are played": {config: configOf(open, limits, token, "session: {scope: main, identity_links: {ana: [ana]}}", "retention: {dedupe: 1h}")},
 		"changed, removed and added": {
 			config: configOf(open, "limits: {file: 2MiB}", "session: {keep: 4}"), want: "http.tokens.operator, limits.file and session.keep",
 		},
