@@ -182,16 +182,21 @@ func (s *Server) serveOp(prefix string, request micro.Request) {
 	if !s.asked(request.Subject(), prefix+op, request.Reply()) {
 		return
 	}
+	// The answer doesn't go through request, whose outcome micro reads, with no lock, as soon as this returns.
 	s.handle(s.opSlots, func(func()) {
 		page, err := s.answerOp(op, request.Data())
 		if err == nil {
-			err = request.Respond(codec.Marshal(&page))
+			err = s.Conn.Publish(request.Reply(), codec.Marshal(&page))
 		}
+		if err == nil {
+			return
+		}
+		code := codeFailed
 		if _, usage := errors.AsType[step.UsageError](err); usage {
-			_ = request.Error(codeUsage, oneLine(err), nil) // the caller times out instead
-		} else if err != nil {
-			_ = request.Error(codeFailed, oneLine(err), nil)
+			code = codeUsage
 		}
+		header := nats.Header{micro.ErrorCodeHeader: {code}, micro.ErrorHeader: {oneLine(err)}}
+		_ = s.Conn.PublishMsg(&nats.Msg{Subject: request.Reply(), Header: header}) // the caller times out instead
 	})
 }
 
