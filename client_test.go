@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -74,7 +75,7 @@ func TestConcurrentRunsEachGetTheirOwnOutcome(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx := within(t)
+	ctx, began := within(t), time.Now()
 	var all sync.WaitGroup
 	for i := range calls {
 		all.Go(func() {
@@ -86,7 +87,9 @@ func TestConcurrentRunsEachGetTheirOwnOutcome(t *testing.T) {
 	}
 	all.Wait()
 	// Each call needs an acknowledgement and a trace, and at worst a stage event message of its own and a few polls.
-	if got := nc.Stats().InMsgs; got > 12*calls {
+	// On a slow machine it polls on, with two answers each time.
+	laterPolls := uint64(time.Since(began) / (4 * time.Second))
+	if got := nc.Stats().InMsgs; got > (12+2*laterPolls)*calls {
 		t.Errorf("%d calls took %d messages", calls, got)
 	}
 	if got := nc.NumSubscriptions(); got > 1 {

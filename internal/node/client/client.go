@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/chatweir/chatweir/channel/web"
 	"github.com/chatweir/chatweir/internal/config"
 	"github.com/chatweir/chatweir/internal/engine/codec"
 	"github.com/chatweir/chatweir/internal/engine/ops"
@@ -110,12 +111,13 @@ func (c *Client) outcome(ctx context.Context, channel, account string, start fun
 		return schemas.Trace{Ref: ref}, err
 	}
 	ended := schemas.Filter{Channel: channel, Account: account, Status: []string{schemas.EventDone, schemas.EventDrop, schemas.EventHandled, schemas.EventError}}
+	pauses := web.NewBackoff(time.Second, 5*time.Second) // so that many calls don't slow a busy service further
 	for {
 		select {
 		case <-ctx.Done():
 			return schemas.Trace{Ref: ref}, fmt.Errorf("wait for event %s: %w", ref, errors.Join(ctx.Err(), err))
 		case <-finalized:
-		case <-time.After(time.Second):
+		case <-time.After(pauses.NextBackOff()):
 		}
 		var traces []schemas.Trace
 		traces, err = admin.All[schemas.Trace](ctx, c.api, ops.Trace, schemas.OpRequest{IDs: []string{ref}, Filter: ended})
