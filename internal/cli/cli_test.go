@@ -144,6 +144,16 @@ func (s shell) await(n int, filters string) (rows []schemas.Delivery) {
 	return rows
 }
 
+// awaitOutput runs a command until its stdout matches a pattern.
+func (s shell) awaitOutput(words, pattern string) (r result) {
+	s.T.Helper()
+	wait.Until(s.T, pattern, func() bool {
+		r = s.ok(words)
+		return regexp.MustCompile("(?m)" + pattern).MatchString(r.stdout)
+	})
+	return r
+}
+
 func want[T any](t testing.TB, what string, got T, want string) {
 	t.Helper()
 	if fmt.Sprint(got) != want {

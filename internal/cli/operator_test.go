@@ -48,7 +48,9 @@ func TestLookingAtDeliveries(t *testing.T) {
 	s.exits(1, "outbox show", ids["c1"], absentID).says("^receipt +p0", "found no delivery "+absentID)
 	s.ok("status").says(`^1 `, `^demo.main +ok +0 +0 +0 +0 +1 +1`, "2 deliveries failed or unknown")
 
-	s.Outcome("m3")
+	for _, id := range []string{"m1", "m2", "m3"} {
+		s.Outcome(id)
+	}
 	s.ok("trace m1").says(`(?s)^m1  dispatch$.*ingest.*agent echo.*finalize.*sent to c1  receipt p0\n\z`)
 	s.ok("trace --conversation c3").says(`→ .*outbox resolve ` + ids["c3"] + ` .*\n\z`)
 	s.ok("trace --limit 2").says(`(?s)\Am3 .*^m2 .*older events`)

@@ -98,10 +98,6 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 			time.Sleep(*outageLength / questions)
 		}
 	}
-	awaitStatus := func(pattern string) {
-		t.Helper()
-		wait.Until(t, pattern, func() bool { return regexp.MustCompile(pattern).MatchString(s.ok("status").stdout) })
-	}
 	awaitAnswers := func() {
 		t.Helper()
 		wait.Until(t, "the last answer", func() bool {
@@ -117,7 +113,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 	model.down.Store(true)
 	first := ask()
 	askThroughout()
-	awaitStatus(`The agent helper has been away for .*503`)
+	s.awaitOutput("status", `The agent helper has been away for .*503`)
 	s.exits(1, "doctor").says(`^error +agents .*away.*503`)
 	s.ok("trace", first).says("503")
 	model.down.Store(false)
@@ -134,7 +130,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 		begin()
 		model.thinking.Unlock()
 		askThroughout()
-		awaitStatus(`telegram.main has been away for `)
+		s.awaitOutput("status", `telegram.main has been away for `)
 		end()
 		awaitAnswers()
 	}

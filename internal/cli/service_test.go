@@ -28,7 +28,7 @@ func TestServeReloadsAndDrains(t *testing.T) {
 	s.Configure(strings.Replace(openToAll, "main:", "second: {}, main:", 1))
 	s.Signal(syscall.SIGHUP)
 	s.awaitLog("the config was reloaded")
-	s.ok("status").says(`^0 .* none$`, `^echo +ok +0 +0$`, `^demo.second +ok`)
+	s.awaitOutput("status", `^0 .* none$`).says(`^echo +ok +0 +0$`, `^demo.second +ok`)
 	s.ok("reload").says("has reloaded")
 	s.ok("doctor --json").says(`"level":"ok"`)
 	s.exits(1, "status --namespace other").says("no chatweir answers at .* other", "--namespace")

@@ -2,25 +2,19 @@ package cli
 
 import (
 	"encoding/json"
-	"regexp"
 	"testing"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/chatweir/chatweir/internal/testkit/rig"
-	"github.com/chatweir/chatweir/internal/testkit/wait"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 // awaitTrace returns the trace of a message as text, once it matches a pattern.
-func (s shell) awaitTrace(messageID, pattern string) (r result) {
+func (s shell) awaitTrace(messageID, pattern string) result {
 	s.T.Helper()
 	s.Outcome(messageID)
-	wait.Until(s.T, pattern, func() bool {
-		r = s.ok("trace", messageID)
-		return regexp.MustCompile("(?m)" + pattern).MatchString(r.stdout)
-	})
-	return r
+	return s.awaitOutput("trace "+messageID, pattern)
 }
 
 func TestTraceShowsAQuestionItsChoiceAndItsReach(t *testing.T) {
