@@ -22,7 +22,7 @@ const (
 	eventBacklogBytes = 2 << 20
 	// Stage events wait for a lull, but no longer than eventDelay, so that
 	// their syncs are shared and don't compete with a message on its way.
-	eventLull, eventDelay = 20 * time.Millisecond, 100 * time.Millisecond
+	eventLull, eventDelay = 20 * time.Millisecond, 250 * time.Millisecond
 	// eventWindow is how many messages may await their acknowledgement.
 	eventWindow = 256
 )

@@ -12,10 +12,15 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/step"
 )
 
-// intakePace is how long ingest lets input gather after a frame that took several raw messages of one event each.
-// Each of those cost a sync, and nine more logs that sync a frame for every few of them would slow the publishers.
-// A lone message never waits, and neither do calls or the results of effects.
-const intakePace = 5 * time.Millisecond
+// Under load, the first and the last stage let input gather before their next frame, since each frame costs a sync,
+// and one of ingest's costs seven. A lone message never waits, and neither do calls or the results of effects.
+const (
+	// gatherPerRecord is the wait for each record of the frame before. So it dies away below 2,000 events a second.
+	gatherPerRecord, longestGather = 500 * time.Microsecond, 100 * time.Millisecond
+	// gatherForPublishers is ingest's least wait after several raw messages of one event each.
+	// Each of those cost its publisher a sync, for which the logs should leave the disk free.
+	gatherForPublishers = 5 * time.Millisecond
+)
 
 // runner is the [driver.Host] of one stage in the service. It has the goroutine that makes the rounds, and the real clock.
 type runner struct {
@@ -96,7 +101,7 @@ func (r *runner) EventsOut() uint64 { return r.events.published.Load() }
 
 // Input implements [driver.Host].
 func (r *runner) Input(uint64) (*commit.Input, error) {
-	if r.unit.Stage == record.Ingest && (r.inputAt.After(r.roundBegan) || r.allowance.Load() <= 0) {
+	if r.inputAt.After(r.roundBegan) || (r.unit.Stage == record.Ingest && r.allowance.Load() <= 0) {
 		return nil, nil
 	}
 	in, err := r.nextInput()
@@ -118,14 +123,25 @@ func (r *runner) Committed(frame *commit.Frame, tasks []*commit.Task) error {
 	for _, task := range tasks {
 		r.effects.start(r, task)
 	}
-	caughtUp := len(r.pending) == 0 && !r.MidInput()
-	if r.unit.Stage == record.Ingest && r.loneInputs > 1 && caughtUp {
-		r.inputAt = time.Now().Add(intakePace)
-	}
 	if frame == nil {
 		return nil
 	}
+	caughtUp := len(r.pending) == 0 && !r.MidInput() && !r.inputAt.After(r.roundBegan)
+	if wait := gatherTime(r.unit.Stage, len(frame.Records), r.loneInputs); wait > 0 && caughtUp {
+		r.inputAt = time.Now().Add(wait)
+	}
 	return r.events.add(frame)
+}
+
+// gatherTime returns how long a stage takes no input after a frame of so many records, made of so many inputs of one record.
+func gatherTime(stage record.Stage, records, loneInputs int) (wait time.Duration) {
+	if (stage == record.Ingest || stage == record.Finalize) && records > 1 {
+		wait = min(time.Duration(records)*gatherPerRecord, longestGather)
+	}
+	if stage == record.Ingest && loneInputs > 1 {
+		wait = max(wait, gatherForPublishers)
+	}
+	return wait
 }
 
 // await submits a job, and returns once the frame that it was part of is committed.
