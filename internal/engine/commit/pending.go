@@ -36,6 +36,7 @@ type pending struct {
 	// changed lists the rows that differ from Pebble, in no order. ranges are applied before them.
 	changed []*row
 	ranges  []keyRange
+	filters map[string]*keyFilter // by kind
 
 	changedSize, cachedSize, replaySize int
 }
@@ -63,12 +64,27 @@ func (p *pending) Get(key string) []byte {
 		r.lives = 2
 		return r.value
 	}
+	filter := p.filterOf(key)
+	if filter.lacks(key) {
+		return nil
+	}
 	value := p.stored.Get(key)
+	if value == nil {
+		filter.missed(p.stored, key)
+	}
 	r := &row{key: strings.Clone(key), value: value, inPebble: value != nil, lives: 1}
 	p.rows[r.key] = r
 	p.cachedSize += r.size()
 	p.evict()
 	return value
+}
+
+func (p *pending) filterOf(key string) *keyFilter {
+	kind := kindOf(key)
+	if p.filters[kind] == nil {
+		p.filters[strings.Clone(kind)] = new(keyFilter)
+	}
+	return p.filters[kind]
 }
 
 // evict keeps the cache within its bound. The rows that were read only once go first.
@@ -191,6 +207,7 @@ func (p *pending) write() error {
 		if key = append(key[:1], r.key...); r.value == nil {
 			err = cmp.Or(err, batch.Delete(key, nil))
 		} else {
+			p.filterOf(r.key).add(r.key)
 			err = cmp.Or(err, batch.Set(key, r.value, nil))
 		}
 	}

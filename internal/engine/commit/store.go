@@ -80,7 +80,7 @@ func Open(dir string, fs vfs.FS, cache *pebble.Cache, log *slog.Logger) (*Store,
 		return nil, cmp.Or(s.Err(), fmt.Errorf("open state: %w", err))
 	}
 	for stage := range record.Stages {
-		s.stages[stage] = pending{stored: reader{s, s.DB, letter(stage)}, rows: map[string]*row{}}
+		s.stages[stage] = pending{stored: reader{s, s.DB, letter(stage)}, rows: map[string]*row{}, filters: map[string]*keyFilter{}}
 	}
 	return s, nil
 }
