@@ -244,9 +244,10 @@ func (b *builder) inlines(s string, in *span) {
 	for s != "" {
 		end := sliceEnd(s)
 		slice := strings.TrimRight(s[:end], " \t")
-		src := []byte(slice)
-		for p := inlineParser.Parse(text.NewReader(src)).FirstChild(); p != nil; p = p.NextSibling() {
-			b.children(p, src, in)
+		if isPlain(slice) {
+			b.write(slice, in)
+		} else {
+			b.parseInlines([]byte(slice), in)
 		}
 		// The parser drops whitespace at the ends of a slice.
 		rest := strings.TrimLeft(s[end:], " \t\n")
@@ -256,6 +257,12 @@ func (b *builder) inlines(s string, in *span) {
 			b.write(between, in)
 		}
 		s = rest
+	}
+}
+
+func (b *builder) parseInlines(src []byte, in *span) {
+	for p := inlineParser.Parse(text.NewReader(src)).FirstChild(); p != nil; p = p.NextSibling() {
+		b.children(p, src, in)
 	}
 }
 

@@ -22,6 +22,7 @@ type packer struct {
 	text     string
 	runs     []run // from the one that holds the start of the next part
 	out      []byte
+	written  int // where the text that out holds ends
 }
 
 func (p *platform) parts(markdown string, limit int) []string {
@@ -39,7 +40,10 @@ func (p *platform) parts(markdown string, limit int) []string {
 			from = k.start(to + cut.Space(k.text[to:]))
 			continue
 		}
-		k.write(from, from+len(strings.TrimRightFunc(shown, unicode.IsSpace)), styled)
+		// If the part ends where its room does, or with the text, it has just been written.
+		if end := from + len(strings.TrimRightFunc(shown, unicode.IsSpace)); end != k.written {
+			k.write(from, end, styled)
+		}
 		if len(k.out) == 0 {
 			// The limit is too small for this one character's escape.
 			k.out = append(k.out, p.escape(place{text: k.text, at: from, char: shown, lineStart: true})...)
@@ -159,6 +163,7 @@ func (k *packer) write(from, to int, styled bool) int {
 		pl.lineStart = pl.char == "\n" || pl.lineStart && (pl.char == " " || pl.char == "\t")
 	}
 	k.closeTo(open, nil)
+	k.written = pl.at
 	return pl.at
 }
 

@@ -86,6 +86,11 @@ func (w webOnly) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.No
 	return w.InlineParser.Parse(parent, r, pc)
 }
 
+// isPlain reports whether inlineParser would find nothing in a trimmed text, as in most sentences.
+func isPlain(s string) bool {
+	return !strings.ContainsAny(s, "*_~`[<&\\\n") && !strings.Contains(s, "://")
+}
+
 // sliceEnd returns how much of a paragraph to parse at once. Past a few hundred
 // markers it looks for a space where none seems open, and failing that cuts
 // anyway: at worst a pair of markers then shows as text.

@@ -3,6 +3,8 @@ package web
 import (
 	"bytes"
 	"encoding/json"
+
+	goccy "github.com/goccy/go-json"
 )
 
 // Object is a JSON object that is only written. With it, a request reads as it does in its platform's reference.
@@ -20,13 +22,7 @@ func Lenient[T any](data []byte) (value T) {
 }
 
 // Marshal is [json.Marshal], except that it leaves <, > and & as they are. Escaped, markup would take six times the room.
-func Marshal(v any) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
-}
+func Marshal(v any) ([]byte, error) { return goccy.MarshalWithOption(v, goccy.DisableHTMLEscape()) }
 
 // JSON is [Marshal] for a value that always encodes: one made of strings, numbers and what was read as JSON.
 func JSON(v any) json.RawMessage {

@@ -41,12 +41,7 @@ func JSONBytes(text string) int {
 //
 // body renders the request's body anew, with less history.
 func Request(c *schemas.Context, limit int, body func([]schemas.HistoryEntry) string) {
-	texts := len(c.Body) + len(c.RawBody) + len(c.BodyForAgent) + len(c.CommandBody) + len(c.ChannelContext)
-	plain := len(c.History)+len(c.Transcript)+len(c.Media) == 0 && c.Supplemental == nil
-	if plain && texts*worstEscape < limit/8 { // the rest came in one event, so it fits
-		return
-	}
-	if surelyFits(*c, limit) {
+	if surelyFits(c, limit) {
 		return
 	}
 	over := jsonSize(c) - limit
@@ -76,20 +71,27 @@ func Request(c *schemas.Context, limit int, body func([]schemas.HistoryEntry) st
 }
 
 // surelyFits spares a request far below its limit the encoding of its transcript, which is most of it.
-func surelyFits(c schemas.Context, limit int) bool {
+func surelyFits(c *schemas.Context, limit int) bool {
 	// entryFrame is more than the names, the numbers and the punctuation of an entry take.
 	const entryFrame = 320
+	transcript := 0
 	for i := range c.Transcript {
 		e := &c.Transcript[i]
 		if e.Media != nil || e.Supplemental != nil || e.Buttons != nil || e.Interaction != nil || e.Reaction != nil {
-			limit -= entryFrame + jsonSize(e)
+			transcript += entryFrame + jsonSize(e)
 			continue
 		}
 		texts := len(e.Role) + len(e.Text) + len(e.MessageID) + len(e.Author.Kind) + len(e.Author.ID) + len(e.Author.Name) + len(e.DeliveryID) + len(e.Status)
-		limit -= entryFrame + texts*worstEscape
+		transcript += entryFrame + texts*worstEscape
 	}
-	c.Transcript = nil
-	return limit > 0 && jsonSize(&c) <= limit
+	texts := len(c.Body) + len(c.RawBody) + len(c.BodyForAgent) + len(c.CommandBody) + len(c.ChannelContext)
+	plain := len(c.History)+len(c.Media) == 0 && c.Supplemental == nil
+	if plain && transcript+texts*worstEscape < limit/8 { // the rest came in one event, so it fits
+		return true
+	}
+	rest := *c
+	rest.Transcript = nil
+	return transcript+jsonSize(&rest) <= limit
 }
 
 func jsonSize[T any](v *T) int { return len(codec.Marshal(v)) }

@@ -79,8 +79,8 @@ func TestOnlyARequestThatFitsIsSparedItsEncoding(t *testing.T) {
 		fill(reflect.ValueOf(&plain).Elem(), text)
 		for _, entry := range []schemas.TranscriptEntry{plain, {Media: []schemas.Media{{Text: text}}}} {
 			c := schemas.Context{Body: text, Transcript: []schemas.TranscriptEntry{entry}}
-			want(t, "a byte too large", surelyFits(c, jsonSize(&c)-1), false)
-			want(t, "far below the limit", surelyFits(c, limit), true)
+			want(t, "a byte too large", surelyFits(&c, jsonSize(&c)-1), false)
+			want(t, "far below the limit", surelyFits(&c, limit), true)
 		}
 	}
 }
