@@ -15,7 +15,7 @@ import (
 // Settings describes an account or an agent of another config, for the service to compare with its own.
 // Values may be secrets, so only digests go to the service, and only the names of keys come back.
 type Settings struct {
-	// Name is that of an account of Channel, or with no Channel that of an agent.
+	// Name is that of an account of Channel, or with no Channel that of an agent. With neither, these are the global keys.
 	Channel string `json:"channel,omitempty"`
 	Name    string `json:"name"`
 	// Digests are by key. An empty one stands for a value that is not known, and is not compared.
@@ -24,7 +24,7 @@ type Settings struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// ChangedKey is a key of an account or an agent that differs from the service's.
+// ChangedKey is a key that differs from the service's.
 type ChangedKey struct {
 	Channel string `json:"channel,omitempty"`
 	Name    string `json:"name"`
@@ -33,7 +33,10 @@ type ChangedKey struct {
 
 // Path returns the key's full name in a config.
 func (c *ChangedKey) Path() string {
-	if c.Channel == "" {
+	switch {
+	case c.Name == "":
+		return c.Key
+	case c.Channel == "":
 		return "agents." + c.Name + "." + c.Key
 	}
 	return "channels." + c.Channel + "." + c.Name + "." + c.Key
@@ -45,9 +48,23 @@ var playedKeys = []string{
 	"allow_bots", "sender_rate", "observe_only", "trust_routes", "debounce", "max_age", "edits", "run_on",
 }
 
-// UnplayedValues returns, by their keys, the values of an account or an agent whose effect
-// playing does not show. It returns nil if the config has no such account or agent.
+// playedGlobalKeys, with all under them, have an effect that is played, or that is only on the recording.
+var playedGlobalKeys = []string{"default_agent", "bindings", "session.scope", "session.identity_links", "retention.dedupe", "retention.raw"}
+
+// without removes the values at and under some keys.
+func without(values map[string]string, parents ...string) map[string]string {
+	maps.DeleteFunc(values, func(key, _ string) bool {
+		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasPrefix(key+".", parent+".") })
+	})
+	return values
+}
+
+// UnplayedValues returns, by their keys, the values whose effect playing does not show. channel and name
+// are those of [Settings]. It returns nil if the config has no such account or agent.
 func UnplayedValues(cfg *config.Config, channel, name string) map[string]string {
+	if name == "" {
+		return without(cfg.WrittenGlobally(), playedGlobalKeys...)
+	}
 	// The keys that are set below count by their effect, since the console's policy spells out their defaults.
 	if agent := cfg.Agents[name]; channel == "" && agent != nil {
 		values := config.Written(agent.Options)
@@ -58,11 +75,7 @@ func UnplayedValues(cfg *config.Config, channel, name string) map[string]string 
 	if account == nil {
 		return nil
 	}
-	values := config.Written(account.Options)
-	maps.DeleteFunc(values, func(key, _ string) bool {
-		isUnder := func(parent string) bool { return key == parent || strings.HasPrefix(key, parent+".") }
-		return isUnder("sender_budget") || slices.ContainsFunc(playedKeys, isUnder)
-	})
+	values := without(without(config.Written(account.Options), playedKeys...), "sender_budget")
 	values["connector"], values["format"], values["sender_budget"] = account.Connector, account.Format, "none"
 	if budget := account.SenderBudget; budget.Tokens > 0 {
 		values["sender_budget"] = fmt.Sprint(budget.Tokens, " per ", budget.Per)

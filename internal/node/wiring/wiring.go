@@ -11,7 +11,6 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/commit"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
-	"github.com/chatweir/chatweir/internal/operator/whatif"
 	"github.com/chatweir/chatweir/outbox"
 	"github.com/chatweir/chatweir/schemas"
 	"github.com/chatweir/chatweir/stages"
@@ -71,9 +70,6 @@ func Units(live *roster.Live, store *commit.Store) (units []step.Unit) {
 				return outbox.DeliveryOf(state(record.Outbox), live.Load().Config.Retention.Dedupe, now, channel, account, to, messageID)
 			},
 		}))
-	}
-	units[record.Ingest].Queries[whatif.OpChangedGlobalKeys] = func(_ step.Reader, _ time.Time, call step.Call) (step.Page, error) {
-		return whatif.ChangedGlobalKeys(live.Load().Config, call)
 	}
 	sessions := viewsOf(record.Outbox)(record.Recording)
 	return append(units, outbox.Unit(outbox.Env{

@@ -31,12 +31,7 @@ const (
 
 // noteUnplayedChanges adds caveats for the keys that differ from the service's, and whose effect the outcomes can't show.
 func (r *report) noteUnplayedChanges(ctx context.Context, from reader) error {
-	global := r.describe("", "", unplayedGlobalValues(r.Config))
-	globalKeys, err := one[[]string](ctx, from, record.Ingest, step.Call{Op: OpChangedGlobalKeys, Body: codec.Marshal(&global)})
-	if err != nil {
-		return err
-	}
-	paths := map[string][]string{notPolicy: *globalKeys}
+	paths := map[string][]string{}
 	for some := range slices.Chunk(r.settings(), settingsPerCall) {
 		changed, err := one[[]journal.ChangedKey](ctx, from, record.Ingest, step.Call{Op: journal.OpChangedKeys, Body: codec.Marshal(&some)})
 		if err != nil {
@@ -57,9 +52,9 @@ func (r *report) noteUnplayedChanges(ctx context.Context, from reader) error {
 }
 
 // describe puts digests in the place of values, and none for a value with a stand-in.
-func (r *report) describe(channel, name string, values map[string]string) journal.Settings {
+func (r *report) describe(channel, name string) journal.Settings {
 	digests := map[string]string{}
-	for key, value := range values {
+	for key, value := range journal.UnplayedValues(r.Config, channel, name) {
 		digests[key] = ""
 		if !slices.ContainsFunc(r.StandIns, func(standIn string) bool { return strings.Contains(value, standIn) }) {
 			digests[key] = journal.Digest(value)
@@ -68,14 +63,15 @@ func (r *report) describe(channel, name string, values map[string]string) journa
 	return journal.Settings{Channel: channel, Name: name, Digests: digests, Partial: r.OnlyPolicy}
 }
 
-// settings describes the config's agents, and those of its accounts that the filter selects.
-func (r *report) settings() (all []journal.Settings) {
+// settings describes the config's global keys, its agents, and those of its accounts that the filter selects.
+func (r *report) settings() []journal.Settings {
+	all := []journal.Settings{r.describe("", "")}
 	for _, name := range slices.Sorted(maps.Keys(r.Config.Agents)) {
-		all = append(all, r.describe("", name, journal.UnplayedValues(r.Config, "", name)))
+		all = append(all, r.describe("", name))
 	}
 	for _, e := range r.Config.Entries(r.Filter.Channel, "") {
 		if r.Filter.Account == "" || e.Name == r.Filter.Account || e.Name == config.AnyAccount {
-			all = append(all, r.describe(e.Channel, e.Name, journal.UnplayedValues(r.Config, e.Channel, e.Name)))
+			all = append(all, r.describe(e.Channel, e.Name))
 		}
 	}
 	return all
@@ -84,6 +80,8 @@ func (r *report) settings() (all []journal.Settings) {
 func whyNotPlayed(changed *journal.ChangedKey) string {
 	top, _, _ := strings.Cut(changed.Key, ".")
 	switch {
+	case changed.Name == "":
+		return notPolicy
 	case changed.Channel == "" && slices.Contains([]string{"busy", "retry_for", "attempts", "concurrency", "fallback", "heartbeat"}, top):
 		return dependsOnRuns
 	case changed.Channel == "", top == "context_visibility", changed.Key == "groups.history":
