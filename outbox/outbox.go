@@ -118,28 +118,19 @@ func Unit(env Env) step.Unit {
 	return unit
 }
 
-// Sent reports whether the outbox, whose state r reads, posted the platform
-// message messageID in the conversation to within the retention. Previews count.
-func Sent(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) bool {
-	_, ok := echoesWithin(retention).Get(r, now, step.Key(channel, account, to, messageID))
-	return ok
-}
-
-// DeliveryOf returns the delivery that a message for which [Sent] is true is a part of, and its thread.
-// Both are empty for a preview, and for any other message.
-func DeliveryOf(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) (deliveryID, threadID string) {
-	partKey, _ := echoesWithin(retention).Get(r, now, step.Key(channel, account, to, messageID))
-	if deliveryID, _, _ = strings.Cut(string(partKey), ":"); deliveryID == "" {
-		return "", ""
+// Sent reports whether the outbox, whose state r reads, posted the platform message messageID in the conversation to
+// within the retention. It also returns the delivery that the message is a part of, and its thread. Both are empty for a preview.
+func Sent(r step.Reader, retention time.Duration, now time.Time, channel, account, to, messageID string) (deliveryID, threadID string, sent bool) {
+	echoes := queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return retention }}
+	partKey, sent := echoes.Get(r, now, step.Key(channel, account, to, messageID))
+	deliveryID, _, _ = strings.Cut(string(partKey), ":")
+	if deliveryID == "" {
+		return "", "", sent
 	}
 	if d, _ := read(r, deliveryID); d != nil { // without its row, the thread is not known
 		threadID = d.Plan.ThreadID
 	}
-	return deliveryID, threadID
-}
-
-func echoesWithin(retention time.Duration) queue.Recent {
-	return queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return retention }}
+	return deliveryID, threadID, true
 }
 
 // PauseAll pauses every account until outbox.resume. A restore calls it,

@@ -38,7 +38,8 @@ func TestPlainReply(t *testing.T) {
 }
 
 func (w *world) echoes(to, id string) bool {
-	return outbox.Sent(w.Store.Reader(record.Outbox), time.Hour, w.Now, "demo", "main", to, id)
+	_, _, sent := outbox.Sent(w.Store.Reader(record.Outbox), time.Hour, w.Now, "demo", "main", to, id)
+	return sent
 }
 
 func TestSentKnowsOurMessagesWhereTheyWent(t *testing.T) {

@@ -67,7 +67,9 @@ func startFront(t testing.TB, yaml string, adapter ...channel.Adapter) *frontRig
 		return withOverwrite(Units(Env{
 			Roster: &f.live,
 			State:  func(stage record.Stage) step.Reader { return store.Reader(stage) },
-			Sent:   func(_ time.Time, _, _, to, id string) bool { return len(f.sent) > 0 && f.sent[to+"/"+id] },
+			Sent: func(_ time.Time, _, _, to, id string) (string, string, bool) {
+				return "", "", len(f.sent) > 0 && f.sent[to+"/"+id]
+			},
 		}))[:record.Recording]
 	})
 	return f

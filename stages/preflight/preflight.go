@@ -149,7 +149,10 @@ func (m *preflight) judgeOrigin(tx step.Tx, account *roster.Account, r *record.R
 // sentByUs reports whether a receipt of ours has this id, for any name that the event's conversation goes by.
 func (m *preflight) sentByUs(tx step.Tx, r *record.Record, e *schemas.Event, id string) bool {
 	sent := func(to string) bool {
-		ours := to != "" && m.Sent(tx.Now(), r.Channel, r.Account, to, id)
+		if to == "" {
+			return false
+		}
+		_, _, ours := m.Sent(tx.Now(), r.Channel, r.Account, to, id)
 		if ours {
 			m.Note(tx, r, func(note *journal.Note) { note.Ours = append(note.Ours, id) })
 		}

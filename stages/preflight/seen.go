@@ -155,8 +155,8 @@ func (m *preflight) locate(tx step.Tx, r *record.Record, e *schemas.Event, facts
 	if !seen {
 		message, _ = m.recall(tx, r, seenKey(r, schemas.KindCommand, messageID, ""))
 	}
-	if facts.Deleted != nil && m.DeliveryOf != nil {
-		deliveryID, thread := m.DeliveryOf(tx.Now(), r.Channel, r.Account, r.ConversationID, messageID)
+	if facts.Deleted != nil {
+		deliveryID, thread, _ := m.Sent(tx.Now(), r.Channel, r.Account, r.ConversationID, messageID)
 		facts.Deleted.DeliveryID, message.thread = deliveryID, cmp.Or(thread, message.thread)
 	}
 	if e.Conversation.ThreadID == "" {

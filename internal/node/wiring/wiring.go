@@ -23,7 +23,7 @@ var reads = [record.Stages][]record.Stage{
 	record.Ingest: {record.Classify, record.Preflight, record.Resolve, record.Authorize, record.Recording, record.Finalize},
 	record.Preflight: {
 		record.Recording, // the open questions, to tell a typed answer from a message
-		record.Outbox,    // receipts, to know our own echo a reply or reaction to us, and the deletion of what we sent
+		record.Outbox,    // receipts, to know our own echo, a reply or reaction to us, and the deletion of what we sent
 	},
 	record.Recording: {
 		record.Dispatch, // its feed of handoffs; conversations, for sessions.list and sessions.show
@@ -63,11 +63,8 @@ func Units(live *roster.Live, store *commit.Store) (units []step.Unit) {
 		units = append(units, stages.Unit(stage, stages.Env{
 			Roster: live,
 			State:  state,
-			Sent: func(now time.Time, channel, account, to, messageID string) bool {
+			Sent: func(now time.Time, channel, account, to, messageID string) (string, string, bool) {
 				return outbox.Sent(state(record.Outbox), live.Load().Config.Retention.Dedupe, now, channel, account, to, messageID)
-			},
-			DeliveryOf: func(now time.Time, channel, account, to, messageID string) (string, string) {
-				return outbox.DeliveryOf(state(record.Outbox), live.Load().Config.Retention.Dedupe, now, channel, account, to, messageID)
 			},
 		}))
 	}

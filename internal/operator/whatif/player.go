@@ -86,9 +86,9 @@ func newPlayer(ctx context.Context, dir string, from reader, span span, report *
 		Roster: &live, Playing: true,
 		// What one stage found in the state of another is in the notes, so each finds the others empty.
 		State: func(record.Stage) step.Reader { return p.store.Reader(record.Outbox) },
-		Sent: func(_ time.Time, _, _, _, messageID string) bool {
+		Sent: func(_ time.Time, _, _, _, messageID string) (string, string, bool) {
 			note := p.stages[record.Preflight].note
-			return note != nil && slices.Contains(note.Ours, messageID)
+			return "", "", note != nil && slices.Contains(note.Ours, messageID)
 		},
 	}
 	for number := range record.Dispatch {

@@ -15,8 +15,6 @@ type Env struct {
 	State func(record.Stage) step.Reader
 	// Playing is true for machines that whatif runs on a recording.
 	Playing bool
-	// Sent reports whether a receipt of ours holds this platform id for this destination.
-	Sent func(now time.Time, channel, account, to, messageID string) bool
-	// DeliveryOf, unless nil, returns the delivery that such a message is a part of, and its thread. Both are empty for any other message.
-	DeliveryOf func(now time.Time, channel, account, to, messageID string) (deliveryID, threadID string)
+	// Sent reports whether a receipt of ours holds this platform id for this destination, and where known its delivery and thread.
+	Sent func(now time.Time, channel, account, to, messageID string) (deliveryID, threadID string, sent bool)
 }
