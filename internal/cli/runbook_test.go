@@ -16,7 +16,7 @@ import (
 
 // TestRunbook makes the incident of docs/runbook.md happen, and runs each command of the page in its order.
 func TestRunbook(t *testing.T) {
-	replies := rig.Volume(3000, 300)
+	const replies = 3000
 	s, platform := online(t, "agents: {echo: {type: echo}}\nchannels: {support: {main: {dm: {policy: open}}}}")
 	s.onlyProcesses = true
 	platform.Script(func(part schemas.Part) *schemas.ConnectorAnswer {

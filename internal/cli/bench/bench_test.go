@@ -15,7 +15,7 @@ func TestEveryPhaseReportsAndLeavesNothing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs a real process")
 	}
-	few := rig.Volume(100, 20)
+	const few = 100
 	options := bench.Options{
 		Binary: rig.Binary(t), Dir: t.TempDir(), Config: "partitions: 2", Events: 5 * few, Batch: 10, Window: few,
 		Conversations: 50, Accounts: 3, TextBytes: 100, Stuck: 400, Backlog: 2 * few, Failures: 2 * few,
