@@ -50,7 +50,7 @@ type Session struct {
 	PreviewAuthor string `json:"preview_author,omitempty"`
 	// Unread counts the messages that came in since a person last read or answered the session.
 	Unread int `json:"unread,omitempty"`
-	// LastMessageAt is the time of the last message that came in or was sent by request, and LastInboundAt that of the last to come in.
+	// LastMessageAt is the time of the last message that came in or was sent by request, and LastInboundAt when the person last wrote.
 	LastMessageAt time.Time `json:"last_message_at,omitzero"`
 	LastInboundAt time.Time `json:"last_inbound_at,omitzero"`
 

@@ -171,7 +171,8 @@ func (m *recorder) noteEvent(tx step.Tx, row *session.Row, agent string, r *reco
 		}
 	}
 	accepted := cmp.Or(r.Accepted, tx.Now().UnixMicro())
-	row.LastMessage, row.LastInbound = max(row.LastMessage, accepted), max(row.LastInbound, accepted)
+	// A platform counts its reply window from when the person wrote, however late that reached us.
+	row.LastMessage, row.LastInbound = max(row.LastMessage, accepted), max(row.LastInbound, cmp.Or(facts.WrittenAt, accepted))
 	if facts.Answer != nil && !row.Provisional { // it may have been clicked anywhere
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/config/roster"
@@ -16,6 +17,9 @@ import (
 	"github.com/chatweir/chatweir/stages/internal/parse"
 	"github.com/chatweir/chatweir/stages/internal/routing"
 )
+
+// clockSlack is how far a platform's time may be behind ours for an event that came at once.
+const clockSlack = time.Minute
 
 // resolve settles who handles an event and where its replies go.
 type resolve struct {
@@ -57,6 +61,9 @@ func (m *resolve) Record(tx step.Tx, r *record.Record) error {
 	agent, observers := table.Agents(origin)
 	facts.Route, facts.Reply = table.Route(origin, agent, route), routing.Reply(origin, anchorOf(r, facts), reply)
 	facts.Group = machine.GroupOf(&event.Conversation)
+	if written := machine.WrittenAt(r, event); time.UnixMicro(r.Accepted).Sub(written) > clockSlack {
+		facts.WrittenAt = max(written.UnixMicro(), 1)
+	}
 	r.Facts.Set(facts)
 
 	if _, ok := account.Adapter.(channel.Resolver); ok {

@@ -39,6 +39,9 @@ type Facts struct {
 	Reply     schemas.ReplyPlan `json:"reply,omitzero"`
 	Observers []Observer        `json:"observers,omitempty"`
 
+	// WrittenAt is set by resolve, in Unix microseconds, for an event that reached chatweir long after its platform's time.
+	WrittenAt int64 `json:"written_at,omitempty"`
+
 	// Group is set by resolve, unless the conversation is direct.
 	Group *Group `json:"group,omitempty"`
 

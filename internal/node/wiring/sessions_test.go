@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -281,4 +282,19 @@ func BenchmarkInbox(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestASessionKnowsWhenItsPersonWroteALateMessage(t *testing.T) {
+	w := start(t, open)
+	write := func(id string, ago time.Duration) schemas.Session {
+		event := dm("ana", "hi")
+		event.ID, event.Timestamp = id, w.Now.Add(-ago)
+		w.publish(event)
+		return steptest.Rows[schemas.Session](w.Rig, ops.SessionsList, schemas.OpRequest{})[0]
+	}
+	late := write("late", 3*time.Hour)
+	want(t, "the last message", late.LastMessageAt, w.Now)
+	want(t, "when the person wrote", late.LastInboundAt, w.Now.Add(-3*time.Hour))
+	want(t, "after an even older message", write("older", 4*time.Hour).LastInboundAt, late.LastInboundAt)
+	want(t, "with a clock that is a little behind", write("prompt", time.Second).LastInboundAt, w.Now)
 }
