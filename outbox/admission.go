@@ -16,17 +16,16 @@ import (
 // refusal is why admission rejects a delivery.
 type refusal struct{ code, detail string }
 
-// byPolicy puts a destination to the config, and to the operators' denials if r is not nil.
+// byPolicy puts a destination to the config, and to the operators' denials.
 func byPolicy(r step.Reader, settings *roster.Account, to channel.Destination) *refusal {
 	switch {
 	case !settings.Delivery.Enabled:
 		return &refusal{"disabled", "delivery.enabled is false"}
 	case settings.Delivery.DenyTo.Has(to.To):
 		return &refusal{"deny_to", "the destination is in delivery.deny_to"}
-	case r != nil:
-		if denials, err := loadRules(r, denyPrefix+to.To); err != nil || denials.on(to.Channel, to.Account) {
-			return &refusal{"denied", "an operator denied the destination; outbox allow undoes that"}
-		}
+	}
+	if denials, err := loadRules(r, denyPrefix+to.To); err != nil || denials.on(to.Channel, to.Account) {
+		return &refusal{"denied", "an operator denied the destination; outbox allow undoes that"}
 	}
 	return nil
 }
@@ -49,11 +48,7 @@ func (m *machine) admit(tx step.Tx, a *account, phase channel.Phase, d *delivery
 	if a.removed {
 		return nil
 	}
-	var denials step.Reader
-	if m.anyDenied {
-		denials = tx
-	}
-	if why := byPolicy(denials, a.settings, d.destination()); why != nil || d.Boot == m.boot {
+	if why := byPolicy(tx, a.settings, d.destination()); why != nil || d.Boot == m.boot {
 		return why
 	}
 	return byAdapter(a.settings, phase, d.destination())
@@ -183,7 +178,6 @@ func (m *machine) deny(r step.Reader, tx step.Tx, now time.Time, call step.Call)
 		return m.setRule(r, tx, call, denyPrefix+call.To, "allow", false)
 	}
 	if tx != nil {
-		m.anyDenied = true
 		m.reviewBy(tx, toMillis(now))
 	}
 	return m.setRule(r, tx, call, denyPrefix+call.To, "deny", true)

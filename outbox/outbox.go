@@ -77,9 +77,7 @@ type machine struct {
 
 	pauses    rules
 	pauseData []byte
-	// These are false only if there is no such entry, which spares each delivery a read.
-	anyDenied, anyEarlyReport, anyTakeover bool
-	drained                                bool
+	drained   bool
 
 	typists     map[string]*typist
 	typingMoved []string
@@ -95,7 +93,7 @@ func Unit(env Env) step.Unit {
 		accounts: map[string]*account{}, flights: map[string]*flight{}, rows: map[string]*delivery{}, typists: map[string]*typist{},
 	}
 	m.alarms = queue.NewSchedule(alarmPrefix, m.endWait)
-	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
+	m.echoes = queue.Recent{Prefix: echoPrefix, Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}
 	m.batches = queue.Recent{Prefix: batchPrefix, Retention: func() time.Duration {
 		keep := env.Roster.Load().Config.Retention
 		return min(keep.Dedupe, keep.Settled) // a key must not outlive the rows that it answers with
@@ -145,7 +143,6 @@ func (m *machine) Start(tx step.Tx) error {
 	m.boot, _ = binary.Uvarint(tx.Get(bootKey))
 	m.boot++
 	tx.Set(bootKey, binary.AppendUvarint(nil, m.boot))
-	m.anyDenied, m.anyEarlyReport, m.anyTakeover = step.HasRows(tx, denyPrefix), step.HasRows(tx, earlyPrefix+"e"), step.HasRows(tx, takeoverPrefix+"e")
 	for i, hook := range decidingHooks {
 		m.hooks[i].Peer = queue.Peer{Key: "hook " + string(hook), Log: m.env.Roster.Load().Log.With("hook", hook)}
 	}

@@ -210,7 +210,7 @@ func (m *machine) rememberEchoes(tx step.Tx, d *delivery, ids []string, part int
 				key, _ = m.echoes.Get(tx, tx.Now(), message) // an edit of its buttons leaves a message the part that it was
 			}
 			m.echoes.Put(tx, message, key)
-			if !m.anyEarlyReport || part == noPart {
+			if part == noPart {
 				continue
 			}
 			if report := m.earlyReport(tx, message); report != nil {

@@ -135,7 +135,6 @@ func (m *machine) earlyReport(tx step.Tx, message string) *partReach {
 }
 
 func (m *machine) keepEarlyReport(tx step.Tx, message string, report *partReach) {
-	m.anyEarlyReport = true
 	if report.beyond(m.earlyReport(tx, message)) {
 		m.earlyReports.Put(tx, message, codec.Marshal(report))
 	}

@@ -43,7 +43,6 @@ func (m *machine) silenceAgent(tx step.Tx, sessionKey string, takenOver int64) {
 	if takenOver <= m.takeoverTime(tx, sessionKey) {
 		return
 	}
-	m.anyTakeover = true
 	m.takeovers.Put(tx, sessionKey, binary.AppendVarint(nil, takenOver))
 	m.reviewBy(tx, toMillis(tx.Now()))
 }
@@ -57,7 +56,7 @@ func (m *machine) takeoverTime(tx step.Tx, sessionKey string) int64 {
 // silenced reports whether a person took the session over before this reply of its agent was out.
 // A reply that an operator has replayed is wanted.
 func (m *machine) silenced(tx step.Tx, d *delivery) bool {
-	if !m.anyTakeover || !d.FromAgent || d.SessionKey == "" || d.Job != "" || d.complete() || d.discarded() {
+	if !d.FromAgent || d.SessionKey == "" || d.Job != "" || d.complete() || d.discarded() {
 		return false
 	}
 	takenOver := m.takeoverTime(tx, d.SessionKey)

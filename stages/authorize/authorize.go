@@ -34,8 +34,8 @@ const botRunsPerMinute = 20
 func Unit(env machine.Env) step.Unit {
 	m := &authorize{
 		Front:   machine.NewFront(env, record.Authorize),
-		skipped: queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned(),
-		windows: queue.Recent{Prefix: "w", Retention: func() time.Duration { return time.Hour }}.Owned(),
+		skipped: queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }},
+		windows: queue.Recent{Prefix: "w", Retention: func() time.Duration { return time.Hour }},
 	}
 	unit := m.WithErase(m.Unit(m), erasePairings)
 	unit.Queries[ops.PairingList] = listPairings

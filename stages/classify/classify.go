@@ -18,11 +18,7 @@ import (
 
 // classify ends the events that neither start a run nor change a conversation.
 // It sees events of every kind, so it also remembers the conversations whose id has changed.
-type classify struct {
-	machine.Calling
-	// anyMoved is false until some conversation has a former id. It saves each event a look-up.
-	anyMoved bool
-}
+type classify struct{ machine.Calling }
 
 // formerIDPrefix starts the rows that hold the first id of a conversation under its present one. They never expire.
 const formerIDPrefix = "f"
@@ -34,7 +30,6 @@ func Unit(env machine.Env) step.Unit {
 	unit := m.WithErase(m.Unit(m, m.Callbacks.NeededFiles), m.Callbacks.Erase)
 	m.OnRelive(unit, func(tx step.Tx, moment *journal.Moment) error {
 		for _, row := range moment.Note.Rows {
-			m.anyMoved = true
 			tx.Set(string(row.Key), row.Value)
 		}
 		return nil
@@ -43,7 +38,6 @@ func Unit(env machine.Env) step.Unit {
 }
 
 func (m *classify) Start(tx step.Tx) error {
-	m.anyMoved = step.HasRows(tx, formerIDPrefix)
 	m.SweepNotes(tx)
 	return m.Calling.Start(tx)
 }
@@ -64,14 +58,10 @@ func (m *classify) Record(tx step.Tx, r *record.Record) error {
 // followMove remembers a former id that the event names, and gives the event the first id that its conversation had.
 func (m *classify) followMove(tx step.Tx, r *record.Record, e *schemas.Event) {
 	c := &e.Conversation
-	if !m.anyMoved && c.FormerID == "" {
-		return
-	}
 	key := func(id string) string { return formerIDPrefix + step.Key(r.Channel, r.Account, id) }
 	first := string(tx.Get(key(c.ID)))
 	if first == "" && c.FormerID != "" {
 		first = cmp.Or(string(tx.Get(key(c.FormerID))), c.FormerID)
-		m.anyMoved = true
 		tx.Set(key(c.ID), []byte(first))
 	}
 	if first != c.FormerID {

@@ -23,8 +23,6 @@ type finalizer struct {
 	machine.Base
 	callbacks *machine.Callbacks
 	oldest    oldestRefs
-	// anyDeleted is false until the state may name a deleted message. It saves each event a look-up.
-	anyDeleted bool
 }
 
 // Unit returns a fresh machine, with the ops that it answers.
@@ -44,7 +42,6 @@ func (m *finalizer) Start(tx step.Tx) error {
 	m.callbacks.Start(tx)
 	retention := func() time.Duration { return m.Roster.Load().Config.Retention.Traces }
 	step.SweepSettled(tx, tracePrefix, retention, expireTraces)
-	m.anyDeleted = step.HasRows(tx, machine.DeletedPrefix)
 	machine.ExpireStamps(tx, machine.DeletedPrefix, retention)
 	return nil
 }
@@ -59,11 +56,11 @@ func (m *finalizer) Record(tx step.Tx, r *record.Record) error {
 		return errors.New("the event reached finalize with no outcome")
 	}
 	if r.Reason == schemas.ReasonDeleted {
-		if err := m.forgetDeleted(tx, r); err != nil {
+		if err := forgetDeleted(tx, r); err != nil {
 			return err
 		}
 	}
-	if m.anyDeleted && machine.WasDeleted(tx, r) {
+	if machine.WasDeleted(tx, r) {
 		r.Preview = ""
 	}
 	if r.Hint == "" {

@@ -91,12 +91,11 @@ func (m *finalizer) queryTraces(r step.Reader, _ time.Time, call step.Call) (ste
 
 // forgetDeleted takes a deleted message's text out of the traces that preflight knew of. The row that it
 // leaves hides the text in any others, such as that of a run which is still under way.
-func (m *finalizer) forgetDeleted(tx step.Tx, r *record.Record) error {
+func forgetDeleted(tx step.Tx, r *record.Record) error {
 	facts, err := r.Facts.Get()
 	if err != nil || facts.Deleted == nil {
 		return err
 	}
-	m.anyDeleted = true
 	machine.Stamp(tx, machine.DeletedKey(r, facts.Deleted.MessageID))
 	for _, ref := range facts.Deleted.Refs {
 		if earlier, err := record.Decode(tx.Get(tracePrefix + ref)); err == nil {

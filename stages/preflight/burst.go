@@ -37,8 +37,6 @@ const (
 type bursts struct {
 	*machine.Front
 	alarms *queue.Schedule
-	// used is false until the state may hold a burst. It saves the look-up where nothing ever waits.
-	used bool
 }
 
 // burst is the row of an open burst. Its records are the rows numbered from 0 under burstItemPrefix.
@@ -64,11 +62,6 @@ func newBursts(f *machine.Front) *bursts {
 	b := &bursts{Front: f}
 	b.alarms = queue.NewSchedule(burstAlarmPrefix, b.flush)
 	return b
-}
-
-func (b *bursts) start(tx step.Tx) {
-	b.used = step.HasRows(tx, burstPrefix)
-	b.alarms.Start(tx)
 }
 
 // burstWindow is how long an event waits for another, or 0 if it need not.
@@ -118,10 +111,6 @@ func burstTerms(e *schemas.Event) []byte {
 // offer passes an event on, now or with its burst. What waited before it always goes first.
 func (b *bursts) offer(tx step.Tx, account *roster.Account, r *record.Record, e *schemas.Event, facts *record.Facts) error {
 	window := burstWindow(account, e, facts)
-	if window <= 0 && !b.used {
-		tx.Emit(r)
-		return nil
-	}
 	key := step.Key(r.Channel, r.Account, r.ConversationID, e.Conversation.ThreadID, r.SenderID)
 	open, err := step.Load[burst](tx, burstPrefix+key)
 	if err != nil {
@@ -165,7 +154,6 @@ func (b *bursts) add(tx step.Tx, key string, open *burst, window time.Duration, 
 	} else {
 		b.alarms.Remove(tx, time.UnixMicro(open.Due), key)
 	}
-	b.used = true
 	tx.Set(burstItemKey(key, len(open.IDs)), item)
 	open.IDs, open.Bytes, open.Refers = append(open.IDs, r.MessageID), open.Bytes+len(item), open.Refers || refers
 	open.GoesOn, open.CutAtLimit = mayGoOn(e), cutAtLimit(e)

@@ -36,7 +36,7 @@ type preflight struct {
 // Unit returns a fresh machine, with the ops that it answers.
 func Unit(env machine.Env) step.Unit {
 	m := &preflight{Calling: machine.Calling{Front: machine.NewFront(env, record.Preflight)}}
-	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}.Owned()
+	m.seen = queue.Recent{Prefix: "s", Retention: func() time.Duration { return env.Roster.Load().Config.Retention.Dedupe }}
 	m.bursts = newBursts(&m.Front)
 	m.OnCallback(m.callPreflighter)
 	unit := m.WithErase(m.Unit(m, m.Callbacks.NeededFiles, burstFiles), m.Callbacks.Erase, m.bursts.erase)
@@ -49,7 +49,7 @@ func Unit(env machine.Env) step.Unit {
 
 func (m *preflight) Start(tx step.Tx) error {
 	m.seen.Start(tx)
-	m.bursts.start(tx)
+	m.bursts.alarms.Start(tx)
 	m.SweepNotes(tx)
 	return m.Calling.Start(tx)
 }

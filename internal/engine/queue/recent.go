@@ -12,29 +12,15 @@ import (
 // spanning one retention, and drops the older whole. So an entry costs one
 // write and no index, and the disk holds at most two retentions' worth.
 //
-// Unless it is Owned it holds nothing in memory: another stage may read it through a view.
+// It holds nothing in memory: another stage may read it through a view.
 type Recent struct {
 	Prefix    string
 	Retention func() time.Duration
-	// known is the generation's row, in a map that is Owned.
-	known *[]byte
-}
-
-// Owned returns m for the steps of the machine that writes it, never for a
-// query. From Start on it remembers its generation, which saves each Get and Put a read.
-func (m Recent) Owned() Recent {
-	m.known = new([]byte)
-	return m
 }
 
 // generation is the number of the newer generation, and when it began.
 func (m Recent) generation(r step.Reader) (number uint64, began time.Time) {
-	var in codec.Reader
-	if m.known != nil && *m.known != nil {
-		in.Rest = *m.known
-	} else {
-		in.Rest = r.Get(m.Prefix + "g")
-	}
+	in := codec.Reader{Rest: r.Get(m.Prefix + "g")}
 	return in.Uint(), time.UnixMilli(int64(in.Uint()))
 }
 
@@ -77,17 +63,10 @@ func (m Recent) Put(tx step.Tx, key string, value []byte) {
 
 // Start begins the sweeping that frees expired entries.
 func (m Recent) Start(tx step.Tx) {
-	// Neither Start nor a wake is ever rolled back, so memory can't run ahead of the state.
-	remember := func(tx step.Tx) {
-		if m.known != nil {
-			*m.known = tx.Get(m.Prefix + "g")
-		}
-	}
 	begin := func(tx step.Tx, number uint64) {
 		tx.Set(m.Prefix+"g", codec.AppendUints(nil, number, uint64(tx.Now().UnixMilli())))
-		remember(tx)
 	}
-	if remember(tx); tx.Get(m.Prefix+"g") == nil {
+	if tx.Get(m.Prefix+"g") == nil {
 		begin(tx, 0)
 	}
 	step.Sweep(tx, m.Prefix, m.Retention, func(tx step.Tx, before time.Time) (bool, error) {

@@ -30,8 +30,6 @@ const (
 type Callbacks struct {
 	base  *Base
 	queue *queue.Queue
-	// used is false until the queue may hold a record. It saves a look-up where nothing ever waits.
-	used bool
 	// Copies is true if the queue holds copies of records that have gone on already.
 	Copies  bool
 	running map[string]int // by account
@@ -56,7 +54,6 @@ func (b *Base) NewCallbacks(call func(context.Context, *record.Record) (step.Ste
 
 // Push queues r. Records of one account with the same order key go on in the order that they came.
 func (c *Callbacks) Push(tx step.Tx, r *record.Record, order string) {
-	c.used = true
 	c.queue.Push(tx, laneOf(r, order), r.Append(nil))
 }
 
@@ -66,14 +63,11 @@ func laneOf(r *record.Record, order string) queue.Lane {
 
 // Holds reports whether r would overtake a record that waits under the same order key.
 func (c *Callbacks) Holds(state step.Reader, r *record.Record, order string) bool {
-	return c.used && c.queue.First(state, laneOf(r, order)) != nil
+	return c.queue.First(state, laneOf(r, order)) != nil
 }
 
 // Start takes up the records that were waiting.
-func (c *Callbacks) Start(tx step.Tx) {
-	c.queue.Start(tx)
-	c.used = len(c.queue.Ready()) > 0
-}
+func (c *Callbacks) Start(tx step.Tx) { c.queue.Start(tx) }
 
 // Pump starts the calls that can start.
 func (c *Callbacks) Pump(tx step.Tx) error {
