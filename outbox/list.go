@@ -261,19 +261,5 @@ func countCauses(r step.Reader, call step.Call) (page step.Page, err error) {
 			found[causeKey(d, d.filed)]++
 		}
 	}
-	keys := slices.Sorted(maps.Keys(found))
-	if call.NewestFirst {
-		slices.Reverse(keys)
-	}
-	for _, key := range keys {
-		if call.After != "" && (key == call.After || (key < call.After) != call.NewestFirst) {
-			continue
-		}
-		step.Add(&page, key, parseCause(key, found[key]))
-		if page.Full(call) {
-			page.Next = []byte(key)
-			break
-		}
-	}
-	return page, nil
+	return step.Listed(call, slices.Collect(maps.Keys(found)), func(key string) (*schemas.Cause, error) { return parseCause(key, found[key]), nil })
 }

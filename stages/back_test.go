@@ -119,7 +119,7 @@ func backStart(t testing.TB, cfg backConfig) *backRig {
 	b := &backRig{helper: new(backAgent), watcher: new(backAgent), adapter: backAdapter{}, files: new(filetest.Store), refs: map[string]string{}}
 	b.load(t, cfg)
 	b.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
-		return Units(Env{Roster: &b.live, State: store.Reader})[record.Recording:]
+		return allUnits(Env{Roster: &b.live, State: store.Reader})[record.Recording:]
 	})
 	return b
 }

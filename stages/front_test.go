@@ -59,12 +59,20 @@ func frontConfig(account string, more ...string) string {
 
 const frontOpen = "dm: {policy: open}, groups: {policy: open}"
 
+// allUnits returns fresh machines for one partition, in order.
+func allUnits(env Env) (units []step.Unit) {
+	for stage := range record.Outbox {
+		units = append(units, Unit(stage, env))
+	}
+	return units
+}
+
 func startFront(t testing.TB, yaml string, adapter ...channel.Adapter) *frontRig {
 	t.Helper()
 	f := &frontRig{sent: map[string]bool{}, adapter: append(adapter, frontAdapter{})[0]}
 	f.load(t, yaml)
 	f.Rig = steptest.New(t, func(store *commit.Store) []step.Unit {
-		return withOverwrite(Units(Env{
+		return withOverwrite(allUnits(Env{
 			Roster: &f.live,
 			State:  func(stage record.Stage) step.Reader { return store.Reader(stage) },
 			Sent: func(_ time.Time, _, _, to, id string) (string, string, bool) {

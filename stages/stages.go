@@ -33,14 +33,6 @@ var machines = [record.Outbox]func(Env) step.Unit{
 // Unit returns a fresh machine of one stage.
 func Unit(stage record.Stage, env Env) step.Unit { return machines[stage](env) }
 
-// Units returns fresh machines for one partition, in order.
-func Units(env Env) (units []step.Unit) {
-	for stage := range record.Outbox {
-		units = append(units, Unit(stage, env))
-	}
-	return units
-}
-
 // LastRoute returns a session that has a last route. r reads the record stage's state.
 func LastRoute(r step.Reader, sessionKey string) (schemas.Session, bool) {
 	return session.LastRoute(r, sessionKey)

@@ -56,7 +56,7 @@ func (b *Bus) fitBudgets() error {
 	if usage.AvailBytes < leastFreeToStart {
 		return fmt.Errorf("the disk of data_dir has only %d KiB free; nothing accepted is lost: free some of it, then start chatweir again", usage.AvailBytes>>10)
 	}
-	room := (int64(usage.AvailBytes) + folderBytes(b.config.DataDir)) / 10 * 9
+	room := (int64(usage.AvailBytes) + FolderBytes(b.config.DataDir)) / 10 * 9
 	room -= min(slackBytes*int64(b.config.Partitions), room*2/3)
 	if fitted := b.Budgets.fitInto(room); fitted != b.Budgets {
 		b.Budgets = fitted
@@ -65,8 +65,8 @@ func (b *Bus) fitBudgets() error {
 	return nil
 }
 
-// folderBytes doesn't count what can't be read.
-func folderBytes(dir string) (size int64) {
+// FolderBytes returns the size of all that is in a folder. It doesn't count what can't be read.
+func FolderBytes(dir string) (size int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {

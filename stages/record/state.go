@@ -54,21 +54,13 @@ func (m *recorder) setPauseEnd(tx step.Tx, row *session.Row, until int64) {
 
 // endPause is the alarm of a pause that has run out.
 func (m *recorder) endPause(tx step.Tx, key string) error {
-	return m.isolate(tx, func(tx step.Tx) error {
+	return m.Isolate(tx, nil, func(tx step.Tx) error {
 		row, err := session.Load(tx, key)
 		if row == nil || row.PausedUntil == 0 || row.PausedUntil > tx.Now().UnixMicro() {
 			return err
 		}
 		m.setState(tx, row, schemas.SessionActive)
 		row.Save(tx)
-		return nil
-	})
-}
-
-// isolate runs the work of an alarm. If it fails, an operator finds the cause in inbound.list, and the stage goes on.
-func (m *recorder) isolate(tx step.Tx, work step.Step) error {
-	return step.Isolate(tx, work, func(tx step.Tx, cause error) error {
-		m.KeepUnreadable(tx, nil, cause)
 		return nil
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/chatweir/chatweir/streams"
 )
 
 // Options is the workload.
@@ -117,7 +119,7 @@ func (b *bench) throughput(ctx context.Context) error {
 		}
 		name := fmt.Sprintf("tenth_%d_", tenth)
 		b.report(Figure{name + "rate", rate, "events/s"})
-		b.report(Figure{name + "disk", float64(b.service.disk()) / (1 << 20), "MiB"})
+		b.report(Figure{name + "disk", float64(streams.FolderBytes(b.service.dir)) / (1 << 20), "MiB"})
 		b.resident(name+"memory", "VmRSS")
 	}
 	events := float64(b.driver.sent - first)

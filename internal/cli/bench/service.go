@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -175,16 +174,4 @@ func (s *service) cpu() time.Duration {
 		_, _ = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 	}
 	return time.Duration(user+system) * 10 * time.Millisecond
-}
-
-func (s *service) disk() (bytes int64) {
-	_ = fs.WalkDir(os.DirFS(s.dir), ".", func(_ string, entry fs.DirEntry, err error) error { // files come and go meanwhile
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				bytes += info.Size()
-			}
-		}
-		return nil
-	})
-	return bytes
 }

@@ -140,18 +140,6 @@ func (q *Queue) SetFirst(tx step.Tx, l Lane, item []byte) {
 	}
 }
 
-// Behind visits the items behind a lane's first, in order.
-func (q *Queue) Behind(r step.Reader, l Lane) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		row, _ := q.lane(r, l)
-		for n := row.head + 1; n < row.tail; n++ {
-			if !yield(r.Get(q.itemKey(l, n))) {
-				return
-			}
-		}
-	}
-}
-
 // DropSecond removes the item behind a lane's first.
 func (q *Queue) DropSecond(tx step.Tx, l Lane) {
 	if row, _ := q.lane(tx, l); row.head+1 < row.tail {

@@ -110,25 +110,33 @@ func Named[T any](r Reader, call Call, prefix string, visit func(key string, val
 	if len(call.IDs) == 0 {
 		return Paged(r, call, prefix, visit)
 	}
-	ids := slices.Compact(slices.Sorted(slices.Values(call.IDs)))
+	return Listed(call, call.IDs, func(id string) (*T, error) {
+		if value := r.Get(prefix + id); value != nil {
+			return visit(id, value)
+		}
+		return nil, nil
+	})
+}
+
+// Listed makes a call's page from a list of keys in any order. visit returns a key's row or nil.
+func Listed[T any](call Call, keys []string, visit func(key string) (*T, error)) (page Page, err error) {
+	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	if call.NewestFirst {
-		slices.Reverse(ids)
+		slices.Reverse(keys)
 	}
-	for _, id := range ids {
-		done := call.After != "" && (id == call.After || (id < call.After) != call.NewestFirst)
-		value := r.Get(prefix + id)
-		if done || value == nil {
+	for _, key := range keys {
+		if call.After != "" && (key == call.After || (key < call.After) != call.NewestFirst) {
 			continue
 		}
-		row, err := visit(id, value)
+		row, err := visit(key)
 		if err != nil {
 			return Page{}, err
 		}
 		if row != nil {
-			Add(&page, id, row)
+			Add(&page, key, row)
 		}
 		if page.Full(call) {
-			page.Next = []byte(id)
+			page.Next = []byte(key)
 			break
 		}
 	}

@@ -73,11 +73,11 @@ func (c *Callbacks) Start(tx step.Tx) { c.queue.Start(tx) }
 func (c *Callbacks) Pump(tx step.Tx) error {
 	for _, account := range c.queue.Ready() {
 		for !tx.Draining() && c.running[account] < callbackConcurrency {
-			lane, item, ok := c.queue.Take(tx, account)
+			lane, _, ok := c.queue.Take(tx, account)
 			if !ok {
 				break
 			}
-			c.begin(tx, lane, item)
+			c.begin(tx, lane)
 		}
 	}
 	return nil
@@ -89,8 +89,8 @@ type callbackResult struct {
 	cause error
 }
 
-func (c *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
-	key, items := ">"+lane.Group+"\x00"+lane.Key, c.gather(tx, lane, first)
+func (c *Callbacks) begin(tx step.Tx, lane queue.Lane) {
+	key, items := ">"+lane.Group+"\x00"+lane.Key, c.gather(tx, lane)
 	finish := func(results []callbackResult) step.Step {
 		return func(tx step.Tx) error {
 			tx.Unwake(key)
@@ -145,17 +145,14 @@ func (c *Callbacks) begin(tx step.Tx, lane queue.Lane, first []byte) {
 }
 
 // gather returns the items at the front of a lane that one effect takes.
-func (c *Callbacks) gather(r step.Reader, lane queue.Lane, first []byte) [][]byte {
-	items, size := [][]byte{first}, len(first)
-	if !c.Batched || c.singly[lane] > 0 {
-		return items
-	}
-	for item := range c.queue.Behind(r, lane) {
-		size += len(item)
-		if len(items) >= callbackBatch || size > callbackBatchBytes {
+func (c *Callbacks) gather(r step.Reader, lane queue.Lane) (items [][]byte) {
+	size := 0
+	for entry := range c.queue.Entries(r, lane) {
+		size += len(entry.Item)
+		if !entry.First && (!c.Batched || c.singly[lane] > 0 || len(items) >= callbackBatch || size > callbackBatchBytes) {
 			break
 		}
-		items = append(items, item)
+		items = append(items, entry.Item)
 	}
 	return items
 }
@@ -164,34 +161,26 @@ func (c *Callbacks) gather(r step.Reader, lane queue.Lane, first []byte) [][]byt
 // called holds the items as the adapter was given them.
 func (c *Callbacks) settle(tx step.Tx, lane queue.Lane, called [][]byte, results []callbackResult) error {
 	// An erase may have changed an item meanwhile. Its result is then void, and it is called again.
-	current := [][]byte{c.queue.First(tx, lane)}
-	for item := range c.queue.Behind(tx, lane) {
-		if len(current) == len(results) {
+	var valid [][]byte
+	for entry := range c.queue.Entries(tx, lane) {
+		if len(valid) == len(results) || (!bytes.Equal(entry.Item, called[len(valid)]) && !bytes.Equal(entry.Item, erasedItem)) {
 			break
 		}
-		current = append(current, item)
+		valid = append(valid, entry.Item)
 	}
-	valid := 0
-	for valid < len(results) && (bytes.Equal(current[valid], called[valid]) || bytes.Equal(current[valid], erasedItem)) {
-		valid++
-	}
-	if valid == 0 {
+	if len(valid) == 0 {
 		c.queue.Requeue(tx, lane)
 		return nil
 	}
-	for range valid - 1 {
+	for range len(valid) - 1 {
 		c.queue.DropSecond(tx, lane)
 	}
 	c.queue.Done(tx, lane)
-	for i, item := range current[:valid] {
+	for i, item := range valid {
 		if bytes.Equal(item, erasedItem) {
 			continue
 		}
-		err := step.Isolate(tx, func(tx step.Tx) error { return c.carryOn(tx, item, results[i]) }, func(tx step.Tx, cause error) error {
-			c.base.KeepUnreadable(tx, item, cause)
-			return nil
-		})
-		if err != nil {
+		if err := c.base.Isolate(tx, item, func(tx step.Tx) error { return c.carryOn(tx, item, results[i]) }); err != nil {
 			return err
 		}
 	}

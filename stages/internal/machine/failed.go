@@ -58,6 +58,14 @@ func (b *Base) KeepUnreadable(tx step.Tx, row []byte, cause error) {
 	b.Roster.Load().Log.Error("a stored row could not be worked on, and is quarantined", "stage", b.Stage, "ref", r.Ref)
 }
 
+// Isolate runs work on a row, which may be nil. If that fails, an operator finds the cause in inbound.list, and the stage goes on.
+func (b *Base) Isolate(tx step.Tx, row []byte, work step.Step) error {
+	return step.Isolate(tx, work, func(tx step.Tx, cause error) error {
+		b.KeepUnreadable(tx, row, cause)
+		return nil
+	})
+}
+
 // SaveFailed writes the row of a failed event, new or changed.
 func SaveFailed(tx step.Tx, kept *record.Record) {
 	before, row := tx.Get(FailedPrefix+kept.Ref), kept.Append(nil)
