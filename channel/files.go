@@ -59,15 +59,9 @@ type Fetcher interface {
 	Fetch(ctx context.Context, file schemas.Media) (io.ReadCloser, error)
 }
 
-// FileSink is as much of [Files] as it takes to store one.
-type FileSink interface {
-	Put(ctx context.Context, file schemas.Media, content io.Reader) (schemas.Media, error)
-	Limit() int64
-}
-
 // FetchFile downloads a file into the store. If it can never be had, the result has its Error set.
 // An error means that another try may succeed.
-func FetchFile(ctx context.Context, from Fetcher, into FileSink, file schemas.Media) (schemas.Media, error) {
+func FetchFile(ctx context.Context, from Fetcher, into Files, file schemas.Media) (schemas.Media, error) {
 	if file.Size > into.Limit() {
 		return withFailure(file, ErrTooLarge)
 	}
@@ -79,7 +73,7 @@ func FetchFile(ctx context.Context, from Fetcher, into FileSink, file schemas.Me
 	return store(ctx, into, file, content)
 }
 
-func store(ctx context.Context, into FileSink, file schemas.Media, content io.Reader) (schemas.Media, error) {
+func store(ctx context.Context, into Files, file schemas.Media, content io.Reader) (schemas.Media, error) {
 	stored, err := into.Put(ctx, file, content)
 	if err != nil {
 		return withFailure(file, err)

@@ -27,13 +27,12 @@ const (
 //
 // A [channel.Receiver] is started, and its events are published to the account's
 // raw subject, after Ingest if it is a [channel.Ingester]. Each replica receives,
-// so run one if the platform allows only one. Preflight, FetchContext and Fetch are called before
-// a message is published, and so also for strangers and duplicates. Admit is asked before each send,
+// so run one if the platform allows only one. Admit is asked before each send,
 // as the phase live. An upload comes before its send, and a late finalization before the answer.
 // A stored file reaches the adapter by its DownloadURL.
 //
 // chatweir doesn't see the adapter's profile, so write that in the account's
-// `delivery` keys. Classify, Resolve, AnswerClick, OnFinalize and OnDelivered are not called.
+// `delivery` keys. The stages' callbacks and OnDelivered are not called.
 func Adapter(nc *nats.Conn, channelName, account string, adapter channel.Adapter, options Options) (*Service, error) {
 	s, err := newService(nc, options, channelName, account)
 	if err != nil {

@@ -3,10 +3,8 @@ package natsserve
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +23,6 @@ const firstPause, lastPause = 250 * time.Millisecond, 30 * time.Second
 type inbox struct {
 	*connector
 	js           jetstream.JetStream
-	client       *http.Client
 	subject, key string
 	store        jetstream.KeyValue
 	remembered   atomic.Pointer[[]byte] // the checkpoint, when there is no store
@@ -37,11 +34,10 @@ func newInbox(c *connector, store jetstream.KeyValue) (*inbox, error) {
 		return nil, fmt.Errorf("natsserve: %w", err)
 	}
 	key := c.channel + "." + c.account
-	return &inbox{connector: c, js: js, client: web.NewClient(), subject: c.namespace + ".raw." + key, key: key, store: store}, nil
+	return &inbox{connector: c, js: js, subject: c.namespace + ".raw." + key, key: key, store: store}, nil
 }
 
 func (in *inbox) receive(receiver channel.Receiver) {
-	defer in.client.CloseIdleConnections()
 	for pauses := web.NewBackoff(firstPause, lastPause); ; {
 		began := time.Now()
 		err := in.guard(func() error { return receiver.Receive(in.receiving, in) })
@@ -101,11 +97,6 @@ func (in *inbox) Checkpoint(ctx context.Context) ([]byte, error) {
 // are, and otherwise their events one a line, many to a message.
 func (in *inbox) messages(ctx context.Context, payloads []channel.Raw) (messages [][]byte) {
 	ingester, ok := in.adapter.(channel.Ingester)
-	switch in.adapter.(type) {
-	case channel.Ingester:
-	case channel.Preflighter, channel.ContextFetcher:
-		ingester, ok = ownFormat{}, true
-	}
 	for _, payload := range payloads {
 		if !ok {
 			messages = append(messages, payload.Data)
@@ -122,30 +113,6 @@ func (in *inbox) messages(ctx context.Context, payloads []channel.Raw) (messages
 	return messages
 }
 
-// ownFormat reads payloads that are events already: one, an array of them, or one a line.
-type ownFormat struct{}
-
-func (ownFormat) Ingest(_ context.Context, raw channel.Raw) (events []schemas.Event, _ error) {
-	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(raw.Data, []byte("\uFEFF")))); values.More(); {
-		var value json.RawMessage
-		if values.Decode(&value) != nil {
-			return nil, errors.New("the payload is not JSON")
-		}
-		items := []json.RawMessage{value}
-		if value[0] == '[' {
-			items = web.Lenient[[]json.RawMessage](value)
-		}
-		for _, item := range items {
-			event, err := channel.ReadEvent(item)
-			if err != nil {
-				return nil, err
-			}
-			events = append(events, event)
-		}
-	}
-	return events, nil
-}
-
 // unreadable stands in for a payload that gave no events to publish. Having no
 // id, it is quarantined: it gets an outcome, and doesn't hold up those behind it.
 type unreadable struct {
@@ -157,28 +124,21 @@ type unreadable struct {
 const maxUnreadable = schemas.MaxEventBytes / 8
 
 func (in *inbox) ingest(ctx context.Context, ingester channel.Ingester, payload channel.Raw) (lines [][]byte) {
-	var events []schemas.Event
-	err := in.guard(func() (err error) {
-		events, err = ingester.Ingest(ctx, payload)
-		return err
+	err := in.guard(func() error {
+		events, err := ingester.Ingest(ctx, payload)
+		if err != nil {
+			return err
+		}
+		for i := range events {
+			lines = append(lines, codec.Marshal(&events[i]))
+			if int64(len(lines[i])) > in.nc.MaxPayload() {
+				lines[i] = standIn(payload, errors.New("an event is larger than the NATS server's max_payload"))
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return [][]byte{standIn(payload, err)}
-	}
-	for _, event := range events {
-		var line []byte
-		err := in.guard(func() error {
-			prepared, err := in.prepare(ctx, event)
-			line = codec.Marshal(&prepared)
-			return err
-		})
-		if int64(len(line)) > in.nc.MaxPayload() {
-			err = errors.New("an event is larger than the NATS server's max_payload")
-		}
-		if err != nil {
-			line = standIn(payload, err)
-		}
-		lines = append(lines, line)
 	}
 	return lines
 }
