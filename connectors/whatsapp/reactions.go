@@ -36,7 +36,7 @@ func (r *reactions) replacedBy(event schemas.Event) string {
 	switch {
 	case event.ID == last.eventID:
 		return last.replaced
-	case event.Timestamp.Before(last.at):
+	case !event.Timestamp.After(last.at): // within one second, either may be the newer
 		return ""
 	}
 	next := reaction{eventID: event.ID, emoji: event.Reaction.Emoji, at: event.Timestamp}

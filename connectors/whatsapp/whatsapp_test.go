@@ -133,11 +133,12 @@ func TestAChangedReactionTakesTheOldOneOff(t *testing.T) {
 		{3, "a", "😢", "reaction 👍 a true, reaction 😢 a false"}, // Meta repeats a webhook,
 		{1, "a", "👍", "reaction 👍 a false"},                    // or an earlier one.
 		{4, "a", "🙏", "reaction 😢 a true, reaction 🙏 a false"},
+		{4, "a", "😢", "reaction 😢 a false"}, // It may be the older of the two.
 		{5, "a", "", "reaction a true"},
 		{6, "a", "👍", "reaction 👍 a false"},
 	} {
 		fields := fmt.Sprintf(`"type":"reaction","reaction":{"message_id":%q,"emoji":%q}`, step.to, step.emoji)
-		message := messageAt(fmt.Sprint("wamid.", step.second), began.Add(time.Duration(step.second)*time.Second), fields)
+		message := messageAt(fmt.Sprintf("wamid.%d.%x", step.second, step.emoji), began.Add(time.Duration(step.second)*time.Second), fields)
 		events, err := adapter.(channel.Ingester).Ingest(t.Context(), channel.Raw{Data: hook(numberID, `"messages":[`+message+`]`)})
 		servertest.CheckEvents(t, events, err)
 		var shown []string
