@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"math/bits"
 )
 
 // ErrShort means that binary data ends before its contents do.
@@ -33,7 +34,7 @@ func (r *Reader) Uint() (v uint64) {
 	// With a call of binary.Uvarint it would not be inlined, and a record has some fifty numbers.
 	for i, b := range r.Rest {
 		v |= uint64(b&0x7f) << (7 * uint(i))
-		if b < 0x80 && i < binary.MaxVarintLen64 {
+		if b < 0x80 && 7*i+bits.Len8(b) <= 64 {
 			r.Rest = r.Rest[i+1:]
 			return v
 		}
