@@ -13,7 +13,7 @@ import (
 )
 
 // Under load, the first and the last stage let input gather before their next frame, since each frame costs a sync,
-// and one of ingest's costs seven. A lone message never waits, and neither do calls or the results of effects.
+// and one of ingest's costs seven. A frame of one record causes no wait, and calls and the results of effects never wait.
 const (
 	// gatherPerRecord is the wait for each record of the frame before. So it dies away below 2,000 events a second.
 	gatherPerRecord, longestGather = 500 * time.Microsecond, 100 * time.Millisecond
