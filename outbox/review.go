@@ -90,8 +90,8 @@ func (m *machine) reviewPage(tx step.Tx) (err error) {
 	if v.after != "" || !v.inIndex {
 		v.inIndex = v.inIndex || v.after == ""
 		next := tx.Now()
-		if calls := time.Duration(m.effects - v.effects); v.visited > shortBacklog && calls > 0 {
-			next = next.Add(min(max(calls*restPerCall, shortestRest), longestRest))
+		if calls := m.effects - v.effects; v.visited > shortBacklog && calls > 0 {
+			next = next.Add(min(max(time.Duration(calls)*restPerCall, shortestRest), longestRest))
 		}
 		v.effects = m.effects
 		tx.Wake(reviewKey, next, m.reviewPage)
