@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// A kind of row gets a filter once missesToFilter reads have looked for one in vain.
-	// Each further such read adds keysPerMiss of its stored keys, so that no step waits for all of them.
-	missesToFilter, keysPerMiss = 2048, 512
+	// The first read that finds no row adds keysPerMiss of the kind's stored keys, which for most kinds is all. After
+	// missesToReadOn such reads the rest is worth reading, and each adds as many again, so that no step waits for all of them.
+	missesToReadOn, keysPerMiss = 2048, 512
 	// A filter has a word for each keysPerWord keys. One that is full starts again eight times as large, up to 2 MiB.
 	keysPerWord, fewestWords, mostWords = 8, 1 << 9, 1 << 18
 )
@@ -19,7 +19,7 @@ const (
 // Each new message looks for its own id among those that were seen and those that were sent, and finds nothing.
 // Pebble must ask each of its levels to know that, and this Bloom filter one word of memory.
 type keyFilter struct {
-	// misses counts the reads that found nothing while there were no words.
+	// misses counts the reads for which Pebble had no row.
 	misses int
 	words  []uint64
 	keys   int
@@ -61,16 +61,16 @@ func (f *keyFilter) add(key string) {
 
 // missed follows a read of key for which Pebble had no row.
 func (f *keyFilter) missed(stored step.Reader, key string) {
+	f.misses++
 	switch full := f.keys > keysPerWord*len(f.words); {
 	case full && len(f.words) == mostWords:
 		*f = keyFilter{misses: -f.keys} // it is tried again after a while, since many of those keys may have gone
 	case full:
-		*f = keyFilter{words: make([]uint64, 8*len(f.words))}
-	case f.words == nil && f.misses < missesToFilter:
-		f.misses++
-	case f.words == nil:
+		*f = keyFilter{misses: f.misses, words: make([]uint64, 8*len(f.words))}
+	case f.misses == 1:
 		f.words = make([]uint64, fewestWords)
-	case !f.whole:
+		f.readOn(stored, kindOf(key))
+	case f.misses > missesToReadOn && !f.whole:
 		f.readOn(stored, kindOf(key))
 	}
 }

@@ -31,7 +31,7 @@ func TestAFilterHidesNoRowAndSparesMostReadsInVain(t *testing.T) {
 		if state.Get(absent()) != nil {
 			t.Fatal("a row was found that was never written")
 		}
-		if round%8 == 0 || (round > missesToFilter && !state.filters["k"].whole) {
+		if round%8 == 0 || (round > missesToReadOn && !state.filters["k"].whole) {
 			write(10)
 			for _, key := range written {
 				if state.filters["k"].lacks(key) {
@@ -50,15 +50,15 @@ func TestAFilterHidesNoRowAndSparesMostReadsInVain(t *testing.T) {
 	if !filter.whole || len(filter.words) == fewestWords || spared < 950 {
 		t.Errorf("the filter has %d words, is whole: %v, and spares %d reads of 1000", len(filter.words), filter.whole, spared)
 	}
-	if state.Get(written[0]) == nil || state.Get("other") != nil || state.filters["o"].words != nil {
-		t.Error("a stored row is not found, or a kind that is seldom read has a filter")
+	if state.Get(written[0]) == nil || state.Get("other") != nil || !state.filters["o"].whole {
+		t.Error("a stored row is not found, or one read has not been enough for a kind that has no rows")
 	}
 }
 
 func TestAFilterAtItsLargestGivesUpForAWhile(t *testing.T) {
 	store, _ := commitChange(t)
 	filter := &keyFilter{words: make([]uint64, mostWords), keys: keysPerWord*mostWords + 1, whole: true}
-	for range 2 * missesToFilter {
+	for range 2 * missesToReadOn {
 		filter.missed(store.Reader(record.Resolve), "k")
 	}
 	if filter.words != nil || filter.lacks("k") {
