@@ -3,11 +3,11 @@ package channel
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/chatweir/chatweir/internal/text/fit"
 	"github.com/chatweir/chatweir/schemas"
 )
 
@@ -32,7 +32,7 @@ type Envelope struct {
 // Body returns the history and then text, each message as "[channel from +elapsed time] sender: text".
 func (e *Envelope) Body(history []schemas.HistoryEntry, text string) string {
 	direct := e.Conversation.Kind == schemas.Direct
-	where := words(envelopePart(e.Channel), cmp.Or(envelopePart(e.From), fromLabel(e)))
+	where := fit.Join(" ", envelopePart(e.Channel), cmp.Or(envelopePart(e.From), fromLabel(e)))
 	var body strings.Builder
 	var previous time.Time
 	if len(history) > 0 {
@@ -50,16 +50,11 @@ func (e *Envelope) Body(history []schemas.HistoryEntry, text string) string {
 	return body.String() + enveloped(where, when(previous, e.Timestamp), sender, text)
 }
 
-// words joins those that are not empty.
-func words(all ...string) string {
-	return strings.Join(slices.DeleteFunc(all, func(word string) bool { return word == "" }), " ")
-}
-
 func enveloped(where, when, sender, text string) string {
 	if sender != "" {
 		sender += ":"
 	}
-	return words("["+words(where, when)+"]", sender, text)
+	return fit.Join(" ", "["+fit.Join(" ", where, when)+"]", sender, text)
 }
 
 // when returns a message's time, after the time since the one before if that is known.
