@@ -65,7 +65,7 @@ type Filter struct {
 	MessageID    string   `json:"message_id,omitempty"`
 	Sender       string   `json:"sender,omitempty"`
 	Conversation string   `json:"conversation,omitempty"`
-	// Stage matches the events that ended in this stage.
+	// Stage matches the events that ended in this stage. Since and Until then bound the time at which they did.
 	Stage string `json:"stage,omitempty"`
 	// State matches a session in any of these states: active, paused or needs_human.
 	State []string `json:"state,omitempty"`

@@ -160,7 +160,7 @@ func (b *Browser) Until(what, expression string) {
 		ok, err := chromedp.Run(b.Ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
 		if !ok && time.Since(began) > patience {
 			text := Run(b, chromedp.Evaluate[string]("[...("+b.Root+" ?? document).children].map((e) => e.innerText).join('')"))
-			b.T.Fatalf("waited for %s (%v); the page says:\n%.3000s", what, err, text)
+			b.T.Fatalf("waited for %s (%v); the page %s says:\n%.3000s", what, err, Run(b, chromedp.Evaluate[string]("location.href")), text)
 		}
 		return ok
 	})

@@ -55,10 +55,15 @@ func MatchingTrace(t *schemas.Trace, want schemas.Filter) *schemas.Trace {
 	if i := slices.IndexFunc(t.Stages, func(at schemas.TraceStage) bool { return at.Event != schemas.EventDone }); i >= 0 {
 		have.Stage = t.Stages[i].Stage
 	}
+	// A stage's own time is that of its stage event, so what was counted from those in a span is found in the same span.
+	changed := t.Time
+	if i := slices.IndexFunc(t.Stages, func(at schemas.TraceStage) bool { return at.Stage == want.Stage }); i >= 0 {
+		changed = t.Stages[i].Time
+	}
 	if slices.Contains(want.Status, string(t.Admission)) {
 		have.Status[0] = string(t.Admission)
 	}
-	if !step.Matches(want, have, t.Time) {
+	if !step.Matches(want, have, changed) {
 		return nil
 	}
 	return t

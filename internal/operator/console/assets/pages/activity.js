@@ -1,4 +1,4 @@
-// The overview's flow and charts. Each count links to exactly the rows that it counts.
+// The overview's flow and charts. Each count links to the rows that it counts.
 
 import { call, op } from "../api.js";
 import { chart } from "../chart.js";
@@ -74,7 +74,8 @@ export function charts(seconds) {
   const counts = (label, name, tone, page, status) => ({
     label, tone, filled: name === "received", value: (point) => point[name],
     summary: (activity) => Math.max(0, activity.points.reduce((n, point) => n + point[name], name === "error" ? -activity.retried : 0)),
-    link: (activity) => href(page, { status, ...span(activity) }),
+    // A message that was received in the window may end after it.
+    link: (activity) => href(page, name === "received" ? { since: activity.from } : { status, ...span(activity) }),
   });
   const percentile = (name, tone, filled) => ({ label: name, tone, filled, value: (point) => point.latency?.[name], summary: (activity) => activity.latency?.[name] });
   const step = Math.ceil(seconds / 60);
