@@ -1,10 +1,13 @@
 package rig
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 )
 
 // Test processes run side by side, so each takes its ports from blocks of its own. It claims one by listening on its first port.
@@ -17,6 +20,13 @@ var ports struct {
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+
+// strictly can't listen on a port that an earlier test's closed connections still hold. Go would, but whisper-server can't.
+var strictly = net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
+	var refusal error
+	err := socket.Control(func(fd uintptr) { refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 0) })
+	return errors.Join(err, refusal)
+}}
 
 // FreeAddr returns an unused loopback address below the ephemeral range, so that it stays free across a restart.
 func FreeAddr() string {
@@ -32,7 +42,7 @@ func FreeAddr() string {
 		addr := loopback(ports.next)
 		ports.next++
 		// A child that is forked during this test keeps the port for a moment, so Servers.Start tries again.
-		if listener, err := net.Listen("tcp", addr); err == nil && listener.Close() == nil {
+		if listener, err := strictly.Listen(context.Background(), "tcp", addr); err == nil && listener.Close() == nil {
 			return addr
 		}
 	}
