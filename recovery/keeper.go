@@ -158,7 +158,7 @@ func every(ctx context.Context, interval time.Duration, fn func() error) error {
 	}
 }
 
-// keepLogs takes a snapshot when one is due, and trims the logs behind it.
+// keepLogs compacts the state and takes a snapshot when those are due, and trims the logs behind the snapshot.
 func (k *Keeper) keepLogs(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -169,6 +169,9 @@ func (k *Keeper) keepLogs(ctx context.Context) error {
 		return err
 	}
 	if err := k.trimLogs(ctx); err != nil {
+		return err
+	}
+	if err := k.Running.Store.Flatten(ctx); err != nil {
 		return err
 	}
 	disk, waiting := k.disk(), k.intake.waiting.Load()
