@@ -24,7 +24,9 @@ func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 // strictly can't listen on a port that an earlier test's closed connections still hold. Go would, but whisper-server can't.
 var strictly = net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 	var refusal error
-	err := socket.Control(func(fd uintptr) { refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 0) })
+	err := socket.Control(func(fd uintptr) {
+		refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 0)
+	})
 	return errors.Join(err, refusal)
 }}
 
