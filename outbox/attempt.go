@@ -49,7 +49,7 @@ func (m *machine) call(tx step.Tx, a *account, d *delivery, w work) error {
 		d.Status = schemas.Sending
 	}
 	if (w == sendPart || w == editPart) && d.Doubt == nil && d.showsChoices(d.slot(d.Next)) {
-		openQuestion(tx, d, now)
+		openQuestion(tx, d)
 	}
 	var files channel.Files
 	if len(d.Payload.Media) > 0 {

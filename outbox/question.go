@@ -137,11 +137,14 @@ func (m *machine) numberChoices(tx step.Tx, a *account, d *delivery, code string
 }
 
 // openQuestion tells the stage record of a question whose choices are about to be sent. It shares a commit
-// with the attempt, so the question is known before anyone can answer it. Its time counts from shownAt.
-func openQuestion(tx step.Tx, d *delivery, shownAt time.Time) {
-	asked := &record.Question{
-		DeliveryID: d.id, Plan: d.Plan, Numbered: d.Question.Numbered, ExpiresAt: shownAt.Add(d.Payload.Ask.Expiry()).UTC(),
-	}
+// with the attempt, so the question is known before anyone can answer it.
+func openQuestion(tx step.Tx, d *delivery) {
+	feedQuestion(tx, d, tx.Now(), d.Question.Numbered)
+}
+
+// feedQuestion gives the stage record a question whose time counts from shownAt. If numbered is true, a typed message can answer it.
+func feedQuestion(tx step.Tx, d *delivery, shownAt time.Time, numbered bool) {
+	asked := &record.Question{DeliveryID: d.id, Plan: d.Plan, Numbered: numbered, ExpiresAt: shownAt.Add(d.Payload.Ask.Expiry()).UTC()}
 	asked.Plan.Handle = ""
 	for i, button := range d.buttons() {
 		asked.Choices = append(asked.Choices, record.Choice{Token: button.Token, ID: cmp.Or(d.Payload.Buttons[i].ID, button.Label), Label: button.Label})
@@ -155,10 +158,11 @@ func openQuestion(tx step.Tx, d *delivery, shownAt time.Time) {
 	feed(tx, d, d.Account, &record.SessionUpdate{Question: asked})
 }
 
-// postponeQuestion follows an attempt that showed nothing, so that a question doesn't expire while it waits to be sent.
+// postponeQuestion follows an attempt that showed nothing. While the question waits to be sent it doesn't expire,
+// and a "yes" that the person types for another reason doesn't answer it.
 func postponeQuestion(tx step.Tx, a *account, d *delivery) {
 	if d.Question.row() != nil && !d.Question.Shown && d.Doubt == nil && !d.Erased && d.showsChoices(d.slot(d.Next)) {
-		openQuestion(tx, d, max(d.expiry(a.settings), toMillis(tx.Now())).time())
+		feedQuestion(tx, d, max(d.expiry(a.settings), toMillis(tx.Now())).time(), false)
 	}
 }
 
@@ -184,7 +188,7 @@ func reopenQuestion(tx step.Tx, d *delivery) {
 	q, report := d.Question, d.reachOf(d.Parts-1)
 	if q != nil && q.State == "" && !d.Erased && report != nil && report.State != schemas.ReachFailed {
 		q.Shown = true
-		openQuestion(tx, d, tx.Now())
+		openQuestion(tx, d)
 	}
 }
 

@@ -94,7 +94,11 @@ func feed(tx step.Tx, d *delivery, account string, update *record.SessionUpdate)
 		Agent: d.Agent, SessionKey: d.SessionKey, SenderID: d.SenderID, Accepted: tx.Now().UnixMicro(),
 	}
 	r.Update.Set(update)
-	queue.OutboxFeed.Append(tx, r)
+	if asked := update.Question; asked != nil && asked.Numbered {
+		queue.OutboxFeed.AppendAbout(tx, asked.Plan.To, r) // a typed answer may reach preflight before the stage record has read this
+	} else {
+		queue.OutboxFeed.Append(tx, r)
+	}
 }
 
 // feedSent adds a send request's payload to its conversation when it falls due.

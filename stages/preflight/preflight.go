@@ -258,7 +258,7 @@ func (m *preflight) passToOutbox(tx step.Tx, r *record.Record, update *record.Se
 // noteTypedAnswer makes a click of a message that is just the number or the label of an open question's choice.
 // Someone who was not asked can still say the same word to the bot, by addressing it.
 func (m *preflight) noteTypedAnswer(tx step.Tx, r *record.Record, e *schemas.Event, facts *record.Facts) {
-	token, asked := question.TypedAnswer(m.State(record.Recording), tx.Now(), r.Channel, r.Account, e)
+	token, asked := question.TypedAnswer(m.State(record.Recording), m.State(record.Outbox), tx.Now(), r.Channel, r.Account, e)
 	if token != "" && (asked || !e.Mentions.Mentioned) {
 		facts.Kind, facts.Click = schemas.KindInteraction, &record.Click{Token: token, Typed: true}
 		m.Note(tx, r, func(note *journal.Note) { note.Token = token })

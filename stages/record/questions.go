@@ -34,7 +34,7 @@ func (m *recorder) openQuestion(tx step.Tx, r *record.Record, asked *record.Ques
 	if err != nil {
 		return err
 	}
-	if q != nil { // the platform refused its buttons, and it goes out as a list
+	if q != nil { // it waits for another attempt, is being sent again, or goes out as a list because the platform refused its buttons
 		m.removeQuestion(tx, q)
 		q.Question = *asked
 		m.storeQuestion(tx, q)

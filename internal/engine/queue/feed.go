@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/record"
@@ -42,6 +43,10 @@ func (f Feed) cursorKey() string  { return f.key(" cursor") }
 
 func (f Feed) itemKey(position uint64) string { return f.key(" item") + step.Number(position) }
 
+// topicKey holds the topic of the record at a position, and lastTopicKey the position of the newest record that has one.
+func (f Feed) topicKey(position uint64) string { return f.key(" topic") + step.Number(position) }
+func (f Feed) lastTopicKey() string            { return f.key(" last topic") }
+
 func readPosition(r step.Reader, key string) uint64 {
 	position, _ := binary.Uvarint(r.Get(key))
 	return position
@@ -55,6 +60,32 @@ func (f Feed) Append(tx step.Tx, r *record.Record) {
 	tx.Set(f.itemKey(position), r.Append(nil))
 	tx.Set(f.lastKey(), binary.AppendUvarint(nil, position))
 	tx.Nudge(f.Reader)
+}
+
+// AppendAbout is Append for a record that a third machine must be able to find by a topic until the reader has it.
+func (f Feed) AppendAbout(tx step.Tx, topic string, r *record.Record) {
+	f.Append(tx, r)
+	position := readPosition(tx, f.lastKey())
+	tx.Set(f.topicKey(position), []byte(topic))
+	tx.Set(f.lastTopicKey(), binary.AppendUvarint(nil, position))
+}
+
+// UnreadAbout returns the stored records on any of the topics that the reader has yet to commit, oldest first.
+// A caller that looks at the reader's state afterwards finds each record either here or applied there.
+func (f Feed) UnreadAbout(writer, reader step.Reader, topics []string) (items [][]byte) {
+	cursor, last := readPosition(reader, f.cursorKey()), readPosition(writer, f.lastTopicKey())
+	if cursor >= last {
+		return nil
+	}
+	for key, topic := range writer.Scan(f.topicKey(cursor+1), f.topicKey(last+1), step.Ascending) {
+		if !slices.Contains(topics, string(topic)) {
+			continue
+		}
+		if item := writer.Get(f.itemKey(step.ParseNumber(key[len(key)-8:]))); item != nil { // else it was read and trimmed just now
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 // Take gives the next few stored records to visit, in the reader's transaction, and
@@ -104,6 +135,9 @@ func (f Feed) Trim(tx step.Tx, reader step.Reader) {
 	trimmed, cursor := readPosition(tx, f.trimmedKey()), readPosition(reader, f.cursorKey())
 	if cursor > trimmed {
 		tx.DeleteRange(f.itemKey(trimmed), f.itemKey(cursor+1))
+		if readPosition(tx, f.lastTopicKey()) > trimmed {
+			tx.DeleteRange(f.topicKey(trimmed), f.topicKey(cursor+1))
+		}
 		tx.Set(f.trimmedKey(), binary.AppendUvarint(nil, cursor))
 	}
 }

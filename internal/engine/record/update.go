@@ -57,7 +57,7 @@ type Question struct {
 	// Who lists the senders who may answer. Empty means anyone whom the account admits there.
 	Who       []string  `json:"who,omitempty"`
 	ExpiresAt time.Time `json:"expires_at"`
-	// Numbered is true if the choices are a list in the text, so that a number or a label answers.
+	// Numbered is true if the choices may be showing as a list in the text, so that a number or a label answers.
 	Numbered bool `json:"numbered,omitempty"`
 }
 

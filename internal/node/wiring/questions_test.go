@@ -1,10 +1,13 @@
 package wiring
 
 import (
+	"cmp"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/ops"
+	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -72,6 +75,44 @@ func TestANumberOrALabelAnswersWithNoMentionAndNoMerge(t *testing.T) {
 		w.Advance(time.Second)
 		want(t, "the same text afterwards", w.traces(schemas.Filter{MessageID: id})[0].Reason, schemas.ReasonMissingMention)
 	}
+}
+
+func TestATypedAnswerMayReachPreflightBeforeRecordKnowsItsQuestion(t *testing.T) {
+	w := start(t, open+", debounce: 0s, delivery: {capabilities: [thread]}")
+	w.send(`{"to":"g1","text":"Old?","buttons":[{"id":"old1","label":"A"},{"id":"old2","label":"B"}]}`)
+	w.Behind[record.Recording] = true
+	w.send(`{"to":"g1","text":"Deploy?","buttons":[{"id":"go","label":"Go"},{"id":"wait","label":"Wait"}]}`)
+	w.send(`{"to":"g1","thread_id":"t1","text":"In a thread?","buttons":[{"id":"t1","label":"A"},{"id":"t2","label":"B"}]}`)
+	w.send(`{"to":"g2","text":"Elsewhere?","buttons":[{"id":"e1","label":"A"},{"id":"e2","label":"B"}]}`)
+	want(t, "questions that show", len(w.platform.posts), 4)
+	w.publish(inGroup("ana", "2", false))
+	w.publish(dm("bo", "2"))
+	w.Behind[record.Recording] = false
+	w.Advance(2 * time.Second)
+
+	choices := map[string]string{}
+	for _, run := range w.requests {
+		choices[run.SessionKey] = cmp.Or(run.Interaction, &schemas.Choice{ID: "none"}).ID
+	}
+	want(t, "the choice in each session", choices, map[string]string{groupKey: "wait", keyOf("bo"): "none"})
+	for key := range w.State(record.Outbox) {
+		if strings.HasPrefix(key, "^outbox topic") {
+			t.Errorf("the feed keeps %q after it was read", key)
+		}
+	}
+}
+
+func TestAWordTypedWhileAQuestionWaitsToBeSentIsNoAnswer(t *testing.T) {
+	w := start(t, plainText+", debounce: 0s")
+	w.platform.busy = true
+	w.publish(dm("ana", "ask"))
+	w.ends(dm("ana", "yes"), "dispatch")
+	want(t, "the choice before the question shows", w.lastRequest().Interaction, nil)
+
+	w.platform.busy = false
+	w.Advance(time.Minute)
+	w.ends(dm("ana", "yes"), "dispatch")
+	want(t, "the choice once it shows", w.lastRequest().Interaction, &schemas.Choice{ID: "y", Label: "Yes", DeliveryID: w.platform.posts[0].DeliveryID})
 }
 
 func TestAnUnansweredQuestionExpiresOnceAndTheAgentLearnsIt(t *testing.T) {

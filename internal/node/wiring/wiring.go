@@ -23,7 +23,7 @@ var reads = [record.Stages][]record.Stage{
 	record.Ingest: {record.Classify, record.Preflight, record.Resolve, record.Authorize, record.Recording, record.Finalize},
 	record.Preflight: {
 		record.Recording, // the open questions, to tell a typed answer from a message
-		record.Outbox,    // receipts, to know our own echo, a reply or reaction to us, and the deletion of what we sent
+		record.Outbox,    // receipts, to know our own echo, a reply or reaction to us, and the deletion of what we sent; questions still in its feed
 	},
 	record.Recording: {
 		record.Dispatch, // its feed of handoffs; conversations, for sessions.list and sessions.show

@@ -41,9 +41,14 @@ type platform struct {
 	clicks       []channel.ClickResult
 	// losesAnswers makes a send show and still end in doubt.
 	losesAnswers bool
+	// busy makes a send show nothing, and be tried again.
+	busy bool
 }
 
 func (p *platform) Send(_ context.Context, part schemas.Part) (channel.Result, error) {
+	if p.busy {
+		return channel.Result{}, channel.NotDispatched("busy", nil)
+	}
 	p.posts = append(p.posts, part)
 	if p.losesAnswers {
 		return channel.Result{}, errors.New("the connection broke")

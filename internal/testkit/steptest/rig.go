@@ -31,6 +31,8 @@ type Rig struct {
 	Logs  [record.Stages]MemLog
 	// Stalled keeps effects from running, and lets one that is cancelled meanwhile never start, as the runner does.
 	Stalled bool
+	// Behind keeps a stage from working, so that the others get ahead of it.
+	Behind [record.Stages]bool
 
 	units   func(*commit.Store) []step.Unit
 	raw     []*commit.Input
@@ -202,6 +204,9 @@ func (r *Rig) TryRun() error {
 		}
 		moved = false
 		for _, h := range r.running {
+			if r.Behind[h.unit.Stage] {
+				continue
+			}
 			worked, err := h.work()
 			if err != nil {
 				return err

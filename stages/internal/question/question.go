@@ -4,13 +4,10 @@ package question
 
 import (
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
-	"github.com/chatweir/chatweir/schemas"
 )
 
 // A question is a row under its delivery id. The other rows lead to it.
@@ -123,57 +120,3 @@ func OfSession(r step.Reader, sessionKey string) (ids []string) {
 
 // Asks reports whether a sender whom the account admits may answer.
 func (q *Row) Asks(senderID string) bool { return len(q.Who) == 0 || slices.Contains(q.Who, senderID) }
-
-// TypedAnswer returns the token of the choice that a message names by its number or its label
-// alone, or "". Of several open questions it takes the newest that the sender was asked.
-func TypedAnswer(r step.Reader, now time.Time, channel, account string, e *schemas.Event) (token string, asked bool) {
-	text := e.TextForCommands
-	if text == "" {
-		text = e.Text
-	}
-	if len(text) > schemas.MaxLabelBytes || len(e.Media) > 0 {
-		return "", false
-	}
-	c := &e.Conversation
-	destinations := []string{c.ID, c.FormerID, c.NativeChannelID}
-	if c.Kind == schemas.Direct {
-		destinations = append(destinations, e.Sender.ID)
-	}
-	for i, to := range destinations {
-		if to == "" || slices.Contains(destinations[:i], to) {
-			continue
-		}
-		for _, id := range slices.Backward(numberedAt(r, numberedPrefix+step.Key(channel, account, to, c.ThreadID))) {
-			q, _ := Load(r, id) // an unreadable question can't be answered, and must not cost the message
-			if q == nil || !now.Before(q.ExpiresAt) {
-				continue
-			}
-			named := q.named(text)
-			if named != "" && q.Asks(e.Sender.ID) {
-				return named, true
-			}
-			if token == "" {
-				token = named
-			}
-		}
-	}
-	return token, false
-}
-
-// named returns the token of the choice that a text names, or "". A number counts before a label.
-func (q *Row) named(text string) string {
-	plain := func(text string) string {
-		return strings.TrimRight(strings.Join(strings.Fields(text), " "), ".)!")
-	}
-	text = plain(text)
-	if n, err := strconv.ParseUint(text, 10, 8); err == nil && n >= 1 && int(n) <= len(q.Choices) {
-		return q.Choices[n-1].Token
-	}
-	for i, choice := range q.Choices {
-		label := plain(choice.Label)
-		if text != "" && (strings.EqualFold(text, label) || strings.EqualFold(text, strconv.Itoa(i+1)+". "+label)) {
-			return choice.Token
-		}
-	}
-	return ""
-}
