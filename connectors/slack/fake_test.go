@@ -111,7 +111,9 @@ func (w *workspace) record(conversation string, ago time.Duration, e entry) entr
 }
 
 // write has Ada write, and tells the socket. The envelope's id is the text.
+// She waits for the socket, since a new bot counts an earlier message as said before it came.
 func (w *workspace) write(conversation, text string) {
+	w.until("a socket is open", func() bool { return w.socket != nil })
 	e := w.record(conversation, 0, entry{User: ada, Text: text})
 	w.pushEvent(text, fmt.Sprintf(`{"type":"message","channel":%q,"user":%q,"ts":%q,"text":%q}`, conversation, ada, e.TS, text))
 }
