@@ -76,18 +76,24 @@ func TestAgentThatKeepsFailingIsAwayWithItsCause(t *testing.T) {
 		answer(`{"error":"overloaded on private words","retry":true}`)
 	}
 	_, answer := agent.next()
+	awaitTrace := func(text string) { // finalize writes the trace, a moment after dispatch has acted
+		wait.Until(t, "a trace with "+text, func() bool {
+			_, trace, _ := node.Exec("trace", "m1")
+			return strings.Contains(trace, text)
+		})
+	}
+	awaitTrace("overloaded")
 	_, status, _ := node.Exec("status")
-	_, trace, _ := node.Exec("trace", "m1")
-	for what, text := range map[string]string{"status": status, "trace": trace, "log": node.Log()} {
+	for what, text := range map[string]string{"status": status, "log": node.Log()} {
 		if !strings.Contains(text, "overloaded") {
 			t.Errorf("the %s does not give the cause:\n%s", what, text)
 		}
 	}
 	answer(`{"text":"hello","txet":"lost"}`)
 	wait.Until(t, "the reply", func() bool { return slices.Equal(chat.Texts("ana"), []string{"hello"}) })
-	_, trace, _ = node.Exec("trace", "m1")
-	if log := node.Log(); !strings.Contains(trace, "txet") || !strings.Contains(log, "txet") || strings.Contains(log, "private words") {
-		t.Errorf("want the unknown field named, and no message text in the log:\n%s\n%s", trace, log)
+	awaitTrace("txet")
+	if log := node.Log(); !strings.Contains(log, "txet") || strings.Contains(log, "private words") {
+		t.Errorf("want the unknown field named, and no message text in the log:\n%s", log)
 	}
 }
 

@@ -115,7 +115,7 @@ func TestAChatKeepsItsAnswersThroughOutages(t *testing.T) {
 	askThroughout()
 	s.awaitOutput("status", `The agent helper has been away for .*503`)
 	s.exits(1, "doctor").says(`^error +agents .*away.*503`)
-	s.ok("trace", first).says("503")
+	s.awaitOutput("trace "+first, "503")
 	model.down.Store(false)
 	awaitAnswers()
 

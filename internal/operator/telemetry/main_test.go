@@ -57,7 +57,7 @@ func must[T any](v T, err error) T {
 // serve doesn't use Config.Isolated, which turns tracing off.
 func serve(t *testing.T, yaml string, options ...chatweir.Option) *node {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute) // for the whole test, on a loaded machine too
 	t.Cleanup(cancel)
 	n := &node{t: t, ctx: ctx, log: new(lockedBuffer)}
 	cfg := must(chatweir.ParseConfig(fmt.Appendf(nil, "data_dir: %q\ndrain_timeout: 100ms\nnats: {listen: 127.0.0.1:0}\nhttp: {listen: 127.0.0.1:0}\n%s", t.TempDir(), yaml)))
