@@ -8,6 +8,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - misspell
     - nilerr
     - nolintlint
@@ -15,6 +16,10 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^rapid\.Check$
+          msg: use property.Check, which fixes the seed
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -13,6 +13,7 @@ import (
 	"github.com/chatweir/chatweir/agents"
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/record"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -140,7 +141,7 @@ func TestResetKeepsItsOrderWithRuns(t *testing.T) {
 // Whatever the agent does and whenever the service crashes, each event ends
 // once, and each delivery is committed once and listed by its event.
 func TestDispatchEndsEveryEventOnce(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		pick := func(label string, of ...string) string { return rapid.SampledFrom(of).Draw(rt, label) }
 		b := backStart(t, backConfig{
 			agent:   "concurrency: 2, timeout: 3s, retry_for: 5s, transcript: 2, busy: " + pick("busy", "queue", "merge", "interrupt"),

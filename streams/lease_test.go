@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // From any holding, nodes that each keep to their share come to rest with shares that differ by one at most.
 func TestSharesEvenOut(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		view := leaseView{heard: map[string]time.Time{}, holders: map[int]string{}}
 		for i := range rapid.IntRange(1, 6).Draw(t, "nodes") {
 			view.heard[fmt.Sprint("n", i)] = time.Unix(100, 0)

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chatweir/chatweir/agents/openai"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // TestAnswers gives each status, error code and finish reason of the servers that we know a stated result.
@@ -136,7 +137,7 @@ func TestReasoningIsNeverStreamedHoweverTheDeltasCutIt(t *testing.T) {
 		}
 	}
 	// Only the filter sees the cuts, so the others are tried on it alone.
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		for _, answer := range answers {
 			var pieces []string
 			for rest := []rune(answer[0]); len(rest) > 0; {

@@ -5,12 +5,14 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 func TestTheParserFindsNothingInAPlainText(t *testing.T) {
 	pieces := strings.Fields(`a B 1 é 🙂 ! " # $ % ' ( ) + , - . / : ; = > ? @ ] ^ { | } www. http: a@b.co * _ ~~ [ < &amp; \ //`)
 	piece := rapid.SampledFrom(append(pieces, " ", "    ", "\t", "\u00A0", "\u2003", "`", "\n"))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		for range 50 {
 			text := strings.Trim(strings.Join(rapid.SliceOfN(piece, 1, 8).Draw(t, "pieces"), ""), " \t\n")
 			if text == "" || !isPlain(text) {

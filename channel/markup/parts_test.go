@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 var platforms = []markup.Dialect{markup.Telegram, markup.Slack, markup.Discord, markup.Matrix, markup.IRC}
@@ -194,7 +195,7 @@ func checkHTML(part string, tags ...string) error {
 }
 
 func TestPartsAreValidAndComplete(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		// Ж stands for content: no markup holds it.
 		text := textOf("Ж", "ЖЖ ", " ", "\n", "\n\n", "*", "**", "_", "~~", "`", "``", "\n```\n", "\n> ", "\n- ", "\n  1. ", "\n# ", "    ",
 			"[", "]", "](https://e.example/a)", "](javascript:x)", "![", "<", ">", "&", "\\", "|", "\n|-|\n", "<b>", "@", "everyone", "room",

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 func TestSanitize(t *testing.T) {
@@ -72,7 +73,7 @@ func TestSanitizeLeavesAlone(t *testing.T) {
 
 func TestSanitizeLeavesNoTag(t *testing.T) {
 	tag := regexp.MustCompile(`</?[A-Za-z][A-Za-z0-9_.:-]*([\s/][^>]*)?>`)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := textOf("<", ">", "/", "b", "i", "<b>", "</b>", "<u>", "<li>", "</li>", "<br>", " x", "\n", `="`, `"`, "é").Draw(t, "text")
 		got := markup.Sanitize(text, markup.Chat)
 		if tag.MatchString(got) || strings.Contains(got, "\n\n\n") {

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chatweir/chatweir/channel/markup"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 const family = "👩\u200d👩\u200d👧" // one cluster of 8 units
@@ -102,7 +103,7 @@ func clusters(s string) (all []string) {
 }
 
 func TestSplitKeepsEveryCluster(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := textOf("a", "word", " ", "\n", "\r\n", "(", ")", family, "🇫🇷", "e\u0301", "한", "\u3000").Draw(t, "text")
 		limit := rapid.IntRange(8, 40).Draw(t, "limit")
 		var got []string
@@ -119,7 +120,7 @@ func TestSplitKeepsEveryCluster(t *testing.T) {
 }
 
 func TestSplitBalancesFences(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		prose, code := textOf("a", "word", " ", "\n", "(", ")"), textOf("x", "f(y)", " ", "\n", "🚀")
 		text := prose.Draw(t, "before") + "\n```go\n1" + code.Draw(t, "code") + "\n```\n" + prose.Draw(t, "after")
 		limit := rapid.IntRange(14, 80).Draw(t, "limit")

@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/internal/config/roster"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/node/wiring"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // eventsOf returns the events that ingest finds in a message.
@@ -41,17 +41,12 @@ func cut(input io.Reader, limit int) (events []string, _ error) {
 }
 
 func TestCuttingChangesNoEvent(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		if err := flag.Set("rapid.seed", "1"); err != nil {
-			t.Fatal(err)
-		}
-	}
 	const event, pretty = `{"id":1,"text":"a}]\n\"{"}`, "{\n  \"id\": 2,\n  \"media\": [\n    {}\n  ]\n}"
 	pieces := []string{
 		event, pretty, event + event, event + " junk", "\uFEFF" + event, "", `{"id":3,"text":"cut`, `{"id":4,}`, "plain words", "[INFO] a log line", "[]", "12",
 		"[" + event + "," + event + "]", "[\n" + strings.Repeat(pretty+",\n", 9) + `7, "x", [1], null` + "\n]", "{\n  \"id\": 5,,\n  \"media\": [1]\n}",
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		lines := rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30).Draw(t, "lines")
 		first := rapid.SampledFrom([]string{event, pretty, pieces[13]}).Draw(t, "first")
 		// A broken pretty-printed object runs to the next object at the margin, and could outgrow these small messages.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 func assemble(from uint64, pieces [][]byte) (frames []*Frame, _ error) {
@@ -29,7 +31,7 @@ func assemble(from uint64, pieces [][]byte) (frames []*Frame, _ error) {
 func sameRecords(a, b [][]byte) bool { return slices.EqualFunc(a, b, bytes.Equal) }
 
 func TestFramesSurviveAnyPieceLimit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		want := &Frame{
 			Writer: Writer{7}, Cursor: Cursor{rapid.Uint64().Draw(t, "next"), rapid.Uint64().Draw(t, "skip")}, Published: 3,
 			Records: rapid.SliceOf(rapid.SliceOf(rapid.Byte())).Draw(t, "records"), Changes: rapid.SliceOf(rapid.Byte()).Draw(t, "changes"),

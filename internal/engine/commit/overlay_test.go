@@ -11,6 +11,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // The overlay over a real Pebble must behave as a plain map does, through rollbacks and commits.
@@ -21,7 +22,7 @@ func TestOverlayMatchesAMap(t *testing.T) {
 	}
 	defer store.Close()
 	key := rapid.StringMatching(`[a-c]{1,2}`)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		o := newOverlay(store.Reader(record.Resolve))
 		commit := func(t *rapid.T) {
 			// A stage passes its overlay on. A start has only the frame.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // A scan flushes, so this reads by Get alone: changes pile up over rows that are cached.
@@ -29,7 +30,7 @@ func TestGatheredChangesMatchAMap(t *testing.T) {
 		}
 		clear(changes) // as a stage does, by building its next frame there
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"set": func(t *rapid.T) {
 				k, v := key.Draw(t, "key"), key.Draw(t, "value")

@@ -13,9 +13,9 @@ import (
 	"github.com/chatweir/chatweir/schemas"
 )
 
-// TestMain makes property tests repeatable and quick; -rapid.seed=0 draws a fresh seed.
+// TestMain keeps the property tests quick.
 func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40")); err != nil {
+	if err := flag.Set("rapid.checks", "40"); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()

@@ -15,6 +15,7 @@ import (
 	"github.com/chatweir/chatweir/channel"
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 	"github.com/chatweir/chatweir/internal/testkit/steptest"
 	"github.com/chatweir/chatweir/schemas"
 )
@@ -101,7 +102,7 @@ func (c *caller) call(tx step.Tx) {
 func (c *caller) add(work int) { c.waiting += work; c.Run() }
 
 func TestPeerPingsAfterEveryDoubtAndStrandsNoWork(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		c := newCaller(t, there)
 		rt.Repeat(map[string]func(*rapid.T){
 			"work": func(rt *rapid.T) { c.add(rapid.IntRange(1, 3).Draw(rt, "work")) },

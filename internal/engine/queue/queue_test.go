@@ -12,6 +12,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 // model is a keyed queue in plain slices.
@@ -129,7 +130,7 @@ func walk(t rapid.TB, q *queue.Queue, r step.Reader, limit int, visit func(queue
 }
 
 func TestQueueFollowsItsModel(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		var q *queue.Queue
 		m, count := &model{items: map[queue.Lane][]string{}}, 0
 		h := newHost(t, func(tx step.Tx) {

@@ -9,6 +9,7 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 func TestRecentKeepsEntriesForTheRetentionExactly(t *testing.T) {
@@ -17,7 +18,7 @@ func TestRecentKeepsEntriesForTheRetentionExactly(t *testing.T) {
 		value string
 		put   time.Time
 	}
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		recent, entries := queue.Recent{Prefix: "r", Retention: func() time.Duration { return retention }}, map[string]entry{}
 		h := newHost(t, recent.Start, nil)
 		span := func(rt *rapid.T) time.Duration {

@@ -12,10 +12,11 @@ import (
 	"github.com/chatweir/chatweir/internal/engine/queue"
 	"github.com/chatweir/chatweir/internal/engine/record"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 )
 
 func TestScheduleRingsEachAlarmOnceAndOnTime(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		var (
 			s      *queue.Schedule
 			faults []string

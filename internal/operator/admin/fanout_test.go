@@ -13,13 +13,14 @@ import (
 
 	"github.com/chatweir/chatweir/internal/engine/ops"
 	"github.com/chatweir/chatweir/internal/engine/step"
+	"github.com/chatweir/chatweir/internal/testkit/property"
 	"github.com/chatweir/chatweir/schemas"
 )
 
 // Whatever the partitions hold, and wherever their scans stop, the pages give each row once and in order, and fit a message.
 func TestMergedPagesAreOneOrderedList(t *testing.T) {
 	big := make([]byte, 300<<10)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		type stored struct {
 			step.Row
 			matches bool

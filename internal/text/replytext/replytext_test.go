@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/chatweir/chatweir/internal/testkit/property"
 	"github.com/chatweir/chatweir/internal/text/cut"
 	"github.com/chatweir/chatweir/internal/text/replytext"
 )
@@ -72,7 +73,7 @@ func textOf(most int, pieces ...string) *rapid.Generator[string] {
 }
 
 func TestSafeTextIsNeverWithdrawn(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := textOf(8, "NO_REPLY", "NO", "N", " ", "\n", "*", "Hi", ".", `{"action":"NO_REPLY"}`).Draw(t, "text")
 		shown := ""
 		for i := range len(text) + 1 {
@@ -136,7 +137,7 @@ func stream(text string, step, least, most int) (blocks []string, pending string
 func squeeze(s string) string { return strings.Join(strings.Fields(s), "") }
 
 func TestBlocksFitAndLoseNothing(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		prose, code := textOf(60, "a", "word", " ", "\n", "\n\n", "🚀"), textOf(60, "x", "f(y)", " ", "\n", "\n\n")
 		text := prose.Draw(t, "before") + "\n```go\n1" + code.Draw(t, "code") + "\n```\n" + prose.Draw(t, "after")
 		most := rapid.IntRange(16, 60).Draw(t, "most")
